@@ -1,0 +1,118 @@
+//! A formula as data: the small typed SSA program that a backend compiles or interprets.
+
+pub(crate) mod recorder;
+
+use crate::lanes::Fault;
+use crate::lanes::machine::primitives;
+
+/// The type of a [`Value`]. Floats and integers have the program's width.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Type {
+    /// An `f32` or `f64`.
+    Float,
+    /// 32 or 64 bits, which get their sign from the primitive.
+    Int,
+    /// A `bool`.
+    Mask,
+}
+
+/// A value that is assigned in one place.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Value(u32);
+
+impl Value {
+    /// Its position in [`Program::types`].
+    pub fn index(self) -> usize {
+        self.0 as usize
+    }
+}
+
+macro_rules! enumerate {
+    ($($(#[$doc:meta])* $variant:ident $method:ident($($argument:ident: $ty:ident),*) -> $result:ident;)*) => {
+        /// An exactly specified operation. Only the sign and payload of a NaN result are free.
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+        #[non_exhaustive]
+        pub enum Primitive {
+            $($(#[$doc])* #[doc = concat!("\n\n`", stringify!(($($argument: $ty),*) -> $result), "`")] $variant,)*
+        }
+    };
+}
+
+primitives!(enumerate);
+
+/// Steps, and the values that they end with.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct Block {
+    /// What to do, in order.
+    pub steps: Vec<Step>,
+    /// The block's results.
+    pub yields: Vec<Value>,
+}
+
+/// One statement of a program.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub enum Step {
+    /// `result` is a constant.
+    Constant {
+        /// The value defined.
+        result: Value,
+        /// Its bits, zero-extended. A mask is 0 or 1.
+        bits: u64,
+    },
+    /// `result = primitive(arguments)`.
+    Apply {
+        /// The value defined.
+        result: Value,
+        /// The operation.
+        primitive: Primitive,
+        /// Its arguments.
+        arguments: Vec<Value>,
+    },
+    /// `results = if mask { then } else { otherwise }`.
+    When {
+        /// The values defined.
+        results: Vec<Value>,
+        /// The condition.
+        mask: Value,
+        /// Runs only if the condition holds.
+        then: Block,
+        /// The results if it does not.
+        otherwise: Vec<Value>,
+    },
+    /// `state = start; while unfinished { state = step }`.
+    Repeat {
+        /// The values defined, which both blocks and later steps read.
+        state: Vec<Value>,
+        /// The first state.
+        start: Vec<Value>,
+        /// Yields one mask.
+        unfinished: Block,
+        /// Yields the next state, all of which is read before any is replaced.
+        step: Block,
+    },
+    /// If `mask` holds, the call is an error. The program goes on.
+    FailIf {
+        /// The condition.
+        mask: Value,
+        /// What went wrong.
+        fault: Fault,
+    },
+}
+
+/// What a formula does to one element.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct Program {
+    /// The width of floats and integers: 32 or 64.
+    pub bits: u32,
+    /// The type of every value.
+    pub types: Vec<Type>,
+    /// The parts of each input: none if it is absent, two if it is complex, else one.
+    pub inputs: Vec<Vec<Value>>,
+    /// What to do, in order.
+    pub steps: Vec<Step>,
+    /// The parts of each output.
+    pub outputs: Vec<Vec<Value>>,
+}

@@ -1,0 +1,57 @@
+//! What a running formula knows beside its values: which lanes count, and whether one has failed.
+//!
+//! Reaching thread-local data may be a call, which would spill a hot loop's registers, so only
+//! branches whose lanes disagree, loops and faults come here.
+
+use std::cell::Cell;
+
+use polyop_core::lanes::Fault;
+
+pub(crate) struct Context {
+    /// A bit for each lane that the innermost branch or loop runs for.
+    pub active: Cell<u64>,
+    fault: Cell<Option<Fault>>,
+}
+
+thread_local! {
+    static CONTEXT: Context = const { Context { active: Cell::new(u64::MAX), fault: Cell::new(None) } };
+}
+
+#[inline(never)]
+pub(crate) fn current() -> &'static Context {
+    // SAFETY: the context has no destructor, so it lives as long as its thread, and a reference to it
+    // cannot leave the thread because it is not `Sync`.
+    CONTEXT.with(|context| unsafe { &*std::ptr::from_ref(context) })
+}
+
+/// Narrows the active lanes to `lanes`, and gives those that were active before.
+#[cold]
+#[inline(never)]
+pub(crate) fn narrow(lanes: u64) -> u64 {
+    let active = &current().active;
+    active.replace(active.get() & lanes)
+}
+
+#[cold]
+#[inline(never)]
+pub(crate) fn restore(lanes: u64) {
+    current().active.set(lanes);
+}
+
+#[cold]
+#[inline(never)]
+pub(crate) fn fail(lanes: u64, fault: Fault) {
+    let context = current();
+    if lanes & context.active.get() != 0 {
+        context.fault.set(Some(fault));
+    }
+}
+
+/// Runs formulas from a clean state, whatever an earlier panic left, and gives their fault.
+pub(crate) fn watch(run: impl FnOnce()) -> Option<Fault> {
+    let context = current();
+    context.active.set(u64::MAX);
+    context.fault.set(None);
+    run();
+    context.fault.take()
+}
