@@ -3,14 +3,49 @@
 // The macros name `::polyop`, in here as in a user's crate.
 extern crate self as polyop;
 
+mod device;
+mod dispatch;
+mod dtype;
+mod error;
+mod formula;
+mod iter;
 pub mod lanes;
+mod layout;
 mod math;
+mod operand;
+pub mod ops;
+mod pointwise;
+mod reduction;
+pub mod table;
+mod tensor;
 pub mod trace;
 
+pub use device::{Device, DeviceChoice, MemoryStats};
+pub use dtype::{Category, DType, Element, Scalar, c64, c128};
+pub use error::{Error, ErrorKind, Result};
+pub use half::{bf16, f16};
+pub use layout::MAX_RANK;
+pub use ops::random::Generator;
+pub use operand::{AsOperand, AsOperandList, Dest, Destination, Operand};
 #[cfg(optimised)]
 pub use polyop_ops_macros::formula;
 #[cfg(not(optimised))]
 pub use polyop_ops_macros::formula_unoptimised as formula;
+pub use polyop_ops_macros::{pointwise, reduction};
+pub use reduction::dims::{Dims, keepdim};
+pub use tensor::{Borrowed, BorrowedMut, Data, DataMut, Expr, Owned, Tensor, TensorBase, TensorView, TensorViewMut};
+
+/// For hand-written kernels and new backends.
+pub mod kernel {
+    pub use crate::device::{Backend, Driver};
+    pub use crate::dispatch::DispatchStub;
+    pub use crate::formula::slots::{Slot, Source};
+    pub use crate::iter::{Access, IterBuilder, IterOperand, Row, TensorIterator};
+    pub use crate::ops::cross::{CROSS, cross_by_components};
+    pub use crate::pointwise::{POINTWISE, PointwiseCall, PointwiseKernel, PointwiseOp};
+    pub use crate::reduction::{MAX_RUN, REDUCTION, ReductionCall, ReductionKernel, ReductionOp, Stage};
+    pub use crate::{dispatch_dtype, register_backend, register_kernel, register_op};
+}
 
 /// What macro expansions and polyop's own backends name. Not part of the API.
 #[doc(hidden)]
@@ -19,8 +54,21 @@ pub mod __private {
     pub use polyop_ops_macros::inlined;
     #[cfg(not(optimised))]
     pub use polyop_ops_macros::inlined_unoptimised as inlined;
+    pub use {inventory, linkme, paste};
 
+    pub use crate::device::pool::Pool;
+    pub use crate::dispatch::Registration;
+    pub use crate::dtype::unsupported_dtype;
+    pub use crate::formula::io::{Formula, Io, Value, load_optional, load_run, load_state, store_state};
+    pub use crate::formula::signature::{Flags, Mode, Param, Role, Signature};
+    pub use crate::formula::tracing::trace;
     pub use crate::lanes::literal::Literal;
     pub use crate::lanes::machine::{Machine, Zip};
+    pub use crate::lanes::run::from_fn as run_of;
     pub use crate::lanes::types::{ComplexLanes, FloatLanes, IntLanes, MaskLanes};
+    pub use crate::operand::targets;
+    pub(crate) use crate::ops::{methods, registered_by_backends as register_pointwise, registered_by_backends as register_reduction};
+    pub use crate::pointwise::unpack;
+    pub use crate::reduction::Stages;
+    pub use crate::{__collected as collected, __schema as schema};
 }

@@ -1,3 +1,43 @@
 //! The SIMD and Rayon backend of polyop. Depend on `polyop` instead.
 
+mod dense;
+mod driver;
+#[doc(hidden)]
 pub mod lanes;
+mod level;
+mod pointwise;
+mod reduce;
+mod register;
+mod scratch;
+mod team;
+mod transfer;
+
+pub use level::simd_level;
+use polyop_core::kernel::{Row, TensorIterator};
+use polyop_core::{Error, ErrorKind, Result};
+
+/// What macro expansions name. Not part of the API.
+#[doc(hidden)]
+pub mod __private {
+    pub use polyop_core::__private::{Registration, collected};
+
+    pub use crate::level::*;
+    pub use crate::pointwise::kernel as pointwise;
+    pub use crate::reduce::kernel as reduction;
+}
+
+/// Visits every element of a CPU plan in rows, on the caller's Rayon pool. This is the loop of a hand-written
+/// kernel. `cost` is about how many operations an element takes, which sets the number of threads.
+///
+/// Rows run at the same time, so in a reduction, whose rows share outputs, they run on one thread.
+pub fn for_each_row(iter: &TensorIterator<'_>, cost: usize, visit: impl Fn(Row<'_>) + Sync) -> Result<()> {
+    if !iter.device().is_cpu() {
+        return Err(Error::new(ErrorKind::DeviceMismatch, format!("a CPU kernel got operands on {}", iter.device())));
+    }
+    let nanoseconds = if iter.reduced_dims() > 0 { 0 } else { iter.numel().saturating_mul(cost.max(1)) / 2 };
+    let shared = team::Shared(iter);
+    team::run_list(std::iter::once((iter.numel(), nanoseconds)), &|_, elements| {
+        shared.get().for_each_row(elements, &visit);
+        None
+    })
+}

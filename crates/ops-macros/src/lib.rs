@@ -1,13 +1,30 @@
 //! The attribute macros of polyop. They are documented where `polyop` re-exports them.
 
+mod attributes;
+mod common;
 mod formula;
 mod inline;
+mod pointwise;
+mod reduction;
+mod signature;
 
 use proc_macro::TokenStream;
 use quote::ToTokens;
 
 fn expand(result: syn::Result<proc_macro2::TokenStream>) -> TokenStream {
     result.unwrap_or_else(syn::Error::into_compile_error).into()
+}
+
+/// Turns a formula into an elementwise op.
+#[proc_macro_attribute]
+pub fn pointwise(arguments: TokenStream, item: TokenStream) -> TokenStream {
+    expand(pointwise::expand(arguments.into(), item.into()))
+}
+
+/// Turns a module of formulas into a reduction.
+#[proc_macro_attribute]
+pub fn reduction(arguments: TokenStream, item: TokenStream) -> TokenStream {
+    expand(reduction::expand(arguments.into(), item.into()))
 }
 
 /// Marks a helper function that formulas call.

@@ -17,6 +17,7 @@ pub(crate) mod literal;
 pub(crate) mod machine;
 mod mask;
 mod number;
+pub(crate) mod run;
 pub(crate) mod types;
 
 pub use complex::Complex;
@@ -25,3 +26,4 @@ pub use int::Int;
 pub(crate) use mask::out_of_line;
 pub use mask::{Fault, Lanes, Mask, repeat};
 pub use number::{Number, Ordered};
+pub use run::Run;

@@ -109,10 +109,29 @@ pub struct Program {
     pub bits: u32,
     /// The type of every value.
     pub types: Vec<Type>,
-    /// The parts of each input: none if it is absent, two if it is complex, else one.
+    /// The parts of each input: two if it is complex, else one. A run or a state lists those of each item in
+    /// turn. Items that are absent or never read may be missing from the end.
     pub inputs: Vec<Vec<Value>>,
     /// What to do, in order.
     pub steps: Vec<Step>,
     /// The parts of each output.
     pub outputs: Vec<Vec<Value>>,
+}
+
+impl Program {
+    /// About how many primitives it runs, guessing that a branch is seldom taken and a loop runs 16 times.
+    pub fn cost(&self) -> usize {
+        cost(&self.steps)
+    }
+}
+
+fn cost(steps: &[Step]) -> usize {
+    let of = |step: &Step| match step {
+        Step::Constant { .. } => 0,
+        Step::Apply { primitive: Primitive::FloatDiv | Primitive::FloatSqrt | Primitive::UnsignedDiv, .. } => 8,
+        Step::Apply { .. } | Step::FailIf { .. } => 1,
+        Step::When { then, .. } => 1 + (cost(&then.steps) / 4).min(40),
+        Step::Repeat { unfinished, step, .. } => 16 * (cost(&unfinished.steps) + cost(&step.steps)),
+    };
+    steps.iter().map(of).sum()
 }

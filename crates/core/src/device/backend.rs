@@ -1,0 +1,138 @@
+//! The contract between polyop and a kind of device.
+
+use std::any::Any;
+use std::ptr::NonNull;
+
+use crate::Result;
+
+/// A kind of device, such as `cuda`. [`register_backend!`](crate::register_backend) adds one.
+#[derive(Debug)]
+pub struct Backend {
+    pub(crate) name: &'static str,
+    pub(crate) count: fn() -> Result<usize>,
+    pub(crate) open: fn(usize) -> Result<Box<dyn Driver>>,
+    pub(crate) priority: i32,
+    pub(crate) variants: fn() -> Result<Vec<&'static str>>,
+}
+
+inventory::collect!(Backend);
+
+impl Backend {
+    /// A backend with `count()` devices, or an error that says why there are none. `open` is called for an
+    /// ordinal below that count, until it succeeds once.
+    pub const fn new(
+        name: &'static str,
+        count: fn() -> Result<usize>,
+        open: fn(usize) -> Result<Box<dyn Driver>>,
+    ) -> Self {
+        Self { name, count, open, priority: -1, variants: || Ok(Vec::new()) }
+    }
+
+    /// Its rank for [`Device::best`](crate::Device::best). The CPU has 0 and CUDA 100; the default of -1 is
+    /// never chosen unasked.
+    pub const fn with_priority(self, priority: i32) -> Self {
+        Self { priority, ..self }
+    }
+
+    /// The variants of kernels that this machine can run, best first, such as SIMD levels.
+    pub const fn with_variants(self, variants: fn() -> Result<Vec<&'static str>>) -> Self {
+        Self { variants, ..self }
+    }
+
+    /// Its name, which starts the names of its devices.
+    pub fn name(&self) -> &'static str {
+        self.name
+    }
+
+    /// The backends in this program, from the highest priority down.
+    pub fn all() -> impl Iterator<Item = &'static Self> {
+        super::registry::entries().iter().map(|entry| entry.backend)
+    }
+}
+
+/// Adds a [`Backend`] to the program.
+#[macro_export]
+macro_rules! register_backend {
+    ($backend:expr) => {
+        $crate::__private::collected!($backend);
+    };
+}
+
+/// How much memory a device's tensors hold.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct MemoryStats {
+    /// Bytes that tensors hold now.
+    pub in_use: usize,
+    /// The most that they have held.
+    pub peak: usize,
+    /// Freed bytes that are kept for reuse.
+    pub cached: usize,
+    /// The most that is kept for reuse.
+    pub cache_limit: usize,
+}
+
+/// One open device: its memory and its queue of work.
+///
+/// # Safety
+/// Allocations must be distinct and aligned to 16 bytes. Kernels, copies and frees must take effect in
+/// the order in which they were called. Polyop offsets addresses but never dereferences them, unless the
+/// backend is `cpu`.
+pub unsafe trait Driver: Any + Send + Sync {
+    /// The hardware, for people.
+    fn description(&self) -> String;
+
+    /// Uninitialised memory of `bytes` bytes, which is more than 0.
+    fn allocate(&self, bytes: usize) -> Result<NonNull<u8>>;
+
+    /// Frees an allocation once the work queued so far is done.
+    ///
+    /// # Safety
+    /// `memory` came from `allocate(bytes)` and is not used again.
+    unsafe fn free(&self, memory: NonNull<u8>, bytes: usize);
+
+    /// Copies host memory to the device. It has been read when this returns.
+    ///
+    /// # Safety
+    /// `to` is device memory for that many bytes.
+    unsafe fn upload(&self, from: &[u8], to: *mut u8) -> Result<()>;
+
+    /// Waits as [`synchronize`](Self::synchronize) does, then copies device memory to the host.
+    ///
+    /// # Safety
+    /// `from` is device memory and `to` host memory, each for that many bytes.
+    unsafe fn download(&self, from: *const u8, to: *mut u8, bytes: usize) -> Result<()>;
+
+    /// Copies from another device without passing through the host, or gives `false` if it cannot.
+    ///
+    /// # Safety
+    /// `from` is memory of `source` and `to` of this device, each for that many bytes.
+    unsafe fn copy_from(&self, _source: &dyn Driver, _from: *const u8, _to: *mut u8, _bytes: usize) -> Result<bool> {
+        Ok(false)
+    }
+
+    /// Waits for queued work, and reports a fault that it met.
+    fn synchronize(&self) -> Result<()> {
+        Ok(())
+    }
+
+    /// Whether calls are being recorded for replay, as in a CUDA graph, and not run.
+    fn is_capturing(&self) -> bool {
+        false
+    }
+
+    /// How much memory is in use and cached.
+    fn memory_stats(&self) -> MemoryStats {
+        MemoryStats::default()
+    }
+
+    /// Caps the freed memory that is kept for reuse.
+    fn set_cache_limit(&self, _bytes: usize) -> Result<()> {
+        Ok(())
+    }
+
+    /// Returns all cached memory to the system.
+    fn release_cached_memory(&self) -> Result<()> {
+        Ok(())
+    }
+}

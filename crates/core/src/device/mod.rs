@@ -1,0 +1,213 @@
+//! Devices: naming, opening and choosing them.
+
+mod backend;
+pub(crate) mod pool;
+pub(crate) mod registry;
+
+use std::any::Any;
+use std::fmt;
+use std::str::FromStr;
+use std::sync::{Arc, OnceLock};
+
+pub use backend::{Backend, Driver, MemoryStats};
+
+use crate::error::{Error, Result, error};
+
+/// Where tensors live and ops run: `cpu`, `cuda:0`, or a device of another backend.
+///
+/// ```
+/// # use polyop::Device;
+/// let device = Device::best();
+/// assert_eq!("CPU".parse::<Device>()?, Device::cpu());
+/// # Ok::<(), polyop::Error>(())
+/// ```
+#[derive(Clone)]
+pub struct Device(Handle);
+
+#[derive(Clone)]
+enum Handle {
+    /// Opened once and kept, so that cloning it costs nothing.
+    Named(&'static Opened),
+    Adopted(Arc<Opened>),
+}
+
+struct Opened {
+    slot: usize,
+    ordinal: usize,
+    is_cpu: bool,
+    driver: Box<dyn Driver>,
+}
+
+impl Opened {
+    fn new(slot: usize, ordinal: usize, driver: Box<dyn Driver>) -> Self {
+        Self { slot, ordinal, is_cpu: registry::entries()[slot].backend.name == "cpu", driver }
+    }
+}
+
+/// What [`Device::choose`] found.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct DeviceChoice {
+    /// The device to use.
+    pub device: Device,
+    /// Why each preferred device was passed over.
+    pub passed_over: Vec<Error>,
+}
+
+impl Device {
+    /// The CPU.
+    #[inline]
+    pub fn cpu() -> Self {
+        static CPU: OnceLock<Device> = OnceLock::new();
+        CPU.get_or_init(|| Self::open("cpu", 0).expect("the `polyop` crate links the CPU backend")).clone()
+    }
+
+    /// Device number `ordinal` of a backend.
+    pub fn open(backend: &str, ordinal: usize) -> Result<Self> {
+        registry::open(registry::slot(backend)?, ordinal)
+    }
+
+    /// A device of a registered backend around a driver that the caller has made. It is distinct from
+    /// every other device, and lives as long as its clones and tensors.
+    pub fn from_driver(backend: &str, ordinal: usize, driver: impl Driver) -> Result<Self> {
+        let opened = Opened::new(registry::slot(backend)?, ordinal, Box::new(driver));
+        crate::error::ensure!(!opened.is_cpu, DeviceUnavailable, "there is only one cpu device");
+        Ok(Self(Handle::Adopted(Arc::new(opened))))
+    }
+
+    /// Every device that opens, best first.
+    pub fn all() -> Vec<Self> {
+        let ordinals = |backend: &Backend| 0..(backend.count)().unwrap_or(0);
+        let named = Backend::all().flat_map(|backend| ordinals(backend).map(|ordinal| Self::open(backend.name, ordinal)));
+        named.flatten().collect()
+    }
+
+    /// The device that `POLYOP_DEVICE` names, else a GPU, else the CPU: the first of these that opens.
+    pub fn best() -> Self {
+        Self::choose().device
+    }
+
+    /// [`best`](Self::best), with the reasons for passing over other devices.
+    pub fn choose() -> DeviceChoice {
+        let mut passed_over = Vec::new();
+        let asked = std::env::var_os("POLYOP_DEVICE").map(|name| name.to_string_lossy().into_owned());
+        let asked = asked.filter(|name| !name.trim().is_empty()).map(|name| {
+            let device = name.parse::<Self>().map_err(|error| error.in_op(format!("POLYOP_DEVICE={name}")));
+            device.inspect_err(|error| tracing::warn!(%error, "ignoring the requested device"))
+        });
+        let candidates = asked.into_iter().chain(Backend::all().map(|backend| Self::open(backend.name, 0)));
+        let device = candidates.filter_map(|device| device.map_err(|error| passed_over.push(error)).ok()).next();
+        let device = device.unwrap_or_else(Self::cpu);
+        tracing::info!(%device, ?passed_over, "chose a device");
+        DeviceChoice { device, passed_over }
+    }
+
+    #[inline]
+    fn opened(&self) -> &Opened {
+        match &self.0 {
+            Handle::Named(opened) => opened,
+            Handle::Adopted(opened) => opened,
+        }
+    }
+
+    #[inline]
+    pub(crate) fn slot(&self) -> usize {
+        self.opened().slot
+    }
+
+    #[inline]
+    pub(crate) fn dyn_driver(&self) -> &dyn Driver {
+        &*self.opened().driver
+    }
+
+    /// Its driver, if that is a `D`. This is how a kernel reaches its backend's state.
+    #[inline]
+    pub fn driver<D: Driver>(&self) -> Option<&D> {
+        (self.dyn_driver() as &dyn Any).downcast_ref()
+    }
+
+    /// Its kind.
+    pub fn backend(&self) -> &'static Backend {
+        registry::entries()[self.slot()].backend
+    }
+
+    /// Its number among the devices of its kind.
+    pub fn ordinal(&self) -> usize {
+        self.opened().ordinal
+    }
+
+    /// Whether it is the CPU.
+    #[inline]
+    pub fn is_cpu(&self) -> bool {
+        self.opened().is_cpu
+    }
+
+    /// The hardware, for people.
+    pub fn description(&self) -> String {
+        self.dyn_driver().description()
+    }
+
+    /// Waits for the work queued so far, and reports a fault that it met.
+    pub fn synchronize(&self) -> Result<()> {
+        self.dyn_driver().synchronize()
+    }
+
+    /// How much memory its tensors hold, and how much is kept for reuse.
+    pub fn memory_stats(&self) -> MemoryStats {
+        self.dyn_driver().memory_stats()
+    }
+
+    /// Caps the freed memory that is kept for reuse.
+    pub fn set_cache_limit(&self, bytes: usize) -> Result<()> {
+        self.dyn_driver().set_cache_limit(bytes)
+    }
+
+    /// Returns the memory that is kept for reuse to the system.
+    pub fn release_cached_memory(&self) -> Result<()> {
+        self.dyn_driver().release_cached_memory()
+    }
+}
+
+impl PartialEq for Device {
+    #[inline]
+    fn eq(&self, other: &Self) -> bool {
+        std::ptr::eq(self.opened(), other.opened())
+    }
+}
+
+impl Eq for Device {}
+
+impl std::hash::Hash for Device {
+    fn hash<H: std::hash::Hasher>(&self, state: &mut H) {
+        std::ptr::hash(self.opened(), state);
+    }
+}
+
+impl FromStr for Device {
+    type Err = Error;
+
+    /// Opens `cpu`, `cuda` or `cuda:1`, in any letter case.
+    fn from_str(name: &str) -> Result<Self> {
+        let (backend, ordinal) = name.split_once(':').unwrap_or((name, "0"));
+        let ordinal = ordinal.trim().parse();
+        let ordinal = ordinal.map_err(|_| error!(Argument, "{name:?} is no device name; write cpu, cuda or cuda:1"))?;
+        Self::open(backend.trim(), ordinal)
+    }
+}
+
+impl fmt::Display for Device {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (backend, ordinal) = (self.backend().name, self.ordinal());
+        match &self.0 {
+            Handle::Named(_) if self.is_cpu() => f.pad(backend),
+            Handle::Named(_) => f.pad(&format!("{backend}:{ordinal}")),
+            Handle::Adopted(opened) => f.pad(&format!("{backend}:{ordinal} (adopted, {:p})", Arc::as_ptr(opened))),
+        }
+    }
+}
+
+impl fmt::Debug for Device {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, f)
+    }
+}

@@ -1,0 +1,172 @@
+//! Picks an op's kernel for a device.
+
+use std::any::Any;
+use std::fmt;
+use std::sync::OnceLock;
+
+use crate::device::registry;
+use crate::error::{Result, ensure, error};
+use crate::Device;
+use crate::device::Backend;
+
+/// A typed table of one op's kernels, with a slot for each backend.
+///
+/// A slot is resolved on first use. After that, [`kernel`](Self::kernel) takes no lock and allocates nothing.
+///
+/// ```
+/// use polyop::kernel::{DispatchStub, register_kernel};
+///
+/// static GREET: DispatchStub<fn() -> &'static str> = DispatchStub::new("greet");
+/// register_kernel!(GREET, "cpu", || "hello");
+///
+/// assert_eq!(GREET.kernel(&polyop::Device::cpu())?(), "hello");
+/// # Ok::<(), polyop::Error>(())
+/// ```
+pub struct DispatchStub<K: 'static> {
+    name: &'static str,
+    fallback: Option<&'static Self>,
+    slots: OnceLock<Box<[OnceLock<Result<K>>]>>,
+}
+
+impl<K: Copy + Send + Sync> DispatchStub<K> {
+    /// A stub for the op `name`. It must be a `static`: registrations find it by its address.
+    pub const fn new(name: &'static str) -> Self {
+        Self { name, fallback: None, slots: OnceLock::new() }
+    }
+
+    /// A stub that takes the kernel of `fallback` where it has none of its own.
+    pub(crate) const fn with_fallback(name: &'static str, fallback: &'static Self) -> Self {
+        Self { name, fallback: Some(fallback), slots: OnceLock::new() }
+    }
+
+    /// The op's name.
+    pub fn name(&self) -> &'static str {
+        self.name
+    }
+
+    /// The kernel for `device`. It is an error if there is none, or more than one.
+    #[inline]
+    pub fn kernel(&'static self, device: &Device) -> Result<K> {
+        self.slot(device.slot()).clone()
+    }
+
+    /// Whether `backend` has exactly one kernel.
+    pub fn supports(&'static self, backend: &Backend) -> bool {
+        registry::slot(backend.name).is_ok_and(|slot| self.slot(slot).is_ok())
+    }
+
+    #[inline]
+    fn slot(&'static self, slot: usize) -> &'static Result<K> {
+        let slots = self.slots.get_or_init(|| registry::entries().iter().map(|_| OnceLock::new()).collect());
+        slots[slot].get_or_init(|| self.resolve(registry::entries()[slot].backend).map_err(|error| error.in_op(self.name)))
+    }
+
+    fn resolve(&'static self, backend: &Backend) -> Result<K> {
+        let mut variants = (backend.variants)()?;
+        variants.push("");
+        let mut candidates: Vec<_> = inventory::iter::<Registration>()
+            .filter(|entry| std::ptr::addr_eq(entry.stub, self) && entry.backend.eq_ignore_ascii_case(backend.name))
+            .filter_map(|entry| Some(((entry.generated, variants.iter().position(|&v| v == entry.variant)?), entry)))
+            .collect();
+        candidates.sort_by_key(|&(rank, entry)| (rank, entry.place));
+        let device = backend.name;
+        let Some(&(rank, best)) = candidates.first() else {
+            let none = || Err(error!(Unsupported, "no kernel is registered for {device}"));
+            return self.fallback.map_or_else(none, |fallback| fallback.resolve(backend));
+        };
+        if let Some((other_rank, other)) = candidates.get(1) {
+            let (a, b) = (best.place, other.place);
+            ensure!(*other_rank != rank, Unsupported, "two kernels are registered for {device}, at {a} and {b}");
+        }
+        Ok(*best.kernel.downcast_ref().expect("`Registration::new` takes a kernel of the stub's type"))
+    }
+}
+
+impl<K> fmt::Debug for DispatchStub<K> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("DispatchStub").field(&self.name).finish()
+    }
+}
+
+/// One kernel for one slot of a stub.
+#[derive(Debug)]
+pub struct Registration {
+    stub: &'static (dyn Any + Send + Sync),
+    backend: &'static str,
+    variant: &'static str,
+    kernel: &'static (dyn Any + Send + Sync),
+    /// Made from a formula, so that a hand-written kernel overrides it.
+    generated: bool,
+    place: &'static str,
+}
+
+inventory::collect!(Registration);
+
+impl Registration {
+    /// Coerces a function or closure to the stub's kernel type.
+    pub const fn typed<K>(_stub: &DispatchStub<K>, kernel: K) -> K {
+        kernel
+    }
+
+    /// A hand-written kernel. An empty variant runs anywhere, and ranks last.
+    pub const fn new<K: Send + Sync>(
+        stub: &'static DispatchStub<K>,
+        backend: &'static str,
+        variant: &'static str,
+        kernel: &'static K,
+        place: &'static str,
+    ) -> Self {
+        Self { stub, backend, variant, kernel, generated: false, place }
+    }
+
+    /// Marks the kernel as made from a formula.
+    pub const fn generated(self) -> Self {
+        Self { generated: true, ..self }
+    }
+}
+
+/// Puts a kernel in a [`DispatchStub`]'s slot for a backend.
+///
+/// `register_kernel!(STUB, "cpu", kernel)` serves every CPU. `register_kernel!(STUB, "cpu" / "avx2", kernel)`
+/// is chosen over it where that SIMD level is allowed. Either overrides the kernel made from a formula.
+#[macro_export]
+macro_rules! register_kernel {
+    ($stub:expr, $backend:literal $(/ $variant:literal)?, $kernel:expr $(,)?) => {
+        $crate::__private::collected!($crate::__private::Registration::new(
+            &$stub,
+            $backend,
+            ::core::concat!($($variant)?),
+            &const { $crate::__private::Registration::typed(&$stub, $kernel) },
+            ::core::concat!(::core::file!(), ":", ::core::line!()),
+        ));
+    };
+}
+
+/// `inventory::submit!`, which would otherwise warn in the calling crate.
+#[doc(hidden)]
+#[macro_export]
+macro_rules! __collected {
+    ($item:expr) => {
+        #[allow(unexpected_cfgs)]
+        const _: () = {
+            $crate::__private::inventory::submit!($item);
+        };
+    };
+}
+
+/// Runs the calls of each device together.
+pub(crate) fn for_each_device<C>(
+    mut calls: &mut [C],
+    device_of: impl Fn(&C) -> &Device,
+    run: impl Fn(&Device, &[C]) -> Result<()>,
+) -> Result<()> {
+    while let Some(device) = calls.first().map(|call| device_of(call).clone()) {
+        if calls.iter().any(|call| *device_of(call) != device) {
+            calls.sort_by_key(|call| *device_of(call) != device);
+        }
+        let (here, elsewhere) = calls.split_at_mut(calls.partition_point(|call| *device_of(call) == device));
+        run(&device, here)?;
+        calls = elsewhere;
+    }
+    Ok(())
+}

@@ -1,0 +1,131 @@
+//! Binds each input and output of a formula to a scalar or to an operand of the iterator.
+
+use smallvec::SmallVec;
+
+use super::signature::{Mode, Param, Role, Signature, Types};
+use crate::error::{Result, ensure};
+use crate::iter::build::Spec;
+use crate::operand::{Input, Operand, Target};
+use crate::{Category, DType, Scalar};
+
+/// Where a formula's input comes from, or its output goes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Source {
+    /// This operand of the iterator.
+    Operand(u8),
+    /// The address of the element in this operand of the iterator. The operand has one-byte elements, is
+    /// no memory, and is laid out so that the address is the element's index.
+    Position(u8),
+    /// One value, as an element of the slot's dtype followed by zeros.
+    Scalar([u8; 16]),
+    /// An optional input was not given.
+    Absent,
+}
+
+/// One input or output of a formula.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub struct Slot {
+    /// Where the values are.
+    pub source: Source,
+    /// The type of the values in the formula. They convert from or to the operand's as by
+    /// [`Element::cast`](crate::Element::cast).
+    pub dtype: DType,
+    /// A narrow integer type that the values must be converted to on the way, so that they wrap.
+    pub via: Option<DType>,
+}
+
+/// The inputs of a call, then its outputs.
+pub(crate) type Slots = SmallVec<[Slot; 6]>;
+pub(crate) type Specs<'a> = SmallVec<[Spec<'a>; 8]>;
+
+/// A bit for each absent input.
+pub(crate) fn absent(inputs: &[Slot]) -> u32 {
+    inputs.iter().enumerate().map(|(index, slot)| u32::from(slot.source == Source::Absent) << index).sum()
+}
+
+impl Signature {
+    /// Fills `slots`, and `specs` with the outputs and then the tensor inputs. Outputs beyond `targets`
+    /// are new. Gives the number of outputs.
+    #[inline]
+    pub(crate) fn bind<'a>(
+        &self,
+        types: Types,
+        operands: &[Operand<'a>],
+        targets: &[Target<'a>],
+        slots: &mut Slots,
+        specs: &mut Specs<'a>,
+    ) -> Result<usize> {
+        let mutable = self.params.iter().filter(|param| param.mode == Mode::Mutable).map(|param| param.role);
+        let roles = mutable.chain(self.results(types).iter().copied());
+        for role in roles.clone() {
+            specs.push(targets.get(specs.len()).map_or(Spec::New(types.result(role)), |target| Spec::Tensor(target.raw())));
+        }
+        let outputs = specs.len();
+        for (param, operand) in self.params.iter().zip(operands) {
+            slots.push(bind_input(param, *operand, types, specs)?);
+        }
+        for (index, role) in roles.enumerate() {
+            let via = specs[index].tensor().map_or(Ok(None), |raw| self.check_store(types, role, raw.dtype))?;
+            slots.push(Slot { source: Source::Operand(index as u8), dtype: types.lanes(role), via });
+        }
+        Ok(outputs)
+    }
+
+    /// Checks that a destination of dtype `stored` may take a result, and gives the slot's `via`.
+    #[inline]
+    pub(crate) fn check_store(&self, types: Types, role: Role, stored: DType) -> Result<Option<DType>> {
+        let result = types.result(role);
+        ensure!(
+            stored.category() >= result.category() || self.flags.any_destination,
+            DType,
+            "the result is {result}, which a destination of {stored} cannot hold; use `cast` to convert it"
+        );
+        let wraps = stored != result && result.size() < 4 && types.lanes(role).category() == Category::Int;
+        Ok(wraps.then_some(result))
+    }
+}
+
+#[inline]
+fn bind_input<'a>(param: &Param, operand: Operand<'a>, types: Types, specs: &mut Specs<'a>) -> Result<Slot> {
+    let (dtype, nominal, name) = (types.lanes(param.role), types.result(param.role), param.name);
+    // A mask is whether a value of any dtype is nonzero.
+    let takes = |category| category <= nominal.category().max(Category::Int) || dtype == DType::Bool;
+    let (source, via) = match operand.0 {
+        _ if param.mode == Mode::Position => {
+            specs.push(Spec::Position);
+            (Source::Position(specs.len() as u8 - 1), None)
+        }
+        Input::Tensor(raw) => {
+            ensure!(takes(raw.dtype.category()), DType, "`{name}` is {}, but must convert to {nominal}", raw.dtype);
+            let known = specs.iter().position(|spec| spec.tensor().is_some_and(|other| std::ptr::eq(other, raw)));
+            let index = known.unwrap_or_else(|| {
+                specs.push(Spec::Tensor(raw));
+                specs.len() - 1
+            });
+            let narrows = raw.dtype != nominal && nominal.size() < 4 && nominal.category() == Category::Int;
+            (Source::Operand(index as u8), (narrows && !nominal.holds(raw.dtype)).then_some(nominal))
+        }
+        Input::Scalar(scalar) => {
+            ensure!(takes(scalar.category()), DType, "`{name}` is {scalar}, but the operands are {nominal}");
+            (Source::Scalar(in_range(scalar, param, types)?.to_bytes(dtype)), None)
+        }
+        Input::Absent | Input::Dest => (Source::Absent, None),
+    };
+    Ok(Slot { source, dtype, via })
+}
+
+#[inline]
+fn in_range(scalar: Scalar, param: &Param, types: Types) -> Result<Scalar> {
+    let lanes = types.lanes(param.role);
+    let holder = if param.role == Role::Int { lanes } else { types.result(param.role) };
+    if scalar.fits(holder) || lanes == DType::Bool || param.mode == Mode::Count {
+        Ok(scalar)
+    } else if lanes.category() == Category::Float {
+        // A comparison with an integer beyond the dtype.
+        Ok(Scalar::Float(f64::INFINITY.copysign(scalar.cast())))
+    } else {
+        scalar.check_fits(holder).map(|()| scalar)
+    }
+}

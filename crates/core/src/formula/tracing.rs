@@ -1,0 +1,86 @@
+//! Runs a formula on the tracing machine.
+
+use std::cell::RefCell;
+
+use super::io::{Formula, Io};
+use crate::trace::recorder::{Tracer, fresh, record};
+use crate::trace::{Program, Type, Value};
+use crate::{Category, DType};
+
+/// Traces a formula in a compute dtype, given the inputs that are absent (a bit each) and the length of runs.
+pub type Trace = fn(DType, u32, usize) -> Program;
+
+struct Recorded {
+    absent: u32,
+    run_len: usize,
+    inputs: RefCell<Vec<Vec<Value>>>,
+    outputs: RefCell<Vec<Vec<Value>>>,
+}
+
+impl Recorded {
+    fn read<const PARTS: usize>(&self, input: usize, item: usize, ty: Type) -> [Value; PARTS] {
+        let parts = &mut self.inputs.borrow_mut()[input];
+        while parts.len() < (item + 1) * PARTS {
+            parts.push(fresh(ty));
+        }
+        std::array::from_fn(|part| parts[item * PARTS + part])
+    }
+
+    fn write(&self, output: usize, parts: &[Value]) {
+        self.outputs.borrow_mut()[output].extend(parts);
+    }
+}
+
+impl<const BITS: u32> Io<Tracer<BITS>> for Recorded {
+    fn has(&self, input: usize) -> bool {
+        self.absent >> input & 1 == 0
+    }
+    fn run_len(&self) -> usize {
+        self.run_len
+    }
+    fn float(&self, input: usize, item: usize) -> Value {
+        self.read::<1>(input, item, Type::Float)[0]
+    }
+    fn int(&self, input: usize, item: usize) -> Value {
+        self.read::<1>(input, item, Type::Int)[0]
+    }
+    fn mask(&self, input: usize, item: usize) -> Value {
+        self.read::<1>(input, item, Type::Mask)[0]
+    }
+    fn complex(&self, input: usize, item: usize) -> [Value; 2] {
+        self.read(input, item, Type::Float)
+    }
+    fn set_float(&self, output: usize, value: Value) {
+        self.write(output, &[value]);
+    }
+    fn set_int(&self, output: usize, _: usize, value: Value) {
+        self.write(output, &[value]);
+    }
+    fn set_mask(&self, output: usize, value: Value) {
+        self.write(output, &[value]);
+    }
+    fn set_complex(&self, output: usize, value: [Value; 2]) {
+        self.write(output, &value);
+    }
+}
+
+/// The [`Trace`] of `F`.
+pub fn trace<F: Formula>(compute: DType, absent: u32, run_len: usize) -> Program {
+    let body = if compute.lane_bits() == 32 { body::<F, 32>(compute) } else { body::<F, 64>(compute) };
+    let unread = |count| RefCell::new(vec![Vec::new(); count]);
+    let io = Recorded { absent, run_len, inputs: unread(F::INPUTS), outputs: unread(F::OUTPUTS) };
+    record(compute.lane_bits(), || {
+        body(&io);
+        [io.inputs.into_inner(), io.outputs.into_inner()]
+    })
+}
+
+fn body<F: Formula, const BITS: u32>(compute: DType) -> fn(&Recorded) {
+    match compute.category() {
+        Category::Bool => |io| F::mask::<Tracer<32>>(io),
+        Category::Int if compute.is_signed() => |io| F::int::<Tracer<BITS>, true>(io),
+        Category::Int => |io| F::int::<Tracer<BITS>, false>(io),
+        Category::Float => |io| F::float::<Tracer<BITS>>(io),
+        Category::Complex => |io| F::complex::<Tracer<BITS>>(io),
+    }
+}

@@ -1,0 +1,64 @@
+//! The few elements that a reduction folds at a time.
+
+use super::Lanes;
+use crate::__private::inlined;
+
+/// From 1 to 16 elements in each lane, all of which go into the same result.
+///
+/// A reduction's `fold` may pass over a run several times, which costs no further trip to memory. That is
+/// how a variance centres its terms, or a norm scales them, without dividing at every element.
+#[inlined]
+pub trait Run<T>: Copy + Sealed {
+    /// The number of elements.
+    fn count(self) -> usize;
+
+    /// Element `index`, which must be below the count.
+    fn get(self, index: usize) -> T;
+
+    /// The run of `f` of each element.
+    fn map<U>(self, f: impl Fn(T) -> U + Copy) -> impl Run<U> {
+        from_fn(self.count(), move |index| f(self.get(index)))
+    }
+
+    /// The run of pairs.
+    fn zip<U>(self, other: impl Run<U>) -> impl Run<(T, U)> {
+        from_fn(self.count(), move |index| (self.get(index), other.get(index)))
+    }
+
+    /// Combines the elements from first to last.
+    fn reduce(self, combine: impl Fn(T, T) -> T) -> T
+    where
+        T: Lanes,
+    {
+        let mut total = self.get(0);
+        for index in 1..self.count() {
+            total = combine(total, self.get(index));
+        }
+        total
+    }
+}
+
+pub trait Sealed {}
+
+#[derive(Clone, Copy)]
+struct FromFn<F>(usize, F);
+
+/// The run of `get(0)` to `get(count - 1)`.
+#[inlined]
+pub fn from_fn<T>(count: usize, get: impl Fn(usize) -> T + Copy) -> impl Run<T> {
+    FromFn(count, get)
+}
+
+impl<F> Sealed for FromFn<F> {}
+
+#[inlined]
+impl<T, F: Fn(usize) -> T + Copy> Run<T> for FromFn<F> {
+    fn count(self) -> usize {
+        self.0
+    }
+
+    fn get(self, index: usize) -> T {
+        // Clamped, so that a wrong index cannot read outside the operand.
+        self.1(index.min(self.0 - 1))
+    }
+}

@@ -1,0 +1,97 @@
+//! The built-in ops. `docs/ops.md` says what each means.
+//!
+//! An elementwise op `f` has the forms `f`, `f_` (in place), `f_out`, `foreach_f` and `foreach_f_`. A
+//! reduction has `f` and `f_out`. Options are set through the type of the op's name, as in
+//! `add::with().alpha(2).call(&a, &b)`.
+
+mod arithmetic;
+mod bitwise;
+mod compare;
+pub(crate) mod cross;
+mod elementary;
+mod extrema;
+mod norm;
+pub(crate) mod random;
+mod rounding;
+pub(crate) mod sequence;
+mod squares;
+mod sums;
+mod ternary;
+mod variance;
+
+pub use arithmetic::*;
+pub use bitwise::*;
+pub use compare::*;
+pub use cross::{cross, cross_out};
+pub use elementary::*;
+pub use extrema::*;
+pub use norm::{dist, dist_out, foreach_norm, norm, norm_out, renorm, renorm_, renorm_out};
+pub use random::{rand, randn};
+pub use rounding::*;
+pub(crate) use sequence::copy;
+pub use sums::*;
+pub use ternary::*;
+pub use variance::*;
+
+/// The ops that others are built from.
+#[doc(hidden)]
+pub mod __internal {
+    pub use super::cross::cross_components;
+    pub use super::norm::formulas::*;
+    pub use super::random::formulas::*;
+    pub use super::sequence::{arange, copy, linspace};
+}
+
+/// Passes each built-in elementwise op to a macro.
+#[doc(hidden)]
+#[macro_export]
+macro_rules! __builtin_pointwise {
+    ($callback:ident) => {
+        $crate::__each_op!($callback:
+            add sub mul div div_trunc div_floor pow remainder fmod minimum maximum neg square conj abs sign
+            gcd lcm bitwise_and bitwise_or bitwise_xor bitwise_not
+            eq ne lt le gt ge isnan isinf isfinite logical_and logical_or logical_xor logical_not
+            sqrt reciprocal exp log sin cos tanh sigmoid angle rsqrt exp2 expm1 log2 log10 log1p
+            tan asin acos atan sinh cosh erf atan2 hypot copysign
+            ceil floor round trunc clamp lerp where_cond addcmul addcdiv;
+            cross_components arange linspace rescale uniform_blocks normal_blocks
+        );
+    };
+}
+
+/// Passes each built-in reduction to a macro.
+#[doc(hidden)]
+#[macro_export]
+macro_rules! __builtin_reductions {
+    ($callback:ident) => {
+        $crate::__each_op!($callback:
+            sum prod mean logsumexp any all amax amin argmax argmin var std var_mean;
+            dist_0 dist_1 dist_2 dist_max dist_min dist_p shrink_2 shrink_p
+        );
+    };
+}
+
+#[doc(hidden)]
+#[macro_export]
+macro_rules! __each_op {
+    ($callback:ident: $($public:ident)*; $($internal:ident)*) => {
+        $($callback!($crate::ops::$public);)*
+        $($callback!($crate::ops::__internal::$internal);)*
+    };
+}
+
+/// Core knows no backend, so the CPU backend registers the built-ins from their list.
+macro_rules! registered_by_backends {
+    ($op:ty) => {};
+}
+
+/// A built-in's methods need no trait.
+macro_rules! methods {
+    ($visibility:vis $op:ident $([$($attributes:tt)*] [$($method:tt)*])*) => {
+        impl<S: $crate::Data> $crate::TensorBase<S> {
+            $($($attributes)* pub $($method)*)*
+        }
+    };
+}
+
+pub(crate) use {methods, registered_by_backends};

@@ -1,0 +1,172 @@
+//! A reduction for each kind of `p`. Each measures `a - b`; a norm is the distance from the scalar 0.
+
+use crate::lanes::{Float, Inexact, Mask, Number, Ordered, Run, out_of_line};
+use crate::ops::squares::{self, Squares, down, is_huge, is_tiny, up};
+use crate::{formula, pointwise, reduction};
+
+macro_rules! plain {
+    ($(#[$doc:meta])* $name:ident: |$difference:ident| $map:expr, |$a:ident, $b:ident| $combine:expr $(, $empty:literal)?) => {
+        $(#[$doc])*
+        #[reduction(unlisted, no_promotion, name = "norm")]
+        pub mod $name {
+            $(fn empty<T: Inexact>() -> T::Real {
+                T::Real::from($empty)
+            })?
+            fn map<T: Inexact>(a: T, b: T) -> T::Real {
+                let $difference = a - b;
+                $map
+            }
+            fn combine<T: Inexact>($a: T::Real, $b: T::Real) -> T::Real {
+                $combine
+            }
+            fn finish<T: Inexact>(total: T::Real) -> T::Real {
+                total
+            }
+        }
+    };
+}
+
+plain!(#[doc = "`p = 0`."] dist_0: |x| x.ne(0).select(T::Real::from(1), 0), |a, b| a + b, 0);
+plain!(#[doc = "`p = 1`."] dist_1: |x| x.magnitude(), |a, b| a + b, 0);
+plain!(#[doc = "`p = inf`."] dist_max: |x| x.magnitude(), |a, b| a.max(b));
+plain!(#[doc = "`p = -inf`."] dist_min: |x| x.magnitude(), |a, b| a.min(b));
+
+#[formula]
+fn sum_of_squares<T: Inexact>(x: impl Run<T>) -> Squares<T::Real> {
+    let sum = x.map(|x| x.norm_sqr()).reduce(|a, b| a + b);
+    let huge = is_huge(sum);
+    // Runs of zeros come here too, and are common enough to stay inline.
+    (huge | is_tiny(sum)).when(squares::ordinary(sum), move || {
+        let factor = huge.select(down(), up());
+        squares::scaled(x.map(move |x| x.scale(factor).norm_sqr()).reduce(|a, b| a + b), huge)
+    })
+}
+
+/// The 2-norm as a product of two factors.
+#[formula]
+fn root_of_squares<T: Float>(squares: Squares<T>) -> (T, T) {
+    let (sum, unit) = squares::total(squares);
+    (sum.sqrt(), unit)
+}
+
+/// `p = 2`.
+#[reduction(unlisted, no_promotion, name = "norm")]
+pub mod dist_2 {
+    fn empty<T: Inexact>() -> Squares<T::Real> {
+        squares::ordinary(T::Real::from(0))
+    }
+    fn fold<T: Inexact>(a: impl Run<T>, b: impl Run<T>) -> Squares<T::Real> {
+        sum_of_squares(a.zip(b).map(|(a, b)| a - b))
+    }
+    fn combine<T: Inexact>(a: Squares<T::Real>, b: Squares<T::Real>) -> Squares<T::Real> {
+        squares::add(a, b)
+    }
+    fn finish<T: Inexact>(squares: Squares<T::Real>) -> T::Real {
+        let (root, unit) = root_of_squares(squares);
+        root * unit
+    }
+}
+
+/// The magnitude with the greatest `p`th power, and the sum of all powers relative to that one.
+type Powers<T> = (T, T);
+
+/// `(x / unit)^p`, for an `x` whose power is at most the unit's.
+#[formula]
+fn relative_power<T: Float>(x: T, unit: T, p: T) -> T {
+    let ratio = x.eq(unit).select(1.0, x / unit);
+    // With a small `p`, a ratio beyond the float range still counts.
+    let extreme = (ratio.lt(1e-30) & x.ne(0)) | ratio.gt(1e30);
+    let (base, exponent) = extreme.rarely((ratio, p), move || (x.sqrt() / unit.sqrt(), 2.0 * p));
+    base.pow(exponent)
+}
+
+#[formula]
+fn sum_of_powers<T: Float>(magnitudes: impl Run<T>, p: T) -> Powers<T> {
+    let sign = T::from(1).copysign(p);
+    let unit = magnitudes.map(move |x| x * sign).reduce(|a, b| a.max(b)).abs();
+    (unit, magnitudes.map(move |x| relative_power(x, unit, p)).reduce(|a, b| a + b))
+}
+
+#[formula]
+fn join_powers<T: Float>(a: Powers<T>, b: Powers<T>, p: T) -> Powers<T> {
+    let (major, minor) = (a.0.lt(b.0) ^ p.lt(0)).select((b, a), (a, b));
+    (major.0, minor.1.mul_add(relative_power(minor.0, major.0, p), major.1))
+}
+
+/// The `p`-norm as a product of two factors.
+#[formula]
+fn root_of_powers<T: Float>((unit, sum): Powers<T>, p: T) -> (T, T) {
+    let power = move |exponent: T| out_of_line(move || sum.pow(exponent));
+    let root = power(1.0 / p);
+    let (root, unit) = (root.is_infinite() | root.lt(1e-30)).rarely((root, unit), move || {
+        let half = power(0.5 / p);
+        (half, half * unit)
+    });
+    (root, unit)
+}
+
+/// Any other `p`.
+#[reduction(unlisted, no_promotion, name = "norm")]
+pub mod dist_p {
+    fn empty<T: Inexact>() -> Powers<T::Real> {
+        (T::Real::from(1), T::Real::from(0))
+    }
+    fn fold<T: Inexact>(a: impl Run<T>, b: impl Run<T>, #[option(default = 2)] p: T::Real) -> Powers<T::Real> {
+        sum_of_powers(a.zip(b).map(|(a, b)| (a - b).magnitude()), p)
+    }
+    fn combine<T: Inexact>(a: Powers<T::Real>, b: Powers<T::Real>, #[option] p: T::Real) -> Powers<T::Real> {
+        join_powers(a, b, p)
+    }
+    fn finish<T: Inexact>(powers: Powers<T::Real>, #[option] p: T::Real) -> T::Real {
+        let (root, unit) = root_of_powers(powers, p);
+        root * unit
+    }
+}
+
+/// Two factors that bring the norm `root * unit` down to `maxnorm`. One alone might underflow.
+#[formula]
+fn shrinking<T: Float>((root, unit): (T, T), maxnorm: T) -> (T, T) {
+    let (norm, one) = (root * unit, T::from(1));
+    let first = norm.gt(1e18).select(down(), one);
+    norm.gt(maxnorm).select((first, maxnorm / root.mul_add(unit * first, first * 1e-7)), (one, one))
+}
+
+/// The factors of `renorm` with `p = 2`.
+#[reduction(unlisted, no_promotion, name = "renorm")]
+pub mod shrink_2 {
+    fn empty<T: Inexact>() -> Squares<T::Real> {
+        dist_2::empty::<T>()
+    }
+    fn fold<T: Inexact>(x: impl Run<T>) -> Squares<T::Real> {
+        sum_of_squares(x)
+    }
+    fn combine<T: Inexact>(a: Squares<T::Real>, b: Squares<T::Real>) -> Squares<T::Real> {
+        squares::add(a, b)
+    }
+    fn finish<T: Inexact>(squares: Squares<T::Real>, #[option(default = 1)] maxnorm: T::Real) -> (T::Real, T::Real) {
+        shrinking(root_of_squares(squares), maxnorm)
+    }
+}
+
+/// The factors of `renorm` with any other `p`.
+#[reduction(unlisted, no_promotion, name = "renorm")]
+pub mod shrink_p {
+    fn empty<T: Inexact>() -> Powers<T::Real> {
+        dist_p::empty::<T>()
+    }
+    fn fold<T: Inexact>(x: impl Run<T>, #[option(default = 2)] p: T::Real) -> Powers<T::Real> {
+        sum_of_powers(x.map(|x| x.magnitude()), p)
+    }
+    fn combine<T: Inexact>(a: Powers<T::Real>, b: Powers<T::Real>, #[option] p: T::Real) -> Powers<T::Real> {
+        join_powers(a, b, p)
+    }
+    fn finish<T: Inexact>(powers: Powers<T::Real>, #[option] p: T::Real, #[option(default = 1)] maxnorm: T::Real) -> (T::Real, T::Real) {
+        shrinking(root_of_powers(powers, p), maxnorm)
+    }
+}
+
+/// `x * first * second`.
+#[pointwise(unlisted, no_promotion, name = "renorm")]
+pub fn rescale<T: Inexact>(x: T, first: T::Real, second: T::Real) -> T {
+    x.scale(first).scale(second)
+}

@@ -1,0 +1,228 @@
+//! Reductions: from operands to the calls that a backend runs.
+
+pub(crate) mod dims;
+
+use std::sync::OnceLock;
+
+use smallvec::SmallVec;
+
+use self::dims::Dims;
+use crate::dispatch::{DispatchStub, for_each_device};
+use crate::error::{Result, ensure, error, named};
+use crate::formula::io::Formula;
+use crate::formula::signature::{Mode, Role, Signature};
+use crate::formula::slots::{Slot, Slots, Specs};
+use crate::formula::tracing::{Trace, trace};
+use crate::iter::TensorIterator;
+use crate::iter::build::{Request, Spec, broadcast_shape};
+use crate::layout::{Layout, Shape};
+use crate::operand::{AsOperandList, Input, Operand, Target};
+use crate::tensor::Raw;
+use crate::trace::Program;
+use crate::{DType, Scalar, Tensor};
+
+/// A kernel for reductions. It gets independent calls on one device, each with at least one result. Unless
+/// it fails, it must write every result, combining in an order that depends on shape and strides alone.
+pub type ReductionKernel = fn(&'static ReductionOp, &[ReductionCall<'_>]) -> Result<()>;
+
+/// The stub whose kernel serves every reduction that has none of its own.
+pub static REDUCTION: DispatchStub<ReductionKernel> = DispatchStub::new("reduction");
+
+/// The longest run that [`Stage::Fold`] takes.
+pub const MAX_RUN: usize = 16;
+
+/// A step of a reduction.
+///
+/// Its program's inputs are those of the call, then two states. A state is a list of integers of the
+/// program's width. Only `Fold` reads inputs that are not scalars.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Stage {
+    /// Gives the state of a run of this many elements, from 1 to [`MAX_RUN`].
+    Fold(usize),
+    /// Gives the state of two states' elements together.
+    Combine,
+    /// Gives the state of no elements. It is needed only by a call that reduces none.
+    Empty,
+    /// Gives the results from the first state.
+    Finish,
+}
+
+/// The formula of each stage.
+#[allow(missing_docs)]
+pub trait Stages: 'static {
+    type Fold: Formula;
+    type Combine: Formula;
+    type Empty: Formula;
+    type Finish: Formula;
+}
+
+/// An op that `#[reduction]` defined.
+#[derive(Debug)]
+pub struct ReductionOp {
+    pub(crate) signature: Signature,
+    traces: [Trace; 4],
+    has_empty: bool,
+    state_lens: [OnceLock<usize>; 4],
+    stub: DispatchStub<ReductionKernel>,
+}
+
+/// One validated use of a reduction.
+#[derive(Debug)]
+pub struct ReductionCall<'a> {
+    iter: TensorIterator<'a>,
+    compute: DType,
+    slots: Slots,
+}
+
+impl<'a> ReductionCall<'a> {
+    /// The plan of its tensors.
+    pub fn iter(&self) -> &TensorIterator<'a> {
+        &self.iter
+    }
+
+    /// The dtype of the formulas' `T`.
+    pub fn compute(&self) -> DType {
+        self.compute
+    }
+
+    /// The formulas' inputs.
+    pub fn inputs(&self) -> &[Slot] {
+        &self.slots[..self.slots.len() - self.iter.outputs()]
+    }
+
+    /// The results, which are the iterator's outputs in order.
+    pub fn outputs(&self) -> &[Slot] {
+        &self.slots[self.slots.len() - self.iter.outputs()..]
+    }
+
+    /// The lengths of the reduced dimensions and of the kept ones.
+    pub fn shapes(&self) -> (&[usize], &[usize]) {
+        self.iter.shape().split_at(self.iter.reduced_dims())
+    }
+
+    /// The number of elements in each result, and the number of results.
+    pub fn counts(&self) -> (usize, usize) {
+        let (reduced, kept) = self.shapes();
+        (reduced.iter().product(), kept.iter().product())
+    }
+}
+
+impl ReductionOp {
+    #[doc(hidden)]
+    pub const fn new<S: Stages>(signature: Signature, has_empty: bool) -> Self {
+        Self {
+            stub: DispatchStub::with_fallback(signature.name, &REDUCTION),
+            signature,
+            traces: [trace::<S::Fold>, trace::<S::Combine>, trace::<S::Empty>, trace::<S::Finish>],
+            has_empty,
+            state_lens: [const { OnceLock::new() }; 4],
+        }
+    }
+
+    /// Its name.
+    pub fn name(&self) -> &'static str {
+        self.signature.name
+    }
+
+    /// Its stub, where a hand-written kernel can be registered.
+    pub const fn stub(&self) -> &DispatchStub<ReductionKernel> {
+        &self.stub
+    }
+
+    /// Records a stage for a call. The program depends only on the stage and the compute dtype.
+    pub fn trace(&self, call: &ReductionCall<'_>, stage: Stage) -> Program {
+        let (index, run_len) = match stage {
+            Stage::Fold(len) => (0, len.clamp(1, MAX_RUN)),
+            Stage::Combine => (1, 1),
+            Stage::Empty => (2, 1),
+            Stage::Finish => (3, 1),
+        };
+        self.traces[index](call.compute, 0, run_len)
+    }
+
+    /// The number of integers in a call's state.
+    pub fn state_len(&self, call: &ReductionCall<'_>) -> usize {
+        *self.state_lens[call.compute.category() as usize].get_or_init(|| self.trace(call, Stage::Combine).outputs[0].len())
+    }
+
+    /// Runs the op with an operand for each parameter, into `targets` or else into new tensors.
+    #[doc(hidden)]
+    pub fn apply<'a>(&'static self, operands: &mut [Operand<'a>], dims: &Dims, targets: &[Target<'a>]) -> Result<SmallVec<[Tensor; 1]>> {
+        named(self.name(), || {
+            let mut created = SmallVec::new();
+            // SAFETY: the kernel writes the new tensors, and they are dropped if it fails.
+            let call = unsafe { self.prepare(operands, dims, targets, |tensor| created.push(tensor))? };
+            let kernel = self.stub.kernel(call.iter.device())?;
+            if call.counts().1 > 0 {
+                kernel(self, std::slice::from_ref(&call))?;
+            }
+            Ok(created)
+        })
+    }
+
+    /// Reduces all of each tensor in a list, which is the first parameter, to one new result each.
+    pub(crate) fn apply_each<'a>(&'static self, list: &'a dyn AsOperandList, operands: &mut [Operand<'a>]) -> Result<Vec<Tensor>> {
+        let len = list.list_len().ok_or_else(|| error!(Argument, "the operand must be a list"))?;
+        let (mut results, mut calls, all) = (Vec::with_capacity(len), Vec::with_capacity(len), Dims::from(..));
+        for index in 0..len {
+            operands[0] = list.list_item(index);
+            // SAFETY: the kernels write the new tensors, and they are dropped if one fails.
+            let call = unsafe { self.prepare(operands, &all, &[], |tensor| results.push(tensor)) };
+            calls.push(call.map_err(|error| error.at_index(index))?);
+        }
+        for_each_device(&mut calls, |call| call.iter.device(), |device, calls| self.stub.kernel(device)?(self, calls))?;
+        Ok(results)
+    }
+
+    /// # Safety
+    /// As for [`Request::plan`].
+    unsafe fn prepare<'a>(
+        &self,
+        operands: &mut [Operand<'a>],
+        dims: &Dims,
+        targets: &[Target<'a>],
+        mut created: impl FnMut(Tensor),
+    ) -> Result<ReductionCall<'a>> {
+        let signature = &self.signature;
+        ensure!(!operands.iter().any(|operand| matches!(operand.0, Input::Dest)), Argument, "a reduction cannot read `Dest`");
+        signature.check_presence(operands)?;
+        let inputs = operands.iter().filter_map(|operand| if let Input::Tensor(raw) = operand.0 { Some(raw) } else { None });
+        let shape = broadcast_shape(inputs)?.ok_or_else(|| error!(Argument, "at least one operand must be a tensor"))?;
+        let mask = dims.mask(shape.len())?;
+        let is_reduced = |dim: &usize| mask >> dim & 1 == 1;
+        let count: usize = (0..shape.len()).filter(is_reduced).map(|dim| shape[dim]).product();
+        ensure!(count > 0 || self.has_empty, Shape, "there is no result for zero elements, as in shape {shape:?}");
+
+        let mut types = signature.types(operands, &[])?;
+        for (param, operand) in signature.params.iter().zip(operands.iter_mut()) {
+            if param.mode == Mode::Count {
+                *operand = Operand(Input::Scalar(Scalar::from(count)));
+            }
+            if matches!(param.mode, Mode::Count | Mode::Position) && param.role == Role::Int && count > i32::MAX as usize {
+                types.compute = types.compute.widest();
+            }
+        }
+        let (mut slots, mut specs) = (Slots::new(), Specs::new());
+        let outputs = signature.bind(types, operands, targets, &mut slots, &mut specs)?;
+
+        // The iterator wants outputs with the reduced dimensions kept.
+        let shown: Shape = (0..shape.len()).filter(|dim| dims.keep || !is_reduced(dim)).map(|dim| if is_reduced(&dim) { 1 } else { shape[dim] }).collect();
+        let restore = |target: &Target<'_>| {
+            let raw = target.raw();
+            ensure!(*raw.shape() == *shown, Shape, "the destination has shape {:?}, but the result has shape {shown:?}", raw.shape());
+            let mut dropped = (0..shape.len()).filter(|dim| !dims.keep && is_reduced(dim));
+            Ok(raw.with_layout(dropped.try_fold(raw.layout.clone(), |layout, dim| layout.unsqueeze(dim as isize))?))
+        };
+        let kept = targets.iter().map(restore).collect::<Result<Vec<Raw>>>()?;
+        let specs: Specs<'_> = kept.iter().map(Spec::Tensor).chain(specs[kept.len()..].iter().copied()).collect();
+        let request = Request { specs: &specs, outputs, shape: &shape, squashed: None, reduced: Some(mask) };
+        let reshaped = |mut tensor: Tensor| {
+            tensor.raw.layout = Layout::dense(&shown, (0..shown.len()).rev());
+            created(tensor);
+        };
+        // SAFETY: passed on to the caller. The plan points into the operands' and targets' memory, which
+        // is borrowed for `'a`, and not into `kept`.
+        Ok(ReductionCall { iter: unsafe { request.plan(reshaped)? }, compute: types.compute, slots })
+    }
+}

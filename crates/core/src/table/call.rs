@@ -1,0 +1,136 @@
+//! A call by name, with its op looked up.
+
+use super::{Argument, Body, Schema, find, pointwise, reduction};
+use crate::error::{Result, ensure, error};
+use crate::formula::signature::{Mode, Signature};
+use crate::{Device, Dims, Tensor, keepdim};
+
+/// A way to call an op.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Form {
+    /// `op`, which creates its results.
+    New,
+    /// `op` with the option `out`.
+    Out,
+    /// `op_`.
+    InPlace,
+    /// `foreach_op`.
+    Foreach,
+    /// `foreach_op_`.
+    ForeachInPlace,
+}
+
+impl Form {
+    pub(super) fn affixes(self) -> (&'static str, &'static str) {
+        match self {
+            Self::New | Self::Out => ("", ""),
+            Self::InPlace => ("", "_"),
+            Self::Foreach => ("foreach_", ""),
+            Self::ForeachInPlace => ("foreach_", "_"),
+        }
+    }
+}
+
+/// A call by name that can be run again and again. A hand-written op reads its arguments from it.
+#[derive(Debug)]
+pub struct Call<'a> {
+    schema: &'static Schema,
+    form: Form,
+    device: Device,
+    operands: Vec<Argument<'a>>,
+    options: Vec<(&'a str, Argument<'a>)>,
+}
+
+impl<'a> Call<'a> {
+    /// Looks the op up. See [`call`](super::call) for the arguments.
+    pub fn new(name: &str, operands: Vec<Argument<'a>>, options: Vec<(&'a str, Argument<'a>)>) -> Result<Self> {
+        let (schema, mut form) = find(name)?;
+        let has_out = options.iter().any(|(name, value)| *name == "out" && value.given().is_some());
+        if has_out {
+            ensure!(form == Form::New && schema.forms().contains(&Form::Out), Argument, "{name} takes no `out`");
+            form = Form::Out;
+        }
+        Ok(Self { schema, form, device: Device::cpu(), operands, options })
+    }
+
+    /// Sets the device of an op such as `rand`, which has no operand to take one from. It is the CPU at first.
+    pub fn on(self, device: &Device) -> Self {
+        Self { device: device.clone(), ..self }
+    }
+
+    /// The device for an op that has no operand to take one from.
+    pub fn device(&self) -> &Device {
+        &self.device
+    }
+
+    /// Runs the op, and gives the tensors that it created.
+    pub fn run(&mut self) -> Result<Vec<Tensor>> {
+        let results = match self.schema.body {
+            Body::Pointwise(op, modes) => pointwise::run(op, modes, self),
+            Body::Reduction(op) => reduction::run(op, self),
+            Body::Custom(custom) => (custom.call)(self),
+        };
+        results.map_err(|error| error.in_op(self.schema.spelling(self.form)))
+    }
+
+    /// The form that was asked for.
+    pub fn form(&self) -> Form {
+        self.form
+    }
+
+    /// The arguments that go with `names`: the operands in order, and the rest from the options. One that
+    /// was not given is `None`. An argument that `names` lacks is an error.
+    pub fn arguments<const N: usize>(&mut self, names: [&str; N]) -> Result<[Option<&mut Argument<'a>>; N]> {
+        Ok(crate::pointwise::unpack(self.bind(&names)?))
+    }
+
+    pub(super) fn bind(&mut self, names: &[&str]) -> Result<Vec<Option<&mut Argument<'a>>>> {
+        let schema = self.schema;
+        let positional = names.iter().position(|name| *name == "out").unwrap_or(names.len());
+        let given = self.operands.len();
+        ensure!(given <= positional, Argument, "{given} operands are too many for {}", schema.signature());
+        let mut bound: Vec<_> = self.operands.iter_mut().map(Some).collect();
+        bound.resize_with(names.len(), || None);
+        for (name, value) in self.options.iter_mut().filter(|(_, value)| value.given().is_some()) {
+            let index = names.iter().position(|known| known == name);
+            let index = index.ok_or_else(|| error!(Argument, "there is no option {name:?} in {}", schema.signature()))?;
+            ensure!(bound[index].replace(value).is_none(), Argument, "`{name}` is given twice");
+        }
+        Ok(bound.into_iter().map(|argument| argument.filter(|argument| argument.given().is_some())).collect())
+    }
+
+    /// The argument of each parameter of a formula, then those named in `more`.
+    pub(super) fn bind_params(&mut self, signature: &Signature, more: &[&str]) -> Result<Vec<Option<&mut Argument<'a>>>> {
+        // Operands come first in a call, wherever the formula has them.
+        let rank = |mode| match mode {
+            Mode::Input | Mode::Optional | Mode::Mutable => 0,
+            Mode::Option(_) => 1,
+            Mode::Position | Mode::Count => 2,
+        };
+        let params = signature.params;
+        let mut order: Vec<usize> = (0..params.len()).filter(|&index| rank(params[index].mode) < 2).collect();
+        order.sort_by_key(|&index| rank(params[index].mode));
+        let (operands, given) = (order.iter().filter(|&&index| rank(params[index].mode) == 0).count(), self.operands.len());
+        ensure!(given <= operands, Argument, "{given} operands are too many for {}", self.schema.signature());
+        let names: Vec<_> = order.iter().map(|&index| params[index].name).chain(more.iter().copied()).collect();
+        let mut bound = self.bind(&names)?.into_iter();
+        let mut arguments: Vec<_> = params.iter().map(|_| None).collect();
+        for (index, argument) in order.into_iter().zip(&mut bound) {
+            arguments[index] = argument;
+        }
+        arguments.extend(bound);
+        Ok(arguments)
+    }
+}
+
+/// The argument `name`, which must have been given.
+pub fn required<'b, 'a>(argument: Option<&'b mut Argument<'a>>, name: &str) -> Result<&'b mut Argument<'a>> {
+    argument.ok_or_else(|| error!(Argument, "`{name}` needs a value"))
+}
+
+/// The options `dim` and `keepdim`.
+pub(crate) fn dims(dim: Option<&mut Argument<'_>>, keep: Option<&mut Argument<'_>>) -> Result<Dims> {
+    let dims = dim.map_or(Ok(Dims::from(..)), |dim| dim.dims())?;
+    Ok(if keep.map_or(Ok(false), |keep| keep.bool())? { keepdim(dims) } else { dims })
+}

@@ -1,0 +1,82 @@
+//! Calls an elementwise op by name.
+
+use super::{Argument, Call, Form, Modes, required};
+use crate::error::{Result, ensure, error};
+use crate::formula::signature::{Mode, Param, Signature};
+use crate::operand::{AsOperandList, Input, Operand, Target};
+use crate::pointwise::PointwiseOp;
+use crate::{Tensor};
+
+fn is_operand(param: &Param) -> bool {
+    matches!(param.mode, Mode::Input | Mode::Optional | Mode::Mutable)
+}
+
+pub(super) fn forms(signature: &Signature) -> &'static [Form] {
+    let first = signature.params.iter().find(|param| is_operand(param));
+    if signature.params.iter().any(|param| param.mode == Mode::Mutable) {
+        &[Form::InPlace, Form::ForeachInPlace]
+    } else if signature.result_count() == 1 && first.is_some_and(|param| param.mode == Mode::Input) {
+        &[Form::New, Form::Out, Form::InPlace, Form::Foreach, Form::ForeachInPlace]
+    } else {
+        &[Form::New, Form::Out, Form::Foreach]
+    }
+}
+
+/// The operand for a parameter that is only read.
+pub(super) fn operand<'b>(param: &Param, argument: Option<&'b Argument<'_>>) -> Result<Operand<'b>> {
+    match (param.mode, argument) {
+        (Mode::Option(default), _) => Ok(Operand(Input::Scalar(argument.map_or(Ok(default), Argument::scalar)?))),
+        (_, Some(argument)) => argument.operand(),
+        (_, None) => Ok(Operand::NONE),
+    }
+}
+
+pub(super) fn run(op: &'static PointwiseOp, modes: Modes, call: &mut Call<'_>) -> Result<Vec<Tensor>> {
+    let form = call.form();
+    let mut arguments = call.bind_params(&op.signature, &["out", modes.map_or("", |(option, _)| option)])?;
+    let (mode, out) = (arguments.pop().flatten(), arguments.pop().flatten());
+    let op = mode.map_or(Ok(op), |mode| choose(op, modes, mode.text()?))?;
+    let params = op.signature.params;
+    let is_foreach = matches!(form, Form::Foreach | Form::ForeachInPlace);
+    let has_mutable = params.iter().any(|param| param.mode == Mode::Mutable);
+    let overwritten = params.iter().position(is_operand).filter(|_| matches!(form, Form::InPlace | Form::ForeachInPlace));
+
+    let (mut lists, mut targets) = (Vec::<Box<dyn AsOperandList>>::new(), Vec::<Vec<Target<'_>>>::new());
+    for (index, (param, argument)) in params.iter().zip(arguments).enumerate() {
+        if if has_mutable { param.mode == Mode::Mutable } else { overwritten == Some(index) } {
+            let argument = required(argument, param.name)?;
+            if is_foreach { argument.list().map(drop) } else { argument.tensor_mut().map(drop) }?;
+            targets.push(argument.targets()?);
+            lists.push(Box::new(crate::Dest));
+            continue;
+        }
+        lists.push(match argument.map(|argument| &*argument) {
+            Some(Argument::List(items)) if is_foreach => Box::new(items.iter().map(Argument::operand).collect::<Result<Vec<_>>>()?),
+            argument => Box::new(operand(param, argument)?),
+        });
+    }
+    if is_foreach {
+        let lists: Vec<_> = lists.iter().map(|list| &**list).collect();
+        let mut results = op.apply_each(&lists, &targets.into_iter().map(Ok).collect::<Vec<_>>())?;
+        return Ok(if results.len() == 1 { results.remove(0) } else { results.into_iter().flatten().collect() });
+    }
+    if let Some(out) = out {
+        targets.push(out_targets(&op.signature, out)?);
+    }
+    let mut operands: Vec<_> = lists.iter().map(|list| list.list_item(0)).collect();
+    Ok(op.apply(&mut operands, &targets.concat())?.into_vec())
+}
+
+pub(super) fn out_targets<'b>(signature: &Signature, out: &'b mut Argument<'_>) -> Result<Vec<Target<'b>>> {
+    let (targets, results) = (out.targets()?, signature.result_count());
+    ensure!(targets.len() == results, Argument, "`out` has {} tensors, but there are {results} results", targets.len());
+    Ok(targets)
+}
+
+fn choose(op: &'static PointwiseOp, modes: Modes, value: &str) -> Result<&'static PointwiseOp> {
+    let (option, modes) = modes.unwrap_or_default();
+    let known = || std::iter::once(("none", op)).chain(modes.iter().copied());
+    known().find(|(name, _)| *name == value).map(|(_, op)| op).ok_or_else(|| {
+        error!(Argument, "`{option}` is {value:?}, but must be one of: {}", known().map(|(name, _)| name).collect::<Vec<_>>().join(", "))
+    })
+}

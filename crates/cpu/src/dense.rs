@@ -1,0 +1,160 @@
+//! The one loop that is compiled for each formula, compute type and level. Everything else feeds it.
+
+use std::marker::PhantomData;
+use std::mem::MaybeUninit;
+
+use polyop_core::__private::{Formula, Io, inlined};
+use polyop_core::DType;
+
+use crate::lanes::Memory;
+use crate::level::Level;
+
+/// A multiple of every level's lanes.
+pub(crate) const MAX_LANES: usize = 16;
+/// The most inputs and outputs that the macros allow a formula.
+pub(crate) const MAX_SLOTS: usize = 64;
+
+/// Where a slot's values lie. The steps are in bytes.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Cursor {
+    pub start: *mut u8,
+    /// The size of an element, or 0 for one vector that stands for a whole row.
+    pub column: isize,
+    pub row: isize,
+    /// From one item of a run, or word of a state, to the next.
+    pub item: isize,
+}
+
+impl Cursor {
+    pub const UNUSED: Self = Self { start: std::ptr::null_mut(), column: 0, row: 0, item: 0 };
+}
+
+/// Rows of elements for a loop.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Extent {
+    /// A multiple of the loop's lanes.
+    pub width: usize,
+    pub rows: usize,
+    pub run: usize,
+    /// A bit for each absent input.
+    pub absent: u32,
+}
+
+/// A formula's loop.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Loop {
+    /// Takes a cursor for each input and then each output, valid over the extent in the slot's dtype.
+    pub run: unsafe fn(*const Cursor, &Extent),
+    pub lanes: usize,
+}
+
+impl Loop {
+    /// The loop for a compute dtype that `F` serves.
+    pub fn of<F: Formula, L: Level>(compute: DType) -> Self {
+        macro_rules! loops {
+            ($($dtype:ident: $category:literal, $machine:ident, $kind:literal;)*) => {$(
+                // A constant condition, so that loops which the formula lacks are not compiled.
+                if const { F::SERVES[$category] } && compute == DType::$dtype {
+                    return Self { run: run::<F, L::$machine, $kind>, lanes: L::$machine::LANES };
+                }
+            )*};
+        }
+        loops! {
+            F32: 2, Narrow, 'f'; F64: 2, Wide, 'f';
+            I32: 1, Narrow, 'i'; I64: 1, Wide, 'i'; U32: 1, Narrow, 'u'; U64: 1, Wide, 'u';
+            C64: 3, Narrow, 'c'; C128: 3, Wide, 'c';
+            Bool: 0, Narrow, 'm';
+        }
+        unreachable!("core picks a compute dtype that the formula serves")
+    }
+}
+
+/// One vector of every slot.
+struct Step<'a, F, M> {
+    cursors: &'a [MaybeUninit<Cursor>; MAX_SLOTS],
+    column: isize,
+    row: isize,
+    run: usize,
+    absent: u32,
+    formula: PhantomData<(F, M)>,
+}
+
+#[inlined]
+unsafe fn run_inlined<F: Formula, M: Memory, const KIND: char>(given: *const Cursor, extent: Extent) {
+    // A local copy can stay in registers, since no store through a cursor can change it.
+    let mut cursors = [MaybeUninit::uninit(); MAX_SLOTS];
+    for (slot, cursor) in cursors.iter_mut().enumerate().take(F::INPUTS + F::OUTPUTS) {
+        // SAFETY: the caller gives a cursor for each slot.
+        cursor.write(unsafe { given.add(slot).read() });
+    }
+    let Extent { width, rows, run, absent } = extent;
+    for row in 0..rows as isize {
+        let mut column = 0;
+        while column < width as isize {
+            let step = Step::<F, M> { cursors: &cursors, column, row, run, absent, formula: PhantomData };
+            if const { KIND == 'f' } {
+                F::float::<M>(&step);
+            } else if const { KIND == 'i' } {
+                F::int::<M, true>(&step);
+            } else if const { KIND == 'u' } {
+                F::int::<M, false>(&step);
+            } else if const { KIND == 'c' } {
+                F::complex::<M>(&step);
+            } else {
+                F::mask::<M>(&step);
+            }
+            column += M::LANES as isize;
+        }
+    }
+}
+
+#[inlined]
+#[inline(never)]
+unsafe fn run<F: Formula, M: Memory, const KIND: char>(cursors: *const Cursor, extent: &Extent) {
+    // SAFETY: passed on to the caller.
+    M::enter(move || unsafe { run_inlined::<F, M, KIND>(cursors, *extent) });
+}
+
+#[inlined]
+impl<F: Formula, M> Step<'_, F, M> {
+    fn at(&self, slot: usize, item: usize) -> *mut u8 {
+        // SAFETY: the macros' glue names only the formula's own slots, which were copied.
+        let cursor = unsafe { self.cursors[slot].assume_init_ref() };
+        cursor.start.wrapping_offset(self.row * cursor.row + self.column * cursor.column + item as isize * cursor.item)
+    }
+}
+
+#[inlined]
+#[allow(clippy::undocumented_unsafe_blocks, reason = "each is an access that the contract of `Loop::run` allows")]
+impl<F: Formula, M: Memory> Io<M> for Step<'_, F, M> {
+    fn has(&self, input: usize) -> bool {
+        self.absent >> input & 1 == 0
+    }
+    fn run_len(&self) -> usize {
+        self.run.max(1)
+    }
+    fn float(&self, input: usize, item: usize) -> M::Float {
+        M::float_from_bits(self.int(input, item))
+    }
+    fn int(&self, input: usize, item: usize) -> M::Int {
+        unsafe { M::load(self.at(input, item)) }
+    }
+    fn mask(&self, input: usize, item: usize) -> M::Mask {
+        unsafe { M::load_mask(self.at(input, item)) }
+    }
+    fn complex(&self, input: usize, item: usize) -> [M::Float; 2] {
+        unsafe { M::load_pairs(self.at(input, item)) }
+    }
+    fn set_float(&self, output: usize, value: M::Float) {
+        self.set_int(output, 0, M::float_to_bits(value));
+    }
+    fn set_int(&self, output: usize, item: usize, value: M::Int) {
+        unsafe { M::store(self.at(F::INPUTS + output, item), value) }
+    }
+    fn set_mask(&self, output: usize, value: M::Mask) {
+        unsafe { M::store_mask(self.at(F::INPUTS + output, 0), value) }
+    }
+    fn set_complex(&self, output: usize, value: [M::Float; 2]) {
+        unsafe { M::store_pairs(self.at(F::INPUTS + output, 0), value) }
+    }
+}

@@ -1,0 +1,98 @@
+//! SIMD levels, and which of them this process uses.
+
+use std::sync::OnceLock;
+
+use polyop_core::{Error, ErrorKind, Result};
+
+use crate::lanes::{Memory, Scalar32, Scalar64};
+use crate::transfer::Movers;
+
+/// The machines and data movement of one SIMD level.
+pub trait Level: 'static {
+    /// For 32-bit lanes.
+    type Narrow: Memory;
+    /// For 64-bit lanes.
+    type Wide: Memory;
+
+    /// Its copies and conversions.
+    fn movers() -> &'static Movers;
+}
+
+macro_rules! level {
+    ($(#[$attribute:meta])* $name:ident, $narrow:ty, $wide:ty, $movers:ty) => {
+        $(#[$attribute])*
+        #[derive(Debug)]
+        pub struct $name;
+
+        $(#[$attribute])*
+        impl Level for $name {
+            type Narrow = $narrow;
+            type Wide = $wide;
+
+            // Not generic, so that users' crates do not compile the table again.
+            #[inline(never)]
+            fn movers() -> &'static Movers {
+                static MOVERS: Movers = Movers::of::<$movers>();
+                &MOVERS
+            }
+        }
+    };
+    ($arch:literal $name:ident) => {
+        level!(
+            #[doc = stringify!($name)] #[cfg(target_arch = $arch)] $name,
+            crate::lanes::Vector32<fearless_simd::$name>, crate::lanes::Vector64<fearless_simd::$name>, fearless_simd::$name
+        );
+    };
+}
+
+level!(#[doc = "One plain number at a time."] Scalar, Scalar32, Scalar64, Scalar);
+level!("x86_64" Avx512);
+level!("x86_64" Avx2);
+level!("aarch64" Neon);
+
+fn detected() -> Vec<&'static str> {
+    let found = fearless_simd::Level::new();
+    let levels = [
+        #[cfg(target_arch = "x86_64")]
+        ("avx512", found.as_avx512().is_some()),
+        #[cfg(target_arch = "x86_64")]
+        ("avx2", found.as_avx2().is_some()),
+        #[cfg(target_arch = "aarch64")]
+        ("neon", found.as_neon().is_some()),
+        ("scalar", true),
+    ];
+    levels.into_iter().filter_map(|(name, present)| present.then_some(name)).collect()
+}
+
+/// The levels of `detected`, best first, that `POLYOP_CPU` leaves. It can only lower the level.
+fn allowed(mut detected: Vec<&'static str>, setting: &str) -> Result<Vec<&'static str>> {
+    let name = setting.trim().to_ascii_lowercase().replace(['-', '_'], "");
+    if !["", "avx512", "avx2", "neon", "scalar"].contains(&name.as_str()) {
+        let message = format!("POLYOP_CPU is {setting:?}, but must be avx512, avx2, neon or scalar");
+        return Err(Error::new(ErrorKind::Argument, message));
+    }
+    Ok(detected.split_off(detected.iter().position(|level| *level == name).unwrap_or(0)))
+}
+
+pub(crate) fn levels() -> Result<Vec<&'static str>> {
+    static LEVELS: OnceLock<Result<Vec<&str>>> = OnceLock::new();
+    let setting = || std::env::var_os("POLYOP_CPU").unwrap_or_default();
+    LEVELS.get_or_init(|| allowed(detected(), &setting().to_string_lossy())).clone()
+}
+
+/// The SIMD level in use: `avx512`, `avx2`, `neon` or `scalar`. The variable `POLYOP_CPU` lowers it.
+pub fn simd_level() -> Result<&'static str> {
+    Ok(levels()?[0])
+}
+
+#[cfg(test)]
+mod tests {
+    use super::allowed;
+
+    #[test]
+    fn the_setting_only_lowers_the_level() {
+        assert_eq!(allowed(vec!["avx512", "avx2", "scalar"], " AVX2 ").unwrap(), ["avx2", "scalar"]);
+        assert_eq!(allowed(vec!["avx2", "scalar"], "AVX-512").unwrap(), ["avx2", "scalar"]);
+        assert!(allowed(vec!["scalar"], "sse").unwrap_err().to_string().contains("\"sse\""));
+    }
+}

@@ -1,0 +1,89 @@
+//! How a reduction is cut into tasks. This fixes the order of combination, so it may depend on shape and
+//! strides, and never on the number of threads or the SIMD level.
+
+use std::ops::Range;
+
+use polyop_core::kernel::{MAX_RUN, ReductionCall, Source};
+
+use crate::dense::MAX_LANES;
+use crate::team::share;
+
+/// Partial results that one long row is spread over.
+pub(super) const COLUMNS: usize = MAX_LANES;
+/// Elements of a row that go into one vector of states.
+pub(super) const LEAF: usize = COLUMNS * MAX_RUN;
+/// Results in a batch when lanes run across results that are contiguous in memory, and when they are not.
+const WIDE_BATCH: usize = 512;
+const STAGED_BATCH: usize = 128;
+/// Rows shorter than this are reduced with a lane for each.
+const SHORT: usize = 48;
+const MIN_TASK: usize = 1 << 14;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) struct Plan {
+    /// Whether lanes run along each result's elements. If not, each lane has a result of its own.
+    pub along: bool,
+    /// The kept dimension that a batch of results runs along.
+    pub batch_dim: usize,
+    pub batch_len: usize,
+    pub batches: usize,
+    /// Parts that each result's elements are cut into.
+    pub splits: usize,
+}
+
+/// Neighbouring results.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Batch {
+    /// The index in the batch dimension.
+    pub first: usize,
+    /// The index among the other kept dimensions.
+    pub outer: usize,
+    pub len: usize,
+}
+
+impl Plan {
+    pub fn of(call: &ReductionCall<'_>) -> Self {
+        let (iter, (count, results)) = (call.iter(), call.counts());
+        let (shape, first_kept) = (iter.shape(), iter.reduced_dims());
+        let longest = (first_kept..shape.len()).max_by_key(|&dim| shape[dim]).unwrap_or(first_kept);
+        let batch_dim = if shape[first_kept] >= MAX_LANES { first_kept } else { longest };
+        let inputs = call.inputs().iter().filter_map(|slot| match slot.source {
+            Source::Operand(index) => Some(iter.operands()[usize::from(index)].strides()),
+            _ => None,
+        });
+        let dense_across = inputs.clone().all(|strides| matches!(strides[batch_dim], 0 | 1));
+        let nearer_across = inputs.into_iter().all(|strides| strides[batch_dim].abs() <= strides[0].abs());
+        let many = shape[batch_dim] >= MAX_LANES / 2;
+        let along = count >= COLUMNS && !(many && (count < SHORT || dense_across || nearer_across));
+        let most = match (along, dense_across) {
+            (true, _) if count >= MIN_TASK && !nearer_across => 1,
+            (true, _) => MAX_LANES,
+            (false, true) => WIDE_BATCH,
+            (false, false) => STAGED_BATCH,
+        };
+        let batch_len = most.min(shape[batch_dim]);
+        let batches = shape[batch_dim].div_ceil(batch_len) * (results / shape[batch_dim]);
+        // Each split of a wide batch leaves many states to merge, so those get fewer.
+        let (wanted, least) = if along { (256_usize, LEAF) } else { (64, 4 * MAX_RUN) };
+        let splits = wanted.div_ceil(batches).min(count.saturating_mul(batch_len) / MIN_TASK).min(count / least).max(1);
+        Self { along, batch_dim, batch_len, batches, splits }
+    }
+
+    pub fn batch(&self, shape: &[usize], index: usize) -> Batch {
+        let per_row = shape[self.batch_dim].div_ceil(self.batch_len);
+        let first = index % per_row * self.batch_len;
+        Batch { first, outer: index / per_row, len: self.batch_len.min(shape[self.batch_dim] - first) }
+    }
+
+    /// The elements, out of `count`, in one split.
+    pub fn range(&self, count: usize, split: usize) -> Range<usize> {
+        let unit = if self.along { LEAF } else { MAX_RUN };
+        let units = share(count.div_ceil(unit), split, self.splits);
+        units.start * unit..count.min(units.end * unit)
+    }
+
+    /// The columns that a batch's states take.
+    pub fn width(&self) -> usize {
+        self.batch_len.next_multiple_of(MAX_LANES)
+    }
+}

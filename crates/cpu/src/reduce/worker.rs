@@ -1,0 +1,244 @@
+//! One thread's part of a reduction: elements to states, and states to results.
+//!
+//! All memory here is either the call's operands, at indices inside its shape, or regions of the worker's
+//! scratch memory that `new` sized for the plan. That is the reason for every `unsafe` block below.
+
+#![allow(clippy::undocumented_unsafe_blocks, reason = "one reason, stated for the module")]
+
+use std::ops::Range;
+
+use polyop_core::DType;
+use polyop_core::kernel::{MAX_RUN, ReductionCall, Slot, Source};
+use smallvec::{SmallVec, smallvec};
+
+use super::plan::{Batch, COLUMNS, LEAF, Plan};
+use super::states::{Frame, Loops, States};
+use crate::dense::{Cursor, MAX_LANES};
+use crate::pointwise::is_plain;
+use crate::scratch::Scratch;
+use crate::transfer::{Grid, Movers, scratch_bytes};
+
+/// Leaves that one call of the fold takes along a row.
+const BLOCK: usize = 16 * LEAF;
+
+pub(super) struct Worker<'a> {
+    call: &'a ReductionCall<'a>,
+    plan: Plan,
+    movers: &'a Movers,
+    frame: Frame,
+    words: usize,
+    /// A buffer for each input, then the movers' scratch memory.
+    buffers: *mut u8,
+    buffer_bytes: usize,
+    /// Arrays of states, `level_bytes` apart: one for each level of the tree.
+    levels: *mut u8,
+    level_bytes: usize,
+    _scratch: Scratch,
+}
+
+/// The dtype of a state's words.
+pub(super) fn word(call: &ReductionCall<'_>) -> DType {
+    if call.compute().lane_bits() == 32 { DType::U32 } else { DType::U64 }
+}
+
+impl<'a> Worker<'a> {
+    pub fn new(call: &'a ReductionCall<'a>, plan: Plan, words: usize, loops: Loops, movers: &'a Movers) -> Self {
+        let (inputs, count) = (call.inputs().len(), call.counts().0);
+        let elements = if plan.along { BLOCK } else { MAX_RUN * plan.width() };
+        let buffer_bytes = elements * call.compute().size().max(4) + 64;
+        let level_bytes = words * plan.width().max(COLUMNS * MAX_LANES) * word(call).size() + 64;
+        let buffers_bytes = inputs.max(call.outputs().len()) * buffer_bytes + inputs * 256 + scratch_bytes(elements);
+        let mut scratch = Scratch::new(buffers_bytes + (count.max(1).ilog2() as usize + 6) * level_bytes);
+        let (splats, cursors) = (scratch.start(), smallvec![Cursor::UNUSED; inputs + 2 + call.outputs().len()]);
+        let (buffers, levels) = (splats.wrapping_add(inputs * 256), splats.wrapping_add(buffers_bytes));
+        let mut frame = Frame { cursors, inputs, loops };
+        for (index, slot) in call.inputs().iter().enumerate().filter(|(_, slot)| matches!(slot.source, Source::Scalar(_))) {
+            let splat = Grid::dense(splats.wrapping_add(index * 256), slot.dtype, 0);
+            unsafe { movers.copy(Grid::of_slot(slot, &[], |_| [0; 3]), splat, (MAX_LANES, 1)) };
+            frame.cursors[index].start = splat.start;
+        }
+        Self { call, plan, movers, frame, words, buffers, buffer_bytes, levels, level_bytes, _scratch: scratch }
+    }
+
+    pub fn level(&self, depth: usize) -> States {
+        States::new(self.levels.wrapping_add(depth * self.level_bytes), word(self.call), self.plan.width().max(COLUMNS * MAX_LANES))
+    }
+
+    fn buffer(&self, index: usize) -> *mut u8 {
+        self.buffers.wrapping_add(index * self.buffer_bytes)
+    }
+
+    fn mover_scratch(&self) -> *mut u8 {
+        self.buffer(self.frame.inputs.max(self.call.outputs().len()))
+    }
+
+    /// A slot at a batch's first result and reduced element `element`, with these dimensions as its columns and rows.
+    #[inline]
+    fn grid(&self, slot: &Slot, batch: Batch, element: usize, dims: [usize; 2]) -> Grid {
+        let (iter, batch_dim) = (self.call.iter(), self.plan.batch_dim);
+        Grid::of_slot(slot, iter.operands(), |strides| {
+            let (mut offset, mut rest) = (batch.first as isize * strides[batch_dim], element);
+            for (dim, &len) in iter.shape().iter().enumerate() {
+                if dim == iter.reduced_dims() {
+                    rest = batch.outer;
+                }
+                if dim != batch_dim && rest != 0 {
+                    let (index, above) = if rest < len { (rest, 0) } else { (rest % len, rest / len) };
+                    (offset, rest) = (offset + index as isize * strides[dim], above);
+                }
+            }
+            [offset, strides[dims[0]], strides[dims[1]]]
+        })
+    }
+
+    /// The inputs that are not scalars.
+    fn varying(&self) -> SmallVec<[(usize, &'a Slot); 4]> {
+        self.call.inputs().iter().enumerate().filter(|(_, slot)| !matches!(slot.source, Source::Scalar(_))).collect()
+    }
+
+    /// Whether some reduced elements lie in one row of dimension 0.
+    fn is_one_row(&self, range: &Range<usize>) -> bool {
+        let len = self.call.iter().shape()[0];
+        range.end <= len || range.start % len + range.len() <= len
+    }
+
+    /// The states of a batch over a nonempty range of elements, written to `into`.
+    pub fn reduce(&mut self, batch: Batch, range: Range<usize>, into: States) {
+        let tail = if self.plan.along { range.end - range.len() % COLUMNS } else { range.start };
+        if tail == range.start {
+            return self.tree(batch, range, into, 1, false);
+        }
+        // Spread each row over columns, turn those to a lane for each result, and halve them.
+        let (spread, turned) = (self.level(1), self.level(2));
+        for index in 0..batch.len {
+            let one = Batch { first: batch.first + index, len: 1, ..batch };
+            self.tree(one, range.start..tail, spread.from(index * COLUMNS), 2, true);
+        }
+        for word in 0..self.words {
+            let (from, to) = (Grid { column: COLUMNS as isize, row: 1, ..spread.0.at(0, word) }, Grid { row: MAX_LANES as isize, ..turned.0.at(0, word) });
+            unsafe {
+                self.movers.copy(from, to, (batch.len, COLUMNS));
+                self.movers.pad(to, batch.len, (MAX_LANES, COLUMNS));
+            }
+        }
+        unsafe { self.frame.halve(turned, COLUMNS, MAX_LANES, into) };
+        if tail < range.end {
+            self.fold_across(batch, tail..range.end, spread);
+            unsafe { self.frame.combine(into, spread, into, MAX_LANES) };
+        }
+    }
+
+    /// Halves the range down to what one fold takes, using the levels from `depth` on.
+    fn tree(&mut self, batch: Batch, range: Range<usize>, into: States, depth: usize, along: bool) {
+        let (unit, spare) = (if along { BLOCK } else { MAX_RUN }, self.level(depth));
+        if range.len() <= unit {
+            return if along { self.fold_along(batch, range, into, spare) } else { self.fold_across(batch, range, into) };
+        }
+        let middle = range.start + range.len().div_ceil(unit).div_ceil(2) * unit;
+        self.tree(batch, range.start..middle, into, depth, along);
+        self.tree(batch, middle..range.end, spare, depth + 1, along);
+        unsafe { self.frame.combine(into, spare, into, batch.len.next_multiple_of(MAX_LANES)) };
+    }
+
+    /// Folds one run, with a lane for each result.
+    fn fold_across(&mut self, batch: Batch, range: Range<usize>, into: States) {
+        let (width, dims, row_len) = (batch.len.next_multiple_of(MAX_LANES), [self.plan.batch_dim, 0], self.call.iter().shape()[0]);
+        for (index, slot) in self.varying() {
+            let mut grid = self.grid(slot, batch, range.start, dims);
+            if !(is_plain(slot, grid) && grid.column == 1 && width == batch.len && self.is_one_row(&range)) {
+                let (filled, pitch) = if grid.column == 0 { (MAX_LANES, MAX_LANES) } else { (batch.len, width) };
+                let (buffer, mut next) = (Grid::dense(self.buffer(index), slot.dtype, pitch), range.start);
+                while next < range.end {
+                    let rows = (row_len - next % row_len).min(range.end - next);
+                    let (from, to) = (self.grid(slot, batch, next, dims), buffer.at(0, next - range.start));
+                    unsafe { self.movers.load(slot, from, to, (filled, rows), self.mover_scratch()) };
+                    next += rows;
+                }
+                unsafe { self.movers.pad(buffer, filled, (pitch, range.len())) };
+                grid = Grid { column: (grid.column != 0).into(), ..buffer };
+            }
+            let bytes = slot.dtype.size() as isize;
+            self.frame.cursors[index] = Cursor { start: grid.start, column: grid.column * bytes, row: 0, item: grid.row * bytes };
+        }
+        self.frame.set_output(0, into.cursor(0));
+        unsafe { self.frame.run(self.frame.loops.fold, width, 1, range.len()) };
+    }
+
+    /// Folds up to a block of one result's elements, a multiple of `COLUMNS`, into that many states.
+    fn fold_along(&mut self, batch: Batch, range: Range<usize>, into: States, spare: States) {
+        let varying = self.varying();
+        for &(index, slot) in &varying {
+            let grid = self.grid(slot, batch, range.start, [0, 1]);
+            let (mut start, mut bytes) = (grid.start, slot.dtype.size() as isize);
+            if !(is_plain(slot, grid) && grid.column == 1 && self.is_one_row(&range)) {
+                let constant = grid.column == 0 && self.is_one_row(&range);
+                self.stage_row(slot, batch, if constant { range.start..range.start + COLUMNS } else { range.clone() }, index);
+                (start, bytes) = (self.buffer(index), if constant { 0 } else { bytes });
+            }
+            self.frame.cursors[index] = Cursor { start, column: bytes, row: LEAF as isize * bytes, item: COLUMNS as isize * bytes };
+        }
+        let (whole, leaves) = (range.len() / LEAF, range.len().div_ceil(LEAF));
+        let states = if leaves == 1 { into } else { spare };
+        if whole > 0 {
+            self.frame.set_output(0, states.cursor(COLUMNS));
+            unsafe { self.frame.run(self.frame.loops.fold, COLUMNS, whole, MAX_RUN) };
+        }
+        if whole < leaves {
+            for &(index, _) in &varying {
+                let cursor = &mut self.frame.cursors[index];
+                cursor.start = cursor.start.wrapping_offset(whole as isize * cursor.row);
+            }
+            self.frame.set_output(0, states.from(whole * COLUMNS).cursor(0));
+            unsafe { self.frame.run(self.frame.loops.fold, COLUMNS, 1, range.len() % LEAF / COLUMNS) };
+        }
+        unsafe { self.frame.halve(states, leaves, COLUMNS, into) };
+    }
+
+    /// Gathers one result's elements into buffer `index`, as many rows at a time as lie evenly.
+    fn stage_row(&self, slot: &Slot, batch: Batch, range: Range<usize>, index: usize) {
+        let (reduced, _) = self.call.shapes();
+        let (row_len, plane) = (reduced[0], reduced.get(1).copied().unwrap_or(1));
+        let mut next = range.start;
+        while next < range.end {
+            let width = (row_len - next % row_len).min(range.end - next);
+            let rows = if width == row_len { (plane - next / row_len % plane).min((range.end - next) / row_len) } else { 1 };
+            let to = Grid::dense(self.buffer(index), slot.dtype, width).at(next - range.start, 0);
+            unsafe { self.movers.load(slot, self.grid(slot, batch, next, [0, 1]), to, (width, rows), self.mover_scratch()) };
+            next += width * rows;
+        }
+    }
+
+    /// The state of no elements, for each result of a batch.
+    pub fn empty(&mut self, into: States) {
+        self.frame.set_output(0, into.cursor(0));
+        unsafe { self.frame.run(self.frame.loops.empty, self.plan.width(), 1, 1) };
+    }
+
+    /// Merges the states of a batch's splits, which lie `width` columns apart, into the first.
+    pub fn merge(&mut self, batch: Batch, states: States) {
+        let (width, filled) = (self.plan.width(), batch.len.next_multiple_of(MAX_LANES));
+        for split in 0..self.plan.splits {
+            unsafe { self.movers.pad(states.from(split * width).0, filled, (width, self.words)) };
+        }
+        unsafe { self.frame.halve(states, self.plan.splits, width, states) };
+    }
+
+    /// Writes a batch's results.
+    pub fn finish(&mut self, batch: Batch, states: States) {
+        let (outputs, width) = (self.call.outputs(), batch.len.next_multiple_of(MAX_LANES));
+        let mut buffered = SmallVec::<[(Grid, &Slot, Grid); 2]>::new();
+        self.frame.cursors[self.frame.inputs] = states.cursor(0);
+        for (index, slot) in outputs.iter().enumerate() {
+            let mut grid = self.grid(slot, batch, 0, [self.plan.batch_dim, 0]);
+            if !(is_plain(slot, grid) && grid.column == 1 && width == batch.len) {
+                let buffer = Grid::dense(self.buffer(index), slot.dtype, width);
+                buffered.push((buffer, slot, std::mem::replace(&mut grid, buffer)));
+            }
+            self.frame.set_output(index, Cursor { start: grid.start, column: slot.dtype.size() as isize, row: 0, item: 0 });
+        }
+        unsafe { self.frame.run(self.frame.loops.finish, width, 1, 1) };
+        for (buffer, slot, to) in buffered {
+            unsafe { self.movers.transfer(buffer, slot.via, to, (batch.len, 1), self.mover_scratch()) };
+        }
+    }
+}

@@ -1,0 +1,303 @@
+//! The parts of an op's expansion that elementwise ops and reductions share.
+
+use proc_macro2::{Span, TokenStream};
+use quote::{format_ident, quote};
+use syn::{Attribute, Error, Expr, Ident, Item, ItemFn, ItemMod, Lit, Meta, Visibility};
+
+use crate::attributes::Attributes;
+use crate::signature::{Formula, Mode, Param, Role};
+
+const MAX_OPERANDS: usize = 16;
+/// Which inputs are absent is a `u32`, and a reduction's states are two more inputs.
+const MAX_PARAMS: usize = 30;
+
+pub struct Op {
+    pub name: Ident,
+    pub visibility: Visibility,
+    pub docs: Vec<Attribute>,
+    pub attributes: Attributes,
+    pub params: Vec<Param>,
+    /// The results for each category that has a formula.
+    pub results: [Option<Vec<Role>>; 4],
+}
+
+/// A way to call an op: a method of its options, and a function that uses the defaults.
+pub struct Form {
+    pub method: &'static str,
+    pub function: Option<Ident>,
+    pub doc: String,
+    pub arguments: Vec<(Ident, TokenStream)>,
+    pub returns: TokenStream,
+    pub body: TokenStream,
+    /// The receiver, if the function is also a method of tensors.
+    pub receiver: Option<Receiver>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Receiver {
+    Read,
+    Write,
+}
+
+/// The functions in an op's module.
+pub fn functions(module: &ItemMod) -> syn::Result<Vec<ItemFn>> {
+    let (_, items) = module.content.as_ref().ok_or_else(|| Error::new_spanned(module, "write the module's body here"))?;
+    let function = |item: &Item| match item {
+        Item::Fn(function) => Ok(function.clone()),
+        other => Err(Error::new_spanned(other, "only formulas go in here: move this outside, where they can see it")),
+    };
+    items.iter().map(function).collect()
+}
+
+/// A local name that cannot meet one of the user's.
+pub fn private(name: &str) -> Ident {
+    Ident::new(name, Span::mixed_site())
+}
+
+/// `()`, the one item, or a tuple.
+pub fn tuple(items: &[impl quote::ToTokens]) -> TokenStream {
+    if let [only] = items { quote!(#only) } else { quote!((#(#items),*)) }
+}
+
+/// Stores the value of `call` in the outputs from `first` on.
+pub fn store_results(call: &TokenStream, first: usize, count: usize) -> TokenStream {
+    let (io, indices) = (private("io"), first..);
+    let results: Vec<_> = (0..count).map(|index| private(&format!("result{index}"))).collect();
+    let (pattern, indices) = (tuple(&results), indices.take(count));
+    quote!(let #pattern = #call; #(::polyop::__private::Value::store(#results, #io, #indices);)*)
+}
+
+/// Implements `Formula` for a type. `body` gets a category that is served, and its lane type.
+pub fn formula_impl(
+    ty: &TokenStream,
+    serves: [bool; 4],
+    (inputs, outputs): (usize, usize),
+    body: impl Fn(usize, TokenStream) -> TokenStream,
+) -> TokenStream {
+    let (io, machine, path) = (private("io"), format_ident!("__Machine"), quote!(::polyop::__private));
+    let kinds = [
+        (quote!(mask), quote!(), quote!(#path::MaskLanes<#machine>)),
+        (quote!(int), quote!(const __SIGNED: bool), quote!(#path::IntLanes<#machine, __SIGNED>)),
+        (quote!(float), quote!(), quote!(#path::FloatLanes<#machine>)),
+        (quote!(complex), quote!(), quote!(#path::ComplexLanes<#machine>)),
+    ];
+    let methods = kinds.into_iter().enumerate().filter(|(category, _)| serves[*category]).map(|(category, (name, more, lanes))| {
+        let body = body(category, lanes);
+        quote!(fn #name<#machine: #path::Machine, #more>(#io: &impl #path::Io<#machine>) { #body })
+    });
+    quote! {
+        #[#path::inlined]
+        #[allow(clippy::let_unit_value)]
+        impl #path::Formula for #ty {
+            const SERVES: [bool; 4] = [#(#serves),*];
+            const INPUTS: usize = #inputs;
+            const OUTPUTS: usize = #outputs;
+            #(#methods)*
+        }
+    }
+}
+
+impl Op {
+    pub fn validate(&self) -> syn::Result<()> {
+        if let Some(extra) = self.params.iter().filter(|param| param.is_operand()).nth(MAX_OPERANDS) {
+            let message = format!("an op has at most {MAX_OPERANDS} operands: mark scalars `#[option(default = ..)]`");
+            return Err(Error::new_spanned(&extra.name, message));
+        }
+        if let Some(extra) = self.params.get(MAX_PARAMS) {
+            return Err(Error::new_spanned(&extra.name, format!("an op has at most {MAX_PARAMS} parameters")));
+        }
+        if self.result_count() > MAX_OPERANDS {
+            return Err(Error::new_spanned(&self.name, format!("an op has at most {MAX_OPERANDS} results")));
+        }
+        if let Some(param) = self.params.iter().find(|param| matches!(param.mode, Mode::Option(None))) {
+            return Err(Error::new_spanned(&param.name, "an option needs a default: write `#[option(default = 1)]`"));
+        }
+        if self.attributes.has("bools") && self.results[1].is_none() {
+            return Err(Error::new_spanned(&self.name, "`bools` runs the integer formula: add one, or remove it"));
+        }
+        Ok(())
+    }
+
+    pub fn serves(&self) -> [bool; 4] {
+        self.results.each_ref().map(Option::is_some)
+    }
+
+    pub fn result_count(&self) -> usize {
+        self.results.iter().flatten().next().map_or(0, Vec::len)
+    }
+
+    /// The name in the op table.
+    pub fn label(&self) -> String {
+        self.attributes.name.as_ref().map_or_else(|| self.name.to_string(), syn::LitStr::value)
+    }
+
+    pub fn named(&self, prefix: &str, suffix: &str) -> Ident {
+        format_ident!("{prefix}{}{suffix}", self.name)
+    }
+
+    /// The first paragraph of the documentation.
+    pub fn summary(&self) -> String {
+        let lines = self.docs.iter().filter_map(|attribute| match &attribute.meta {
+            Meta::NameValue(syn::MetaNameValue { value: Expr::Lit(syn::ExprLit { lit: Lit::Str(text), .. }), .. }) => Some(text.value()),
+            _ => None,
+        });
+        lines.map(|line| line.trim().to_owned()).take_while(|line| !line.is_empty()).collect::<Vec<_>>().join(" ")
+    }
+
+    /// The value of the core's `Signature`.
+    pub fn signature(&self) -> TokenStream {
+        let params = self.params.iter().map(|param| {
+            let (name, role) = (param.label(), param.role);
+            let mode = match &param.mode {
+                Mode::Input => quote!(Input),
+                Mode::Optional => quote!(Optional),
+                Mode::Mutable => quote!(Mutable),
+                Mode::Option(default) => quote!(Option(#default)),
+                Mode::Position => quote!(Position),
+                Mode::Count => quote!(Count),
+            };
+            quote!(::polyop::__private::Param { name: #name, role: #role, mode: ::polyop::__private::Mode::#mode })
+        });
+        let results = self.results.iter().map(|results| match results {
+            Some(roles) => quote!(::core::option::Option::Some(&[#(#roles),*])),
+            None => quote!(::core::option::Option::None),
+        });
+        let (name, flags) = (self.label(), self.attributes.flags());
+        quote!(::polyop::__private::Signature { name: #name, params: &[#(#params),*], results: [#(#results),*], flags: #flags })
+    }
+
+    /// What the engine gets for each parameter, by reference. `written` is the operand that is the destination.
+    pub fn operand_values(&self, written: Option<&Ident>) -> Vec<TokenStream> {
+        let value = |Param { name, mode, .. }: &Param| match mode {
+            _ if written == Some(name) => quote!(&::polyop::Dest),
+            Mode::Input | Mode::Optional => quote!(&#name),
+            Mode::Option(_) => quote!(&self.#name),
+            Mode::Mutable | Mode::Position | Mode::Count => quote!(&::polyop::Operand::NONE),
+        };
+        self.params.iter().map(value).collect()
+    }
+
+    /// A call of the engine's `apply`, with `between` before the targets, and its `created` results unpacked.
+    pub fn apply(&self, written: Option<&Ident>, between: &TokenStream, targets: &[Ident], created: usize) -> TokenStream {
+        let (operands, label) = (self.operand_values(written), self.label());
+        let targets = targets.iter().map(|name| quote!(::polyop::Destination::target(#name).map_err(|error| error.in_op(#label))?));
+        unpack(&quote!(Self::op().apply(&mut [#(::polyop::AsOperand::operand(#operands)),*], #between &[#(#targets),*])), created)
+    }
+
+    /// The names of the `_out` form's destinations.
+    pub fn outs(&self) -> Vec<Ident> {
+        match self.result_count() {
+            1 => vec![private("out")],
+            count => (0..count).map(|index| private(&format!("out{index}"))).collect(),
+        }
+    }
+
+    /// The type that holds the options and the formulas, with the forms as its methods and as functions.
+    pub fn definition(&self, formulas: &[&Formula], forms: &[Form], op_type: &TokenStream, op: &TokenStream) -> TokenStream {
+        let Self { name, visibility, .. } = self;
+        let (options, defaults): (Vec<_>, Vec<_>) = (self.params.iter())
+            .filter_map(|param| if let Mode::Option(default) = &param.mode { Some((&param.name, default)) } else { None })
+            .unzip();
+        let option_docs = options.iter().map(|option| format!("Sets the option `{option}`."));
+        let formulas = formulas.iter().map(|formula| {
+            let ItemFn { attrs, sig, block, .. } = &formula.function;
+            quote!(#(#attrs)* #[doc = "\n\nThis runs on lanes, and other formulas may call it."] #[::polyop::formula] pub #sig #block)
+        });
+        let methods = forms.iter().map(|Form { method, doc, arguments, returns, body, .. }| {
+            let (method, (names, types)) = (format_ident!("{method}"), split(arguments));
+            quote!(#[doc = #doc] #[inline] pub fn #method(&self, #(#names: #types),*) -> ::polyop::Result<#returns> { #body })
+        });
+        let type_doc = format!("The options and formulas of the op `{name}`. `{name}::with()` starts a call with options.");
+        let (allowed, functions, tensor_methods) = (allowed(), self.functions(forms), self.tensor_methods(forms));
+        quote! {
+            #[doc = #type_doc]
+            #[derive(::core::clone::Clone, ::core::marker::Copy, ::core::fmt::Debug)]
+            #[allow(non_camel_case_types)]
+            #[non_exhaustive]
+            #[must_use]
+            #visibility struct #name { #(#options: ::polyop::Scalar),* }
+
+            #allowed
+            impl #name {
+                /// The default options.
+                #[inline]
+                pub const fn with() -> Self {
+                    Self { #(#options: #defaults),* }
+                }
+                #(#[doc = #option_docs]
+                #[inline]
+                pub fn #options(mut self, value: impl ::core::convert::Into<::polyop::Scalar>) -> Self {
+                    self.#options = value.into();
+                    self
+                })*
+                /// The op as backends see it.
+                #[inline]
+                pub const fn op() -> &'static #op_type {
+                    static OP: #op_type = #op;
+                    &OP
+                }
+                #(#methods)*
+                #(#formulas)*
+            }
+            #functions
+            #tensor_methods
+        }
+    }
+
+    fn functions(&self, forms: &[Form]) -> TokenStream {
+        let (Self { name, visibility, docs, .. }, allowed) = (self, allowed());
+        let functions = forms.iter().enumerate().filter_map(|(index, form)| {
+            let (Form { returns, doc, .. }, function) = (form, form.function.as_ref()?);
+            let (method, (names, types)) = (format_ident!("{}", form.method), split(&form.arguments));
+            let summary = self.summary();
+            let docs = if index == 0 && !docs.is_empty() { quote!(#(#docs)*) } else { quote!(#[doc = #summary] #[doc = ""] #[doc = #doc]) };
+            Some(quote! {
+                #docs
+                #allowed
+                #[inline]
+                #visibility fn #function(#(#names: #types),*) -> ::polyop::Result<#returns> {
+                    #name::with().#method(#(#names),*)
+                }
+            })
+        });
+        quote!(#(#functions)*)
+    }
+
+    fn tensor_methods(&self, forms: &[Form]) -> TokenStream {
+        let (Self { name, visibility, .. }, allowed) = (self, allowed());
+        let methods: Vec<_> = (forms.iter().filter(|_| !self.attributes.unlisted))
+            .filter_map(|form| {
+                let (Form { returns, doc, .. }, function, receiver) = (form, form.function.as_ref()?, form.receiver?);
+                let (method, (names, types)) = (format_ident!("{}", form.method), split(&form.arguments[1..]));
+                let doc = format!("{}\n\n{doc} `self` is `{}`.", self.summary(), form.arguments[0].0);
+                let (receiver, bound) = match receiver {
+                    Receiver::Read => (quote!(&self), quote!()),
+                    Receiver::Write => (quote!(&mut self), quote!(where Self: ::polyop::Destination)),
+                };
+                Some(quote! {
+                    [#[doc = #doc] #allowed #[inline]]
+                    [fn #function(#receiver, #(#names: #types),*) -> ::polyop::Result<#returns> #bound {
+                        #name::with().#method(self, #(#names),*)
+                    }]
+                })
+            })
+            .collect();
+        if methods.is_empty() { quote!() } else { quote!(::polyop::__private::methods!(#visibility #name #(#methods)*);) }
+    }
+}
+
+/// Lints that an op's many forms would raise in its crate.
+fn allowed() -> TokenStream {
+    quote!(#[allow(dead_code, unreachable_pub, clippy::too_many_arguments, clippy::type_complexity, clippy::pedantic)])
+}
+
+fn split(arguments: &[(Ident, TokenStream)]) -> (Vec<&Ident>, Vec<&TokenStream>) {
+    arguments.iter().map(|(name, ty)| (name, ty)).unzip()
+}
+
+/// Turns the `count` results of `call` into `()`, one value or a tuple.
+pub fn unpack(call: &TokenStream, count: usize) -> TokenStream {
+    let results: Vec<_> = (0..count).map(|index| private(&format!("result{index}"))).collect();
+    let value = tuple(&results);
+    quote!(let [#(#results),*] = ::polyop::__private::unpack(#call?); ::core::result::Result::Ok(#value))
+}

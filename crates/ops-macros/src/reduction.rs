@@ -1,0 +1,167 @@
+//! `#[reduction]`.
+
+use proc_macro2::TokenStream;
+use quote::{format_ident, quote};
+use syn::{Error, Item, ItemMod};
+
+use crate::attributes::Attributes;
+use crate::common::{Form, Op, Receiver, formula_impl, functions, private, store_results, tuple};
+use crate::signature::{Formula, Mode, Param};
+
+const ARGUMENTS: &[&str] = &["name", "unlisted", "bools", "no_promotion", "any_destination", "wide", "wide_integers"];
+
+struct Stages {
+    /// `map` or `fold`.
+    first: Formula,
+    combine: Formula,
+    finish: Formula,
+    empty: Option<Formula>,
+}
+
+impl Stages {
+    fn all(&self) -> Vec<&Formula> {
+        [&self.first, &self.combine, &self.finish].into_iter().chain(&self.empty).collect()
+    }
+}
+
+pub fn expand(arguments: TokenStream, item: TokenStream) -> syn::Result<TokenStream> {
+    let attributes = Attributes::parse(arguments, ARGUMENTS)?;
+    let module = match syn::parse2(item)? {
+        Item::Mod(module) => module,
+        other => return Err(Error::new_spanned(other, "`#[reduction]` goes on a module with `map`, `combine` and `finish`")),
+    };
+    let stages = stages(&module)?;
+    let results = stages.finish.results()?;
+    if results.is_empty() {
+        return Err(Error::new_spanned(stages.finish.name(), "`finish` must return the result"));
+    }
+    let (name, visibility, docs) = (module.ident, module.vis, module.attrs);
+    let results = stages.first.serves.map(|served| served.then(|| results.clone()));
+    let op = Op { name, visibility, docs, attributes, params: params(&stages)?, results };
+    op.validate()?;
+
+    let (name, signature, summary, has_empty) = (&op.name, op.signature(), op.summary(), stages.empty.is_some());
+    let definition = op.definition(
+        &stages.all(),
+        &forms(&op),
+        &quote!(::polyop::kernel::ReductionOp),
+        &quote!(::polyop::kernel::ReductionOp::new::<#name>(#signature, #has_empty)),
+    );
+    let schema = quote!(::polyop::table::Schema::reduction(::core::module_path!(), #summary, #name::op()));
+    let (glue, schema) = (glue(&op, &stages), (!op.attributes.unlisted).then(|| quote!(::polyop::__private::schema!(#schema);)));
+    Ok(quote!(#definition #glue #schema ::polyop::__private::register_reduction!(#name);))
+}
+
+fn stages(module: &ItemMod) -> syn::Result<Stages> {
+    let mut found = [None, None, None, None];
+    for function in functions(module)? {
+        let name = function.sig.ident.clone();
+        let (slot, states) = match name.to_string().as_str() {
+            "map" | "fold" => (0, 0),
+            "combine" => (1, 2),
+            "finish" => (2, 1),
+            "empty" => (3, 0),
+            _ => return Err(Error::new_spanned(name, "write `map` (or `fold`), `combine`, `finish` or `empty`; helpers go outside")),
+        };
+        if found[slot].replace(Formula::parse(function, states)?).is_some() {
+            return Err(Error::new_spanned(name, "this step is already written; `map` and `fold` are alternatives"));
+        }
+    }
+    let [first, combine, finish, empty] = found;
+    let missing = |example: &str| Error::new_spanned(&module.ident, format!("add `{example}`"));
+    Ok(Stages {
+        first: first.ok_or_else(|| missing("fn map<T: Float>(x: T) -> T"))?,
+        combine: combine.ok_or_else(|| missing("fn combine<T: Float>(a: T, b: T) -> T"))?,
+        finish: finish.ok_or_else(|| missing("fn finish<T: Float>(state: T) -> T"))?,
+        empty,
+    })
+}
+
+/// The parameters of every stage, each once.
+fn params(stages: &Stages) -> syn::Result<Vec<Param>> {
+    let mut params: Vec<Param> = Vec::new();
+    for (index, stage) in stages.all().into_iter().enumerate() {
+        for param in &stage.params {
+            let per_element = matches!(param.mode, Mode::Input | Mode::Position);
+            let problem = match param.mode {
+                Mode::Optional | Mode::Mutable => Some("a reduction's operands are neither `&mut` nor `Option`"),
+                _ if per_element && index > 0 => Some("only `map` or `fold` sees operands: mark this `#[option]` or `#[count]`"),
+                _ if param.is_run && !(per_element && stage.name() == "fold") => Some("only the operands of `fold` are runs"),
+                _ if per_element && stage.name() == "fold" && !param.is_run => Some("`fold` takes each operand as `impl Run<T>`"),
+                _ => None,
+            };
+            if let Some(problem) = problem {
+                return Err(Error::new_spanned(&param.name, problem));
+            }
+            match params.iter_mut().find(|known| known.label() == param.label()) {
+                Some(known) if !known.same_as(param) => {
+                    return Err(Error::new_spanned(&param.name, "another step has this name with another type or marker"));
+                }
+                Some(known) if matches!(known.mode, Mode::Option(None)) => known.mode = param.mode.clone(),
+                Some(_) => {}
+                None => params.push(param.clone()),
+            }
+        }
+    }
+    Ok(params)
+}
+
+fn glue(op: &Op, stages: &Stages) -> TokenStream {
+    let (name, io, item, path) = (&op.name, private("io"), private("item"), quote!(::polyop::__private));
+    let call = |stage: &Formula, lanes: &TokenStream, states: &[TokenStream]| {
+        let arguments = stage.params.iter().map(|param| {
+            let index = op.params.iter().position(|known| known.label() == param.label());
+            match param.mode {
+                _ if param.is_run => quote!(#path::load_run(#io, #index)),
+                Mode::Input | Mode::Position => quote!(#path::Value::load(#io, #index, #item)),
+                _ => quote!(#path::Value::load(#io, #index, 0)),
+            }
+        });
+        let function = stage.name();
+        quote!(#name::#function::<#lanes>(#(#states,)* #(#arguments),*))
+    };
+    let states = [op.params.len(), op.params.len() + 1].map(|input| quote!(#path::load_state(#io, #input)));
+    let keep = |state: TokenStream| quote!(#path::store_state(#io, #state););
+    let stage = |stage: &str, outputs: usize, body: &dyn Fn(&TokenStream) -> TokenStream| {
+        let ty = format_ident!("__{stage}");
+        let glue = formula_impl(&quote!(#ty), op.serves(), (op.params.len() + 2, outputs), |_, lanes| body(&lanes));
+        quote!(#[derive(::core::fmt::Debug)] pub struct #ty; #glue)
+    };
+    let fold = stage("Fold", 1, &|lanes| {
+        let first = call(&stages.first, lanes, &[]);
+        let (a, b) = (private("a"), private("b"));
+        let combine = call(&stages.combine, lanes, &[quote!(#a), quote!(#b)]);
+        let mapped = quote!(::polyop::lanes::Run::reduce(#path::run_of(#io.run_len(), move |#item| #first), |#a, #b| #combine));
+        keep(if stages.first.name() == "fold" { first } else { mapped })
+    });
+    let combine = stage("Combine", 1, &|lanes| keep(call(&stages.combine, lanes, &states)));
+    let empty = stage("Empty", 1, &|lanes| stages.empty.as_ref().map_or(quote!(let _ = #io;), |empty| keep(call(empty, lanes, &[]))));
+    let count = op.result_count();
+    let finish = stage("Finish", count, &|lanes| store_results(&call(&stages.finish, lanes, &states[..1]), 0, count));
+    quote! {
+        const _: () = {
+            #fold #combine #empty #finish
+            impl #path::Stages for #name {
+                type Fold = __Fold;
+                type Combine = __Combine;
+                type Empty = __Empty;
+                type Finish = __Finish;
+            }
+        };
+    }
+}
+
+fn forms(op: &Op) -> Vec<Form> {
+    let dims = private("dims");
+    let form = |method, suffix, doc: &str, outs: Vec<syn::Ident>| {
+        let operands = op.params.iter().filter(|param| param.is_operand());
+        let mut arguments: Vec<_> = operands.map(|param| (param.name.clone(), quote!(impl ::polyop::AsOperand))).collect();
+        let receiver = (outs.is_empty() && !arguments.is_empty()).then_some(Receiver::Read);
+        arguments.push((dims.clone(), quote!(impl ::core::convert::Into<::polyop::Dims>)));
+        arguments.extend(outs.iter().map(|out| (out.clone(), quote!(&mut impl ::polyop::Destination))));
+        let created = op.result_count() - outs.len();
+        let (returns, body) = (tuple(&vec![quote!(::polyop::Tensor); created]), op.apply(None, &quote!(&#dims.into(),), &outs, created));
+        Form { method, function: Some(op.named("", suffix)), doc: doc.into(), arguments, returns, body, receiver }
+    };
+    vec![form("call", "", "Reduces `dims`.", Vec::new()), form("call_out", "_out", "Writes to the last argument.", op.outs())]
+}
