@@ -1,13 +1,16 @@
 //! Complex lanes.
 
-use std::ops::Neg;
+use std::ops::{Div, DivAssign, Mul, MulAssign, Neg};
 
 use super::machine::{Machine, Zip};
 use super::types::{ComplexLanes, FloatLanes, IntLanes, MaskLanes, operator};
-use super::{Inexact, Lanes, Number};
+use super::{Float, Inexact, Lanes, Number};
 use crate::__private::inlined;
+use crate::math::complex;
 
 /// A complex number in each lane.
+///
+/// `z * 2.0` and `z / 2.0` scale each part, so an infinite part does not make the other one NaN.
 pub trait Complex: Inexact {
     /// The number `re + im * i`.
     fn new(re: Self::Real, im: Self::Real) -> Self;
@@ -43,7 +46,34 @@ impl<M: Machine> Inexact for ComplexLanes<M> {
         self.0.mul_add(self.0, self.1 * self.1)
     }
     fn sqrt(self) -> Self {
-        todo!()
+        complex::sqrt(self)
+    }
+    fn exp(self) -> Self {
+        complex::exp(self)
+    }
+    fn log(self) -> Self {
+        complex::log(self)
+    }
+    fn sin(self) -> Self {
+        complex::sin(self)
+    }
+    fn cos(self) -> Self {
+        complex::cos(self)
+    }
+    fn tanh(self) -> Self {
+        complex::tanh(self)
+    }
+    fn sigmoid(self) -> Self {
+        complex::sigmoid(self)
+    }
+    fn pow(self, exponent: impl Into<Self>) -> Self {
+        complex::pow(self, exponent.into())
+    }
+    fn magnitude(self) -> Self::Real {
+        self.0.hypot(self.1)
+    }
+    fn angle(self) -> Self::Real {
+        self.1.atan2(self.0)
     }
 }
 
@@ -57,7 +87,7 @@ impl<M: Machine> Number for ComplexLanes<M> {
         self.0.eq(other.0) & self.1.eq(other.1)
     }
     fn mul_add(self, factor: impl Into<Self>, addend: impl Into<Self>) -> Self {
-        self * factor + addend
+        self * factor.into() + addend
     }
     fn is_infinite(self) -> MaskLanes<M> {
         self.0.is_infinite() | self.1.is_infinite()
@@ -104,6 +134,34 @@ impl<M: Machine> Neg for ComplexLanes<M> {
 
 operator!([M: Machine] ComplexLanes<M>, Add, |a, b| Self(a.0 + b.0, a.1 + b.1));
 operator!([M: Machine] ComplexLanes<M>, Sub, |a, b| Self(a.0 - b.0, a.1 - b.1));
+
+/// Implements an operator for each kind of right side, as a real constant needs no complex arithmetic.
+macro_rules! scaling_operator {
+    ($op:ident $method:ident, $assign:ident $assign_method:ident, |$a:ident, $b:ident| $body:expr) => {
+        scaling_operator!($op $method, $assign $assign_method, Self, |$a, $b| $body);
+        scaling_operator!($op $method, $assign $assign_method, f64, |z, x| Self(z.0.$method(x), z.1.$method(x)));
+        scaling_operator!($op $method, $assign $assign_method, i64, |z, x| Self(z.0.$method(x), z.1.$method(x)));
+    };
+    ($op:ident $method:ident, $assign:ident $assign_method:ident, $right:ty, |$a:ident, $b:ident| $body:expr) => {
+        #[inlined]
+        impl<M: Machine> $op<$right> for ComplexLanes<M> {
+            type Output = Self;
+
+            fn $method(self, $b: $right) -> Self {
+                let $a = self;
+                $body
+            }
+        }
+
+        #[inlined]
+        impl<M: Machine> $assign<$right> for ComplexLanes<M> {
+            fn $assign_method(&mut self, right: $right) {
+                *self = self.$method(right);
+            }
+        }
+    };
+}
+
 // Not fused, so that the product commutes and `z * conj(z)` is real.
-operator!([M: Machine] ComplexLanes<M>, Mul, |a, b| Self(a.0 * b.0 - a.1 * b.1, a.0 * b.1 + a.1 * b.0));
-operator!([M: Machine] ComplexLanes<M>, Div, |_a, _b| todo!());
+scaling_operator!(Mul mul, MulAssign mul_assign, |a, b| Self(a.0 * b.0 - a.1 * b.1, a.0 * b.1 + a.1 * b.0));
+scaling_operator!(Div div, DivAssign div_assign, |a, b| complex::div(a, b));

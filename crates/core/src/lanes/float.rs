@@ -3,14 +3,19 @@
 use std::ops::Neg;
 
 use super::machine::{Machine, Zip};
-use super::types::{FloatLanes, IntLanes, MaskLanes, Quotient, Ring, operator};
+use super::types::{FloatLanes, IntLanes, MaskLanes, Quotient, Remainder, Ring, operator};
 use super::{Lanes, Number, Ordered};
 use crate::__private::inlined;
+use crate::math;
 
 /// A float or a complex number in each lane.
 ///
 /// `T::from(0.5)` makes a constant, rounded once to the compute type. A float literal may stand wherever
 /// `impl Into<Self>` does, and on either side of an operator.
+///
+/// Error bounds are in units in the last place (ULP) of the exact result; for a complex result, of its
+/// magnitude. Special values are those of IEEE 754, and for complex numbers of C's Annex G.
+#[inlined]
 pub trait Inexact: Number + From<f64> + Ring<f64> + Quotient<Self> + Quotient<i64> + Quotient<f64> {
     /// The type of each part: `Self` for a float.
     type Real: Float<Mask = Self::Mask>;
@@ -27,13 +32,46 @@ pub trait Inexact: Number + From<f64> + Ring<f64> + Quotient<Self> + Quotient<i6
     fn scale(self, factor: Self::Real) -> Self;
     /// The sum of the parts' squares.
     fn norm_sqr(self) -> Self::Real;
-    /// The square root.
+    /// The square root. Correctly rounded for floats, and within 3 ULP for complex numbers.
     fn sqrt(self) -> Self;
+    /// `e^self`. Within 1.5 ULP; complex, 4.
+    fn exp(self) -> Self;
+    /// The natural logarithm. Within 1.5 ULP; complex, 4.
+    #[doc(alias = "ln")]
+    fn log(self) -> Self;
+    /// The sine. Within 1.5 ULP at any size; complex, 5.
+    fn sin(self) -> Self;
+    /// The cosine. Within 1.5 ULP at any size; complex, 5.
+    fn cos(self) -> Self;
+    /// The hyperbolic tangent, exactly 1 for large arguments. Within 3.5 ULP; complex, 8.
+    fn tanh(self) -> Self;
+    /// `1 / (1 + e^-self)`. Within 3.5 ULP; complex, 8.
+    #[doc(alias = "logistic", alias = "expit")]
+    fn sigmoid(self) -> Self;
+    /// `self` to the power `exponent`, and 1 if that is 0. Within 1.5 ULP; complex, `6 + 3 |exponent|`.
+    ///
+    /// The exponents 2, 3, 0.5, -0.5, -1, -2, 1 and 0 take shortcuts.
+    #[doc(alias = "powf", alias = "powi", alias = "powc")]
+    fn pow(self, exponent: impl Into<Self>) -> Self;
+    /// The absolute value. Exact for floats, and within 1.5 ULP for complex numbers.
+    #[doc(alias = "abs", alias = "norm")]
+    fn magnitude(self) -> Self::Real;
+    /// The angle to the positive real axis, within 3.5 ULP. A float gives pi below zero, NaN for NaN, else 0.
+    #[doc(alias = "arg")]
+    fn angle(self) -> Self::Real;
+
+    /// `1 / self`. Correctly rounded for floats, and within 4 ULP for complex numbers, as `/` is.
+    #[doc(alias = "reciprocal", alias = "inv")]
+    fn recip(self) -> Self {
+        Self::from(1.0) / self
+    }
 }
 
 /// An `f32` or `f64` in each lane. `f16` and `bf16` compute in `f32` and round once at the end.
+///
+/// `%` is C's `fmod`: exact, with the sign of the dividend.
 #[inlined]
-pub trait Float: Inexact<Real = Self> + Ordered {
+pub trait Float: Inexact<Real = Self> + Ordered + Remainder<Self> + Remainder<f64> {
     /// Rounds down to an integer.
     fn floor(self) -> Self;
     /// Rounds up to an integer.
@@ -60,6 +98,111 @@ pub trait Float: Inexact<Real = Self> + Ordered {
     fn copysign(self, sign: impl Into<Self>) -> Self {
         let sign_bit = -1_i64 << (Self::BITS - 1);
         Self::from_bits(self.to_bits() & !sign_bit | sign.into().to_bits() & sign_bit)
+    }
+
+    /// `1 / sqrt(self)`. Within 1.5 ULP.
+    fn rsqrt(self) -> Self {
+        self.sqrt().recip()
+    }
+
+    /// `2^self`. Within 1.5 ULP.
+    fn exp2(self) -> Self {
+        math::exp2(self)
+    }
+
+    /// `e^self - 1`. Within 1.5 ULP.
+    #[doc(alias = "exp_m1")]
+    fn expm1(self) -> Self {
+        math::expm1(self)
+    }
+
+    /// The logarithm to base 2. Within 1.5 ULP.
+    fn log2(self) -> Self {
+        math::log2(self)
+    }
+
+    /// The logarithm to base 10. Within 1.5 ULP.
+    fn log10(self) -> Self {
+        math::log10(self)
+    }
+
+    /// `log(1 + self)`. Within 1.5 ULP.
+    #[doc(alias = "ln_1p")]
+    fn log1p(self) -> Self {
+        math::log1p(self)
+    }
+
+    /// The tangent. Within 3.5 ULP at any size.
+    fn tan(self) -> Self {
+        math::tan(self)
+    }
+
+    /// The inverse sine. Within 3.5 ULP.
+    #[doc(alias = "arcsin")]
+    fn asin(self) -> Self {
+        math::asin(self)
+    }
+
+    /// The inverse cosine. Within 3.5 ULP.
+    #[doc(alias = "arccos")]
+    fn acos(self) -> Self {
+        math::acos(self)
+    }
+
+    /// The inverse tangent. Within 3.5 ULP.
+    #[doc(alias = "arctan")]
+    fn atan(self) -> Self {
+        math::atan(self)
+    }
+
+    /// The hyperbolic sine. Within 3.5 ULP.
+    fn sinh(self) -> Self {
+        math::sinh(self)
+    }
+
+    /// The hyperbolic cosine. Within 3.5 ULP.
+    fn cosh(self) -> Self {
+        math::cosh(self)
+    }
+
+    /// The error function. Within 2 ULP.
+    fn erf(self) -> Self {
+        math::erf(self)
+    }
+
+    /// The bits of [`sin`](Inexact::sin) and [`cos`](Inexact::cos), for little more than the cost of one.
+    #[doc(alias = "sincos")]
+    fn sin_cos(self) -> (Self, Self) {
+        math::sin_cos(self)
+    }
+
+    /// The angle of the point `(x, self)`, from -pi to pi. Within 3.5 ULP.
+    #[doc(alias = "arctan2")]
+    fn atan2(self, x: impl Into<Self>) -> Self {
+        math::atan2(self, x.into())
+    }
+
+    /// `sqrt(self^2 + other^2)`, with no overflow or underflow on the way. Within 1.5 ULP.
+    fn hypot(self, other: impl Into<Self>) -> Self {
+        math::hypot(self, other.into())
+    }
+
+    /// Python's `%`: the remainder with the sign of `divisor`. Correctly rounded.
+    #[doc(alias = "remainder")]
+    fn rem_floor(self, divisor: impl Into<Self>) -> Self {
+        math::rem_floor(self, divisor.into())
+    }
+
+    /// Python's `//`: the floor of the exact quotient, so 2 by 0.2 gives 9. A zero divisor acts as in `/`.
+    /// Exact for quotients below 2^22 in `f32` and 2^51 in `f64`.
+    #[doc(alias = "floor_divide")]
+    fn div_floor(self, divisor: impl Into<Self>) -> Self {
+        math::div_floor(self, divisor.into())
+    }
+
+    /// The rounded quotient, truncated to an integer.
+    fn div_trunc(self, divisor: impl Into<Self>) -> Self {
+        (self / divisor.into()).trunc()
     }
 }
 
@@ -115,6 +258,33 @@ impl<M: Machine> Inexact for FloatLanes<M> {
     }
     fn sqrt(self) -> Self {
         Self(M::float_sqrt(self.0))
+    }
+    fn exp(self) -> Self {
+        math::exp(self)
+    }
+    fn log(self) -> Self {
+        math::log(self)
+    }
+    fn sin(self) -> Self {
+        math::sin(self)
+    }
+    fn cos(self) -> Self {
+        math::cos(self)
+    }
+    fn tanh(self) -> Self {
+        math::tanh(self)
+    }
+    fn sigmoid(self) -> Self {
+        math::sigmoid(self)
+    }
+    fn pow(self, exponent: impl Into<Self>) -> Self {
+        math::pow(self, exponent.into())
+    }
+    fn magnitude(self) -> Self {
+        self.abs()
+    }
+    fn angle(self) -> Self {
+        math::angle(self)
     }
 }
 
@@ -195,3 +365,4 @@ operator!([M: Machine] FloatLanes<M>, Add, |a, b| Self(M::float_add(a.0, b.0)));
 operator!([M: Machine] FloatLanes<M>, Sub, |a, b| Self(M::float_sub(a.0, b.0)));
 operator!([M: Machine] FloatLanes<M>, Mul, |a, b| Self(M::float_mul(a.0, b.0)));
 operator!([M: Machine] FloatLanes<M>, Div, |a, b| Self(M::float_div(a.0, b.0)));
+operator!([M: Machine] FloatLanes<M>, Rem, |a, b| math::fmod(a, b));

@@ -1,1 +1,32 @@
 //! Elementary functions, written once on the lane primitives so that every backend gives the same bits.
+//!
+//! Most have a short path for ordinary arguments, which may compute garbage in other lanes, and one
+//! `rarely` branch that repairs those. `docs/accuracy.md` has the measured errors.
+
+mod coefficients;
+pub(crate) mod complex;
+mod erf;
+mod exp;
+mod format;
+mod hyperbolic;
+mod hypot;
+mod inverse_trig;
+mod log;
+mod polynomial;
+mod pow;
+mod quadrant;
+mod remainder;
+mod trig;
+mod wide;
+
+pub(crate) use erf::erf;
+pub(crate) use exp::{exp, exp2, expm1, sigmoid};
+pub(crate) use hyperbolic::{cosh, sinh, tanh};
+pub(crate) use hypot::hypot;
+pub(crate) use inverse_trig::{acos, angle, asin, atan, atan2};
+pub(crate) use log::{log, log1p, log2, log10};
+pub(crate) use pow::pow;
+pub(crate) use remainder::{div_floor, fmod, rem_floor};
+pub(crate) use trig::{cos, sin, sin_cos, tan};
+#[allow(unused_imports, reason = "for the normal distribution")]
+pub(crate) use {log::log_of_normal, trig::sin_cos_turns};
