@@ -194,7 +194,7 @@ pub trait Float: Inexact<Real = Self> + Ordered + Remainder<Self> + Remainder<f6
     }
 
     /// Python's `//`: the floor of the exact quotient, so 2 by 0.2 gives 9. A zero divisor acts as in `/`.
-    /// Exact for quotients below 2^22 in `f32` and 2^51 in `f64`.
+    /// Exact for quotients below 2^24 in `f32` and 2^53 in `f64`, and the rounded quotient above.
     #[doc(alias = "floor_divide")]
     fn div_floor(self, divisor: impl Into<Self>) -> Self {
         math::div_floor(self, divisor.into())

@@ -8,12 +8,16 @@ use crate::lanes::{Float, Inexact, Mask, Number, Ordered};
 
 #[formula]
 pub(crate) fn pow<T: Float>(x: T, y: T) -> T {
-    let others = move || {
-        // Unlike a square root, a power is positive at `-0.0` and at `-inf`.
-        let root = move || x.eq(f64::NEG_INFINITY).select(f64::INFINITY, (x + 0.0).sqrt());
-        has_shortcut(y).branch(move || shortcut(x, y, root), move || general(x, y))
-    };
-    y.eq(2.0).branch(move || x * x, others)
+    y.eq(2.0).branch(
+        move || x * x,
+        move || has_shortcut(y).branch(move || shortcut(x, y, move || root(x)), move || general(x, y)),
+    )
+}
+
+/// `x^0.5`, which unlike a square root is positive at `-0.0` and at `-inf`.
+#[formula]
+fn root<T: Float>(x: T) -> T {
+    x.eq(f64::NEG_INFINITY).select(f64::INFINITY, (x + 0.0).sqrt())
 }
 
 /// Whether [`shortcut`] knows the exponent.

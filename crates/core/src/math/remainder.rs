@@ -36,9 +36,9 @@ pub(crate) fn fmod<T: Float>(a: T, b: T) -> T {
     long.rarely(size.lt(divisor).select(size, rest), move || long_remainder(size, divisor)).copysign(a)
 }
 
-/// Whether truncating division, which left `rest`, rounded the quotient up.
+/// Whether the quotient that left `rest` is above the exact one.
 #[formula]
-fn rounded_up<T: Float>(rest: T, divisor: T) -> T::Mask {
+fn is_too_large<T: Float>(rest: T, divisor: T) -> T::Mask {
     rest.ne(0.0) & (rest.lt(0.0) ^ divisor.lt(0.0))
 }
 
@@ -46,16 +46,15 @@ fn rounded_up<T: Float>(rest: T, divisor: T) -> T::Mask {
 #[formula]
 pub(crate) fn rem_floor<T: Float>(a: T, b: T) -> T {
     let rest = fmod(a, b);
-    rounded_up(rest, b).select(rest + b, rest).copysign(b)
+    is_too_large(rest, b).select(rest + b, rest).copysign(b)
 }
 
 /// Python's `//`, and `a / b` for a zero divisor.
 #[formula]
 pub(crate) fn div_floor<T: Float>(a: T, b: T) -> T {
-    let rest = fmod(a, b);
-    let quotient = b.eq(0.0).select(a, a - rest) / b;
-    let quotient = rounded_up(rest, b).select(quotient - 1.0, quotient);
-    // Only rounding errors keep the quotient from being an integer.
-    let floor = quotient.floor();
-    (quotient - floor).gt(0.5).select(floor + 1.0, floor).copysign(T::from_bits(a.to_bits() ^ b.to_bits()))
+    // The division may round up to an integer. The sign of the fused residual, which is exact, tells.
+    let quotient = (a / b).floor();
+    let rest = quotient.eq(0.0).select(a, (-quotient).mul_add(b, a));
+    let lower = is_too_large(rest, b) & quotient.abs().le(2.0 * T::INTEGRAL);
+    (a.is_infinite() & b.ne(0.0)).select(f64::NAN, lower.select(quotient - 1.0, quotient))
 }

@@ -84,14 +84,16 @@ fn remainders_and_floor_division_are_exact() {
             let want = round(if wraps { rest + b } else { rest }).copysign(b);
             assert!(same(remainder, want), "rem_floor({a:e}, {b:e}) gave {remainder:e}");
             assert!(same(trunc, round(a / b).trunc()), "div_trunc({a:e}, {b:e}) gave {trunc:e}");
-            if (a / b).abs() < 2_f64.powi(R::PRECISION - 2) && b.is_finite() {
-                // The sign of a fused residual is exact.
-                let nearest = (a / b).round();
-                let too_large = (-nearest).mul_add(b, a) * b.signum() < 0.0;
-                let want = if too_large { nearest - 1.0 } else { nearest };
-                assert!(same(floor, want), "div_floor({a:e}, {b:e}) gave {floor:e}");
-            } else if b.is_finite() && a.is_finite() {
-                assert!(distance::<R>(floor, (a / b).floor()) <= 3.5, "div_floor({a:e}, {b:e}) gave {floor:e}");
+            if a.is_finite() && b.is_finite() && b != 0.0 {
+                let quotient = round(a / b);
+                // Only the floor of the exact quotient leaves the exact remainder.
+                let leaves_remainder = floor.fract() == 0.0 && round((-floor).mul_add(b, a)) == want;
+                let right = if quotient.abs() < 2_f64.powi(R::PRECISION) {
+                    leaves_remainder
+                } else {
+                    distance::<R>(floor, quotient) <= 1.0
+                };
+                assert!(right && floor.signum() == quotient.signum(), "div_floor({a:e}, {b:e}) gave {floor:e}");
             }
         }
     }

@@ -29,16 +29,18 @@ pub(crate) fn log<T: Complex>(z: T) -> T {
 
 #[formula]
 pub(crate) fn pow<T: Complex>(z: T, w: T) -> T {
-    let others = move || {
-        out_of_line(move || {
-            let general = move || {
-                let (re, im) = general((z.re(), z.im()), (w.re(), w.im()));
-                T::new(re, im)
-            };
-            (w.im().eq(0.0) & has_shortcut(w.re())).branch(move || shortcut(z, w.re(), move || z.sqrt()), general)
-        })
-    };
-    w.eq(2.0).branch(move || z * z, others)
+    w.eq(2.0).branch(move || z * z, move || out_of_line(move || other_power(z, w)))
+}
+
+#[formula]
+fn other_power<T: Complex>(z: T, w: T) -> T {
+    (w.im().eq(0.0) & has_shortcut(w.re())).branch(
+        move || shortcut(z, w.re(), move || z.sqrt()),
+        move || {
+            let (re, im) = general((z.re(), z.im()), (w.re(), w.im()));
+            T::new(re, im)
+        },
+    )
 }
 
 /// `a * b + c * d`. A zero `b` wins over an infinite `a`, and the low part is small even if the high one is
