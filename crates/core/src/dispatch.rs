@@ -4,10 +4,10 @@ use std::any::Any;
 use std::fmt;
 use std::sync::OnceLock;
 
-use crate::device::registry;
-use crate::error::{Result, ensure, error};
 use crate::Device;
 use crate::device::Backend;
+use crate::device::registry;
+use crate::error::{Result, ensure, error};
 
 /// A typed table of one op's kernels, with a slot for each backend.
 ///
@@ -58,7 +58,8 @@ impl<K: Copy + Send + Sync> DispatchStub<K> {
     #[inline]
     fn slot(&'static self, slot: usize) -> &'static Result<K> {
         let slots = self.slots.get_or_init(|| registry::entries().iter().map(|_| OnceLock::new()).collect());
-        slots[slot].get_or_init(|| self.resolve(registry::entries()[slot].backend).map_err(|error| error.in_op(self.name)))
+        slots[slot]
+            .get_or_init(|| self.resolve(registry::entries()[slot].backend).map_err(|error| error.in_op(self.name)))
     }
 
     fn resolve(&'static self, backend: &Backend) -> Result<K> {

@@ -25,8 +25,8 @@ pub use dtype::{Category, DType, Element, Scalar, c64, c128};
 pub use error::{Error, ErrorKind, Result};
 pub use half::{bf16, f16};
 pub use layout::MAX_RANK;
-pub use ops::random::Generator;
 pub use operand::{AsOperand, AsOperandList, Dest, Destination, Operand};
+pub use ops::random::Generator;
 #[cfg(optimised)]
 pub use polyop_ops_macros::formula;
 #[cfg(not(optimised))]
@@ -67,7 +67,9 @@ pub mod __private {
     pub use crate::lanes::run::from_fn as run_of;
     pub use crate::lanes::types::{ComplexLanes, FloatLanes, IntLanes, MaskLanes};
     pub use crate::operand::targets;
-    pub(crate) use crate::ops::{methods, registered_by_backends as register_pointwise, registered_by_backends as register_reduction};
+    pub(crate) use crate::ops::{
+        methods, registered_by_backends as register_pointwise, registered_by_backends as register_reduction,
+    };
     pub use crate::pointwise::unpack;
     pub use crate::reduction::Stages;
     pub use crate::{__collected as collected, __schema as schema};

@@ -33,7 +33,8 @@ fn layout(bytes: usize) -> Layout {
 fn create(bytes: usize) -> Result<NonNull<u8>> {
     // SAFETY: a driver is never asked for 0 bytes.
     let block = NonNull::new(unsafe { alloc::alloc(layout(bytes)) });
-    let block = block.ok_or_else(|| Error::new(ErrorKind::OutOfMemory, format!("the cpu has no room for {bytes} bytes")))?;
+    let block =
+        block.ok_or_else(|| Error::new(ErrorKind::OutOfMemory, format!("the cpu has no room for {bytes} bytes")))?;
     #[cfg(all(target_os = "linux", not(miri)))]
     if bytes >= 2 * HUGE_PAGE {
         // SAFETY: advice on a page-aligned block of our own changes no contents, and may be ignored.

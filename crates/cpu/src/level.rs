@@ -45,7 +45,13 @@ macro_rules! level {
     };
 }
 
-level!(#[doc = "One plain number at a time."] Scalar, Scalar32, Scalar64, Scalar);
+level!(
+    #[doc = "One plain number at a time."]
+    Scalar,
+    Scalar32,
+    Scalar64,
+    Scalar
+);
 level!("x86_64" Avx512);
 level!("x86_64" Avx2);
 level!("aarch64" Neon);

@@ -202,7 +202,9 @@ impl Team {
             }
             fault
         }));
-        if let Some(failure) = outcome.map_or_else(|payload| Some(Failure::Panic(payload)), |fault| fault.map(Failure::Fault)) {
+        if let Some(failure) =
+            outcome.map_or_else(|payload| Some(Failure::Panic(payload)), |fault| fault.map(Failure::Fault))
+        {
             *self.failure.lock().unwrap_or_else(PoisonError::into_inner) = Some(failure);
         }
     }

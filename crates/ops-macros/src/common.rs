@@ -41,7 +41,8 @@ pub enum Receiver {
 
 /// The functions in an op's module.
 pub fn functions(module: &ItemMod) -> syn::Result<Vec<ItemFn>> {
-    let (_, items) = module.content.as_ref().ok_or_else(|| Error::new_spanned(module, "write the module's body here"))?;
+    let (_, items) =
+        module.content.as_ref().ok_or_else(|| Error::new_spanned(module, "write the module's body here"))?;
     let function = |item: &Item| match item {
         Item::Fn(function) => Ok(function.clone()),
         other => Err(Error::new_spanned(other, "only formulas go in here: move this outside, where they can see it")),
@@ -81,10 +82,12 @@ pub fn formula_impl(
         (quote!(float), quote!(), quote!(#path::FloatLanes<#machine>)),
         (quote!(complex), quote!(), quote!(#path::ComplexLanes<#machine>)),
     ];
-    let methods = kinds.into_iter().enumerate().filter(|(category, _)| serves[*category]).map(|(category, (name, more, lanes))| {
-        let body = body(category, lanes);
-        quote!(fn #name<#machine: #path::Machine, #more>(#io: &impl #path::Io<#machine>) { #body })
-    });
+    let methods = kinds.into_iter().enumerate().filter(|(category, _)| serves[*category]).map(
+        |(category, (name, more, lanes))| {
+            let body = body(category, lanes);
+            quote!(fn #name<#machine: #path::Machine, #more>(#io: &impl #path::Io<#machine>) { #body })
+        },
+    );
     quote! {
         #[#path::inlined]
         #[allow(clippy::let_unit_value)]
@@ -138,7 +141,9 @@ impl Op {
     /// The first paragraph of the documentation.
     pub fn summary(&self) -> String {
         let lines = self.docs.iter().filter_map(|attribute| match &attribute.meta {
-            Meta::NameValue(syn::MetaNameValue { value: Expr::Lit(syn::ExprLit { lit: Lit::Str(text), .. }), .. }) => Some(text.value()),
+            Meta::NameValue(syn::MetaNameValue {
+                value: Expr::Lit(syn::ExprLit { lit: Lit::Str(text), .. }), ..
+            }) => Some(text.value()),
             _ => None,
         });
         lines.map(|line| line.trim().to_owned()).take_while(|line| !line.is_empty()).collect::<Vec<_>>().join(" ")
@@ -178,10 +183,21 @@ impl Op {
     }
 
     /// A call of the engine's `apply`, with `between` before the targets, and its `created` results unpacked.
-    pub fn apply(&self, written: Option<&Ident>, between: &TokenStream, targets: &[Ident], created: usize) -> TokenStream {
+    pub fn apply(
+        &self,
+        written: Option<&Ident>,
+        between: &TokenStream,
+        targets: &[Ident],
+        created: usize,
+    ) -> TokenStream {
         let (operands, label) = (self.operand_values(written), self.label());
-        let targets = targets.iter().map(|name| quote!(::polyop::Destination::target(#name).map_err(|error| error.in_op(#label))?));
-        unpack(&quote!(Self::op().apply(&mut [#(::polyop::AsOperand::operand(#operands)),*], #between &[#(#targets),*])), created)
+        let targets = targets
+            .iter()
+            .map(|name| quote!(::polyop::Destination::target(#name).map_err(|error| error.in_op(#label))?));
+        unpack(
+            &quote!(Self::op().apply(&mut [#(::polyop::AsOperand::operand(#operands)),*], #between &[#(#targets),*])),
+            created,
+        )
     }
 
     /// The names of the `_out` form's destinations.
@@ -193,10 +209,18 @@ impl Op {
     }
 
     /// The type that holds the options and the formulas, with the forms as its methods and as functions.
-    pub fn definition(&self, formulas: &[&Formula], forms: &[Form], op_type: &TokenStream, op: &TokenStream) -> TokenStream {
+    pub fn definition(
+        &self,
+        formulas: &[&Formula],
+        forms: &[Form],
+        op_type: &TokenStream,
+        op: &TokenStream,
+    ) -> TokenStream {
         let Self { name, visibility, .. } = self;
         let (options, defaults): (Vec<_>, Vec<_>) = (self.params.iter())
-            .filter_map(|param| if let Mode::Option(default) = &param.mode { Some((&param.name, default)) } else { None })
+            .filter_map(
+                |param| if let Mode::Option(default) = &param.mode { Some((&param.name, default)) } else { None },
+            )
             .unzip();
         let option_docs = options.iter().map(|option| format!("Sets the option `{option}`."));
         let formulas = formulas.iter().map(|formula| {
@@ -207,7 +231,8 @@ impl Op {
             let (method, (names, types)) = (format_ident!("{method}"), split(arguments));
             quote!(#[doc = #doc] #[inline] pub fn #method(&self, #(#names: #types),*) -> ::polyop::Result<#returns> { #body })
         });
-        let type_doc = format!("The options and formulas of the op `{name}`. `{name}::with()` starts a call with options.");
+        let type_doc =
+            format!("The options and formulas of the op `{name}`. `{name}::with()` starts a call with options.");
         let (allowed, functions, tensor_methods) = (allowed(), self.functions(forms), self.tensor_methods(forms));
         quote! {
             #[doc = #type_doc]
@@ -250,7 +275,11 @@ impl Op {
             let (Form { returns, doc, .. }, function) = (form, form.function.as_ref()?);
             let (method, (names, types)) = (format_ident!("{}", form.method), split(&form.arguments));
             let summary = self.summary();
-            let docs = if index == 0 && !docs.is_empty() { quote!(#(#docs)*) } else { quote!(#[doc = #summary] #[doc = ""] #[doc = #doc]) };
+            let docs = if index == 0 && !docs.is_empty() {
+                quote!(#(#docs)*)
+            } else {
+                quote!(#[doc = #summary] #[doc = ""] #[doc = #doc])
+            };
             Some(quote! {
                 #docs
                 #allowed
@@ -282,7 +311,11 @@ impl Op {
                 })
             })
             .collect();
-        if methods.is_empty() { quote!() } else { quote!(::polyop::__private::methods!(#visibility #name #(#methods)*);) }
+        if methods.is_empty() {
+            quote!()
+        } else {
+            quote!(::polyop::__private::methods!(#visibility #name #(#methods)*);)
+        }
     }
 }
 

@@ -112,8 +112,10 @@ impl Rewriter {
         use BinOp::{Add, BitAnd, BitOr, BitXor, Div, Mul, Rem, Sub};
         match expr {
             Expr::Binary(binary)
-                if matches!(binary.op, Add(_) | Sub(_) | Mul(_) | Div(_) | Rem(_) | BitAnd(_) | BitOr(_) | BitXor(_))
-                    && is_constant(&binary.left)
+                if matches!(
+                    binary.op,
+                    Add(_) | Sub(_) | Mul(_) | Div(_) | Rem(_) | BitAnd(_) | BitOr(_) | BitXor(_)
+                ) && is_constant(&binary.left)
                     && !is_constant(&binary.right) =>
             {
                 let constant = without_parentheses(&binary.left);

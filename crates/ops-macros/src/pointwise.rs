@@ -8,8 +8,17 @@ use crate::attributes::Attributes;
 use crate::common::{Form, Op, Receiver, formula_impl, functions, private, store_results, tuple, unpack};
 use crate::signature::{Formula, Mode, Param};
 
-const ARGUMENTS: &[&str] =
-    &["name", "unlisted", "bools", "no_promotion", "comparison", "any_destination", "needs_an_optional", "wide", "modes"];
+const ARGUMENTS: &[&str] = &[
+    "name",
+    "unlisted",
+    "bools",
+    "no_promotion",
+    "comparison",
+    "any_destination",
+    "needs_an_optional",
+    "wide",
+    "modes",
+];
 
 pub fn expand(arguments: TokenStream, item: TokenStream) -> syn::Result<TokenStream> {
     let (op, formulas) = parse(Attributes::parse(arguments, ARGUMENTS)?, syn::parse2(item)?)?;
@@ -40,11 +49,14 @@ fn parse(attributes: Attributes, item: Item) -> syn::Result<(Op, Vec<Formula>)> 
         // The function has been renamed, but the advice should use the op's name.
         Error::new(error.span(), error.to_string().replace("fn formula<", &format!("fn {name}<")))
     })?;
-    let first = formulas.first().ok_or_else(|| Error::new_spanned(&name, "add a formula, such as `fn float<T: Float>(x: T) -> T`"))?;
+    let first = formulas
+        .first()
+        .ok_or_else(|| Error::new_spanned(&name, "add a formula, such as `fn float<T: Float>(x: T) -> T`"))?;
     let mut op = Op { name, visibility, docs, attributes, params: first.params.clone(), results: Default::default() };
     for formula in &formulas {
         let results = formula.results()?;
-        let alike = formula.params.len() == op.params.len() && formula.params.iter().zip(&op.params).all(|(a, b)| a.same_as(b));
+        let alike =
+            formula.params.len() == op.params.len() && formula.params.iter().zip(&op.params).all(|(a, b)| a.same_as(b));
         if !alike || results.len() != first.results()?.len() {
             let message = format!("give this the parameters, and as many results, as `{}`", first.name());
             return Err(Error::new_spanned(formula.name(), message));
@@ -52,7 +64,10 @@ fn parse(attributes: Attributes, item: Item) -> syn::Result<(Op, Vec<Formula>)> 
         for category in (0..4).filter(|&category| formula.serves[category]) {
             if op.results[category].replace(results.clone()).is_some() {
                 let kind = ["bools", "integers", "floats", "complex numbers"][category];
-                return Err(Error::new_spanned(&formula.function.sig.generics, format!("{kind} already have a formula: narrow a bound")));
+                return Err(Error::new_spanned(
+                    &formula.function.sig.generics,
+                    format!("{kind} already have a formula: narrow a bound"),
+                ));
             }
         }
     }
@@ -60,7 +75,10 @@ fn parse(attributes: Attributes, item: Item) -> syn::Result<(Op, Vec<Formula>)> 
         return Err(Error::new_spanned(&param.name, "`Run` and `#[count]` belong in a `#[reduction]`"));
     }
     if op.result_count() == 0 && mutables(&op).is_empty() {
-        return Err(Error::new_spanned(&op.name, "this op has no effect: return a value, or take an operand as `&mut T`"));
+        return Err(Error::new_spanned(
+            &op.name,
+            "this op has no effect: return a value, or take an operand as `&mut T`",
+        ));
     }
     op.validate()?;
     Ok((op, formulas))
@@ -73,25 +91,34 @@ fn mutables(op: &Op) -> Vec<Ident> {
 /// Loads every input, calls the formula, and only then stores, since an output may also be an input.
 fn glue(op: &Op, formulas: &[Formula]) -> TokenStream {
     let (name, io, mutables) = (&op.name, private("io"), mutables(op));
-    formula_impl(&quote!(#name), op.serves(), (op.params.len(), mutables.len() + op.result_count()), |category, lanes| {
-        let function = formulas.iter().find(|formula| formula.serves[category]).map(Formula::name);
-        let (loads, arguments): (Vec<_>, Vec<_>) = (op.params.iter().enumerate())
-            .map(|(index, Param { name, mode, .. })| match mode {
-                Mode::Mutable => (quote!(let mut #name = ::polyop::__private::Value::load(#io, #index, 0);), quote!(&mut #name)),
-                Mode::Optional => (quote!(), quote!(::polyop::__private::load_optional(#io, #index))),
-                _ => (quote!(), quote!(::polyop::__private::Value::load(#io, #index, 0))),
-            })
-            .unzip();
-        let results = store_results(&quote!(#name::#function::<#lanes>(#(#arguments),*)), mutables.len(), op.result_count());
-        let indices = 0..mutables.len();
-        quote!(#(#loads)* #results #(::polyop::__private::Value::store(#mutables, #io, #indices);)*)
-    })
+    formula_impl(
+        &quote!(#name),
+        op.serves(),
+        (op.params.len(), mutables.len() + op.result_count()),
+        |category, lanes| {
+            let function = formulas.iter().find(|formula| formula.serves[category]).map(Formula::name);
+            let (loads, arguments): (Vec<_>, Vec<_>) = (op.params.iter().enumerate())
+                .map(|(index, Param { name, mode, .. })| match mode {
+                    Mode::Mutable => {
+                        (quote!(let mut #name = ::polyop::__private::Value::load(#io, #index, 0);), quote!(&mut #name))
+                    }
+                    Mode::Optional => (quote!(), quote!(::polyop::__private::load_optional(#io, #index))),
+                    _ => (quote!(), quote!(::polyop::__private::Value::load(#io, #index, 0))),
+                })
+                .unzip();
+            let results =
+                store_results(&quote!(#name::#function::<#lanes>(#(#arguments),*)), mutables.len(), op.result_count());
+            let indices = 0..mutables.len();
+            quote!(#(#loads)* #results #(::polyop::__private::Value::store(#mutables, #io, #indices);)*)
+        },
+    )
 }
 
 fn schema(op: &Op) -> TokenStream {
     let (name, summary) = (&op.name, op.summary());
     let modes = op.attributes.modes.as_ref().map_or(quote!(None), |(option, modes)| {
-        let (option, values, ops) = (option.to_string(), modes.iter().map(|m| m.0.to_string()), modes.iter().map(|m| &m.1));
+        let (option, values, ops) =
+            (option.to_string(), modes.iter().map(|m| m.0.to_string()), modes.iter().map(|m| &m.1));
         quote!(Some((#option, &[#((#values, #ops::op())),*])))
     });
     quote! {
@@ -130,7 +157,11 @@ fn form(op: &Op, kind: Results, foreach: bool) -> Form {
     let targets: Vec<Ident> = mutables.iter().chain(overwritten).chain(&outs).cloned().collect();
 
     let (read, written, result) = match foreach {
-        true => (quote!(impl ::polyop::AsOperandList), quote!(&mut [impl ::polyop::Destination]), quote!(::std::vec::Vec<::polyop::Tensor>)),
+        true => (
+            quote!(impl ::polyop::AsOperandList),
+            quote!(&mut [impl ::polyop::Destination]),
+            quote!(::std::vec::Vec<::polyop::Tensor>),
+        ),
         false => (quote!(impl ::polyop::AsOperand), quote!(&mut impl ::polyop::Destination), quote!(::polyop::Tensor)),
     };
     let typed = |name: &Ident| (name.clone(), if targets.contains(name) { written.clone() } else { read.clone() });

@@ -28,7 +28,9 @@ pub fn expand(arguments: TokenStream, item: TokenStream) -> syn::Result<TokenStr
     let attributes = Attributes::parse(arguments, ARGUMENTS)?;
     let module = match syn::parse2(item)? {
         Item::Mod(module) => module,
-        other => return Err(Error::new_spanned(other, "`#[reduction]` goes on a module with `map`, `combine` and `finish`")),
+        other => {
+            return Err(Error::new_spanned(other, "`#[reduction]` goes on a module with `map`, `combine` and `finish`"));
+        }
     };
     let stages = stages(&module)?;
     let results = stages.finish.results()?;
@@ -48,7 +50,8 @@ pub fn expand(arguments: TokenStream, item: TokenStream) -> syn::Result<TokenStr
         &quote!(::polyop::kernel::ReductionOp::new::<#name>(#signature, #has_empty)),
     );
     let schema = quote!(::polyop::table::Schema::reduction(::core::module_path!(), #summary, #name::op()));
-    let (glue, schema) = (glue(&op, &stages), (!op.attributes.unlisted).then(|| quote!(::polyop::__private::schema!(#schema);)));
+    let (glue, schema) =
+        (glue(&op, &stages), (!op.attributes.unlisted).then(|| quote!(::polyop::__private::schema!(#schema);)));
     Ok(quote!(#definition #glue #schema ::polyop::__private::register_reduction!(#name);))
 }
 
@@ -61,7 +64,12 @@ fn stages(module: &ItemMod) -> syn::Result<Stages> {
             "combine" => (1, 2),
             "finish" => (2, 1),
             "empty" => (3, 0),
-            _ => return Err(Error::new_spanned(name, "write `map` (or `fold`), `combine`, `finish` or `empty`; helpers go outside")),
+            _ => {
+                return Err(Error::new_spanned(
+                    name,
+                    "write `map` (or `fold`), `combine`, `finish` or `empty`; helpers go outside",
+                ));
+            }
         };
         if found[slot].replace(Formula::parse(function, states)?).is_some() {
             return Err(Error::new_spanned(name, "this step is already written; `map` and `fold` are alternatives"));
@@ -85,9 +93,15 @@ fn params(stages: &Stages) -> syn::Result<Vec<Param>> {
             let per_element = matches!(param.mode, Mode::Input | Mode::Position);
             let problem = match param.mode {
                 Mode::Optional | Mode::Mutable => Some("a reduction's operands are neither `&mut` nor `Option`"),
-                _ if per_element && index > 0 => Some("only `map` or `fold` sees operands: mark this `#[option]` or `#[count]`"),
-                _ if param.is_run && !(per_element && stage.name() == "fold") => Some("only the operands of `fold` are runs"),
-                _ if per_element && stage.name() == "fold" && !param.is_run => Some("`fold` takes each operand as `impl Run<T>`"),
+                _ if per_element && index > 0 => {
+                    Some("only `map` or `fold` sees operands: mark this `#[option]` or `#[count]`")
+                }
+                _ if param.is_run && !(per_element && stage.name() == "fold") => {
+                    Some("only the operands of `fold` are runs")
+                }
+                _ if per_element && stage.name() == "fold" && !param.is_run => {
+                    Some("`fold` takes each operand as `impl Run<T>`")
+                }
                 _ => None,
             };
             if let Some(problem) = problem {
@@ -95,7 +109,10 @@ fn params(stages: &Stages) -> syn::Result<Vec<Param>> {
             }
             match params.iter_mut().find(|known| known.label() == param.label()) {
                 Some(known) if !known.same_as(param) => {
-                    return Err(Error::new_spanned(&param.name, "another step has this name with another type or marker"));
+                    return Err(Error::new_spanned(
+                        &param.name,
+                        "another step has this name with another type or marker",
+                    ));
                 }
                 Some(known) if matches!(known.mode, Mode::Option(None)) => known.mode = param.mode.clone(),
                 Some(_) => {}
@@ -131,11 +148,14 @@ fn glue(op: &Op, stages: &Stages) -> TokenStream {
         let first = call(&stages.first, lanes, &[]);
         let (a, b) = (private("a"), private("b"));
         let combine = call(&stages.combine, lanes, &[quote!(#a), quote!(#b)]);
-        let mapped = quote!(::polyop::lanes::Run::reduce(#path::run_of(#io.run_len(), move |#item| #first), |#a, #b| #combine));
+        let mapped =
+            quote!(::polyop::lanes::Run::reduce(#path::run_of(#io.run_len(), move |#item| #first), |#a, #b| #combine));
         keep(if stages.first.name() == "fold" { first } else { mapped })
     });
     let combine = stage("Combine", 1, &|lanes| keep(call(&stages.combine, lanes, &states)));
-    let empty = stage("Empty", 1, &|lanes| stages.empty.as_ref().map_or(quote!(let _ = #io;), |empty| keep(call(empty, lanes, &[]))));
+    let empty = stage("Empty", 1, &|lanes| {
+        stages.empty.as_ref().map_or(quote!(let _ = #io;), |empty| keep(call(empty, lanes, &[])))
+    });
     let count = op.result_count();
     let finish = stage("Finish", count, &|lanes| store_results(&call(&stages.finish, lanes, &states[..1]), 0, count));
     quote! {
@@ -155,13 +175,18 @@ fn forms(op: &Op) -> Vec<Form> {
     let dims = private("dims");
     let form = |method, suffix, doc: &str, outs: Vec<syn::Ident>| {
         let operands = op.params.iter().filter(|param| param.is_operand());
-        let mut arguments: Vec<_> = operands.map(|param| (param.name.clone(), quote!(impl ::polyop::AsOperand))).collect();
+        let mut arguments: Vec<_> =
+            operands.map(|param| (param.name.clone(), quote!(impl ::polyop::AsOperand))).collect();
         let receiver = (outs.is_empty() && !arguments.is_empty()).then_some(Receiver::Read);
         arguments.push((dims.clone(), quote!(impl ::core::convert::Into<::polyop::Dims>)));
         arguments.extend(outs.iter().map(|out| (out.clone(), quote!(&mut impl ::polyop::Destination))));
         let created = op.result_count() - outs.len();
-        let (returns, body) = (tuple(&vec![quote!(::polyop::Tensor); created]), op.apply(None, &quote!(&#dims.into(),), &outs, created));
+        let (returns, body) =
+            (tuple(&vec![quote!(::polyop::Tensor); created]), op.apply(None, &quote!(&#dims.into(),), &outs, created));
         Form { method, function: Some(op.named("", suffix)), doc: doc.into(), arguments, returns, body, receiver }
     };
-    vec![form("call", "", "Reduces `dims`.", Vec::new()), form("call_out", "_out", "Writes to the last argument.", op.outs())]
+    vec![
+        form("call", "", "Reduces `dims`.", Vec::new()),
+        form("call_out", "_out", "Writes to the last argument.", op.outs()),
+    ]
 }

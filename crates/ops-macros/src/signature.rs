@@ -64,7 +64,8 @@ impl Param {
     }
 
     pub fn same_as(&self, other: &Self) -> bool {
-        (self.label(), self.role, std::mem::discriminant(&self.mode)) == (other.label(), other.role, std::mem::discriminant(&other.mode))
+        (self.label(), self.role, std::mem::discriminant(&self.mode))
+            == (other.label(), other.role, std::mem::discriminant(&other.mode))
     }
 }
 
@@ -82,7 +83,12 @@ impl Formula {
     /// Reads a function whose first `states` parameters are a reduction's own.
     pub fn parse(mut function: ItemFn, states: usize) -> syn::Result<Self> {
         let signature = &mut function.sig;
-        if let Some(token) = signature.unsafety.map(|t| t.span).or(signature.asyncness.map(|t| t.span)).or(signature.constness.map(|t| t.span)) {
+        if let Some(token) = signature
+            .unsafety
+            .map(|t| t.span)
+            .or(signature.asyncness.map(|t| t.span))
+            .or(signature.constness.map(|t| t.span))
+        {
             return Err(Error::new(token, "a formula is a plain `fn`: remove this"));
         }
         let (lanes, serves) = lane_type(signature)?;
@@ -90,7 +96,8 @@ impl Formula {
             let message = format!("`{}` must start with {states} parameter(s) of the state's type", signature.ident);
             return Err(Error::new(signature.paren_token.span.join(), message));
         }
-        let params = signature.inputs.iter_mut().skip(states).map(|input| param(input, &lanes)).collect::<syn::Result<_>>()?;
+        let params =
+            signature.inputs.iter_mut().skip(states).map(|input| param(input, &lanes)).collect::<syn::Result<_>>()?;
         Ok(Self { function, lanes, serves, params })
     }
 
@@ -113,22 +120,25 @@ impl Formula {
 fn lane_type(signature: &syn::Signature) -> syn::Result<(Ident, [bool; 4])> {
     let generics = &signature.generics;
     let Some(lanes) = generics.type_params().next() else {
-        let message = format!("a formula is generic over its lanes: write `fn {}<T: Float>(x: T) -> T`", signature.ident);
+        let message =
+            format!("a formula is generic over its lanes: write `fn {}<T: Float>(x: T) -> T`", signature.ident);
         return Err(Error::new_spanned(&signature.ident, message));
     };
     if let Some(extra) = generics.params.iter().nth(1) {
         let message = "a formula has one type parameter; operands of different dtypes all convert to it";
         return Err(Error::new_spanned(extra, message));
     }
-    let in_where = generics.where_clause.iter().flat_map(|clause| &clause.predicates).flat_map(|predicate| match predicate {
-        WherePredicate::Type(predicate) => predicate.bounds.iter().collect(),
-        _ => Vec::new(),
-    });
+    let in_where =
+        generics.where_clause.iter().flat_map(|clause| &clause.predicates).flat_map(|predicate| match predicate {
+            WherePredicate::Type(predicate) => predicate.bounds.iter().collect(),
+            _ => Vec::new(),
+        });
     let mut bounds = lanes.bounds.iter().chain(in_where);
     let wrong = |at: &dyn ToTokens| Error::new_spanned(at, format!("give `{}` one bound: {BOUND_NAMES}", lanes.ident));
     let bound = bounds.next().ok_or_else(|| wrong(lanes))?;
     let name = if let TypeParamBound::Trait(bound) = bound { bound.path.segments.last() } else { None };
-    let (_, serves) = BOUNDS.iter().find(|(known, _)| name.is_some_and(|name| name.ident == known)).ok_or_else(|| wrong(bound))?;
+    let (_, serves) =
+        BOUNDS.iter().find(|(known, _)| name.is_some_and(|name| name.ident == known)).ok_or_else(|| wrong(bound))?;
     bounds.next().map_or(Ok((lanes.ident.clone(), *serves)), |extra| Err(wrong(extra)))
 }
 
@@ -139,10 +149,15 @@ fn role(ty: &Type, lanes: &Ident) -> syn::Result<Role> {
         Some("::Real") => Ok(Role::Real),
         Some("::Int") => Ok(Role::Int),
         Some("::Mask") => Ok(Role::Mask),
-        _ => Err(Error::new_spanned(ty, match spelling.as_str() {
-            "bool" => format!("write `{lanes}::Mask` for a `bool` in each lane"),
-            _ => format!("write `{lanes}` (a caller may pass a tensor or a number), `{lanes}::Mask`, `{lanes}::Int` or `{lanes}::Real`"),
-        })),
+        _ => Err(Error::new_spanned(
+            ty,
+            match spelling.as_str() {
+                "bool" => format!("write `{lanes}::Mask` for a `bool` in each lane"),
+                _ => format!(
+                    "write `{lanes}` (a caller may pass a tensor or a number), `{lanes}::Mask`, `{lanes}::Int` or `{lanes}::Real`"
+                ),
+            },
+        )),
     }
 }
 
@@ -168,7 +183,9 @@ fn param(input: &mut FnArg, lanes: &Ident) -> syn::Result<Param> {
     }
     let (ty, mut mode, is_run) = match &*input.ty {
         Type::Reference(reference) if reference.mutability.is_some() => (&*reference.elem, Mode::Mutable, false),
-        Type::Path(path) => wrapped(&path.path, "Option").map_or((&*input.ty, Mode::Input, false), |ty| (ty, Mode::Optional, false)),
+        Type::Path(path) => {
+            wrapped(&path.path, "Option").map_or((&*input.ty, Mode::Input, false), |ty| (ty, Mode::Optional, false))
+        }
         Type::ImplTrait(bounds) => match bounds.bounds.first() {
             Some(TypeParamBound::Trait(bound)) => (wrapped(&bound.path, "Run").unwrap_or(&input.ty), Mode::Input, true),
             _ => (&*input.ty, Mode::Input, false),

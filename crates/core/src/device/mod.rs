@@ -78,7 +78,8 @@ impl Device {
     /// Every device that opens, best first.
     pub fn all() -> Vec<Self> {
         let ordinals = |backend: &Backend| 0..(backend.count)().unwrap_or(0);
-        let named = Backend::all().flat_map(|backend| ordinals(backend).map(|ordinal| Self::open(backend.name, ordinal)));
+        let named =
+            Backend::all().flat_map(|backend| ordinals(backend).map(|ordinal| Self::open(backend.name, ordinal)));
         named.flatten().collect()
     }
 

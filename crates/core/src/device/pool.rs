@@ -87,7 +87,9 @@ impl Pool {
     pub fn give(&self, block: NonNull<u8>, bytes: usize, reusable: bool, release: impl Fn(NonNull<u8>, usize)) {
         let ((index, size), mut state) = (class(bytes), self.state());
         state.stats.in_use -= size;
-        let Some(room) = state.stats.cache_limit.checked_sub(size).filter(|_| reusable) else { return release(block, size) };
+        let Some(room) = state.stats.cache_limit.checked_sub(size).filter(|_| reusable) else {
+            return release(block, size);
+        };
         if state.stats.cached > room {
             state.trim(room, &release);
         }

@@ -18,7 +18,9 @@ pub type c64 = Complex<f32>;
 pub type c128 = Complex<f64>;
 
 /// The Rust type of a [`DType`].
-pub trait Element: Copy + Default + PartialEq + Debug + Display + Into<Scalar> + Send + Sync + 'static + Sealed {
+pub trait Element:
+    Copy + Default + PartialEq + Debug + Display + Into<Scalar> + Send + Sync + 'static + Sealed
+{
     /// Its dtype.
     const DTYPE: DType;
 

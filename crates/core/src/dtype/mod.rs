@@ -7,8 +7,8 @@ pub(crate) mod scalar;
 use std::fmt;
 use std::str::FromStr;
 
-pub use element::{Element, c64, c128};
 pub(crate) use element::Sealed as Convert;
+pub use element::{Element, c64, c128};
 pub use scalar::Scalar;
 
 use crate::error::{Error, error};

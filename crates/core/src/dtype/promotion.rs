@@ -74,8 +74,7 @@ mod tests {
 
     #[test]
     fn pairs_meet_as_in_pytorch_and_numpy() {
-        let table =
-            [(U8, I8, I16), (U16, I8, I32), (U32, I32, I64), (U8, U64, U64), (U8, I32, I32), (I64, F16, F16)];
+        let table = [(U8, I8, I16), (U16, I8, I32), (U32, I32, I64), (U8, U64, U64), (U8, I32, I32), (I64, F16, F16)];
         let floats = [(F16, BF16, F32), (BF16, C64, C64), (F64, C64, C128), (Bool, I8, I8)];
         for (a, b, expected) in table.into_iter().chain(floats) {
             assert_eq!((a.promote(b).unwrap(), b.promote(a).unwrap()), (expected, expected));

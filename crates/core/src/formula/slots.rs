@@ -60,7 +60,9 @@ impl Signature {
         let mutable = self.params.iter().filter(|param| param.mode == Mode::Mutable).map(|param| param.role);
         let roles = mutable.chain(self.results(types).iter().copied());
         for role in roles.clone() {
-            specs.push(targets.get(specs.len()).map_or(Spec::New(types.result(role)), |target| Spec::Tensor(target.raw())));
+            specs.push(
+                targets.get(specs.len()).map_or(Spec::New(types.result(role)), |target| Spec::Tensor(target.raw())),
+            );
         }
         let outputs = specs.len();
         for (param, operand) in self.params.iter().zip(operands) {

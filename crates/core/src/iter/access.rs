@@ -41,7 +41,8 @@ impl TensorIterator<'_> {
 }
 
 fn classify(shape: &[usize], strides: &[isize]) -> Access {
-    let dense = shape.iter().zip(strides).try_fold(1, |step, (&len, &stride)| (stride == step).then(|| step * len as isize));
+    let dense =
+        shape.iter().zip(strides).try_fold(1, |step, (&len, &stride)| (stride == step).then(|| step * len as isize));
     let moving = strides.iter().enumerate().filter(|(_, stride)| **stride != 0);
     match (strides[0], moving.min_by_key(|(_, stride)| stride.unsigned_abs())) {
         _ if dense.is_some() => Access::Dense,

@@ -147,7 +147,8 @@ impl Request<'_, '_> {
     }
 
     fn check_outputs(&self) -> Result<Shape> {
-        let want: Shape = (0..self.shape.len()).map(|dim| if self.is_reduced(dim) { 1 } else { self.shape[dim] }).collect();
+        let want: Shape =
+            (0..self.shape.len()).map(|dim| if self.is_reduced(dim) { 1 } else { self.shape[dim] }).collect();
         for have in self.specs[..self.outputs].iter().filter_map(Spec::tensor).map(Raw::shape) {
             ensure!(*have == *want, Shape, "the destination has shape {have:?}, but the result has shape {want:?}");
         }
@@ -184,12 +185,14 @@ impl Request<'_, '_> {
 
     /// Puts the dimensions in order, drops those of length 1, turns backward ones around, and joins neighbours.
     fn coalesce(&self, iter: &mut TensorIterator<'_>, order: &[usize]) {
-        let mut logical: SmallVec<[Strides; 4]> = iter.operands.iter_mut().map(|o| std::mem::take(&mut o.strides)).collect();
+        let mut logical: SmallVec<[Strides; 4]> =
+            iter.operands.iter_mut().map(|o| std::mem::take(&mut o.strides)).collect();
         let leader = if self.reduced.is_some() { self.outputs.min(logical.len() - 1) } else { 0 };
         let is_empty = self.shape.contains(&0);
         for reduced in [true, false].into_iter().skip(usize::from(self.reduced.is_none())) {
             let start = iter.shape.len();
-            let walked = |&&dim: &&usize| self.is_reduced(dim) == reduced && self.squashed != Some(dim) && self.shape[dim] != 1;
+            let walked =
+                |&&dim: &&usize| self.is_reduced(dim) == reduced && self.squashed != Some(dim) && self.shape[dim] != 1;
             for &dim in order.iter().filter(walked) {
                 let len = self.shape[dim];
                 if !is_empty && logical.get(leader).is_some_and(|strides| strides[dim] < 0) {
@@ -227,7 +230,13 @@ impl TensorIterator<'_> {
 }
 
 #[inline]
-fn allocate(layout: Layout, numel: usize, dtype: DType, device: &Device, created: &mut impl FnMut(Tensor)) -> Result<*mut u8> {
+fn allocate(
+    layout: Layout,
+    numel: usize,
+    dtype: DType,
+    device: &Device,
+    created: &mut impl FnMut(Tensor),
+) -> Result<*mut u8> {
     // SAFETY: the contract of `plan`, the only way here.
     let tensor = unsafe { Tensor::uninit(layout, numel, dtype, device)? };
     let data = tensor.raw.data();

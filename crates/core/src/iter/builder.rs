@@ -119,7 +119,8 @@ impl<'a> IterBuilder<'a> {
             self.error.take().map_or(Ok(()), Err)?;
             let (shape, squashed) = self.shape()?;
             let reduced = self.reduced.as_ref().map(|dims| dims.mask(shape.len())).transpose()?;
-            let specs: Vec<_> = self.outputs.iter().copied().chain(self.inputs.iter().map(|raw| Spec::Tensor(raw))).collect();
+            let specs: Vec<_> =
+                self.outputs.iter().copied().chain(self.inputs.iter().map(|raw| Spec::Tensor(raw))).collect();
             ensure!(!specs.is_empty(), Argument, "there are no operands");
             let request = Request { specs: &specs, outputs: self.outputs.len(), shape: &shape, squashed, reduced };
             let mut created = Vec::new();

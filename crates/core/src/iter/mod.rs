@@ -142,7 +142,15 @@ impl<'a> TensorIterator<'a> {
     /// The same plan over other operands, borrowed from this one.
     pub(crate) fn with_operands(&self, operands: SmallVec<[IterOperand; 4]>, outputs: usize) -> TensorIterator<'_> {
         let (device, shape) = (self.device.clone(), self.shape.clone());
-        TensorIterator { device, shape, operands, outputs, reduced: self.reduced, created: Vec::new(), borrows: PhantomData }
+        TensorIterator {
+            device,
+            shape,
+            operands,
+            outputs,
+            reduced: self.reduced,
+            created: Vec::new(),
+            borrows: PhantomData,
+        }
     }
 
     /// The plan with each step along the squashed dimension as an operand of its own.

@@ -9,7 +9,8 @@ use crate::layout::Shape;
 pub(crate) fn memory_order(shape: &[usize], operands: &[&[isize]]) -> Shape {
     let compare = |a: usize, b: usize| {
         let steps = operands.iter().map(|strides| (strides[a].unsigned_abs(), strides[b].unsigned_abs()));
-        let mut verdicts = steps.filter(|&(x, y)| x != 0 && y != 0 && shape[a] > 1 && shape[b] > 1).map(|(x, y)| x.cmp(&y));
+        let mut verdicts =
+            steps.filter(|&(x, y)| x != 0 && y != 0 && shape[a] > 1 && shape[b] > 1).map(|(x, y)| x.cmp(&y));
         verdicts.find(|verdict| verdict.is_ne()).unwrap_or(Ordering::Equal)
     };
     // An insertion sort that steps over ties, because with broadcasting the comparison is no total order.

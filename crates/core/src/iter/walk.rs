@@ -38,7 +38,8 @@ impl TensorIterator<'_> {
         while next < end {
             let mut rest = next;
             let index: Shape = self.shape.iter().map(|len| (rest % len, rest /= len).0).collect();
-            let offset = |operand: &IterOperand| operand.strides.iter().zip(&index).map(|(s, &i)| s * i as isize).sum::<isize>();
+            let offset =
+                |operand: &IterOperand| operand.strides.iter().zip(&index).map(|(s, &i)| s * i as isize).sum::<isize>();
             let offsets: SmallVec<[isize; 4]> = self.operands.iter().map(offset).collect();
             let len = (self.shape[0] - index[0]).min(end - next);
             visit(Row { operands: &self.operands, offsets: &offsets, len });

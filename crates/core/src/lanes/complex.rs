@@ -42,6 +42,9 @@ impl<M: Machine> Inexact for ComplexLanes<M> {
     fn scale(self, factor: Self::Real) -> Self {
         Self(self.0 * factor, self.1 * factor)
     }
+    fn unscale(self, divisor: Self::Real) -> Self {
+        Self(self.0 / divisor, self.1 / divisor)
+    }
     fn norm_sqr(self) -> Self::Real {
         self.0.mul_add(self.0, self.1 * self.1)
     }

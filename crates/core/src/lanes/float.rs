@@ -30,6 +30,8 @@ pub trait Inexact: Number + From<f64> + Ring<f64> + Quotient<Self> + Quotient<i6
     fn conj(self) -> Self;
     /// Each part times `factor`.
     fn scale(self, factor: Self::Real) -> Self;
+    /// Each part divided by `divisor`.
+    fn unscale(self, divisor: Self::Real) -> Self;
     /// The sum of the parts' squares.
     fn norm_sqr(self) -> Self::Real;
     /// The square root. Correctly rounded for floats, and within 3 ULP for complex numbers.
@@ -252,6 +254,9 @@ impl<M: Machine> Inexact for FloatLanes<M> {
     }
     fn scale(self, factor: Self) -> Self {
         self * factor
+    }
+    fn unscale(self, divisor: Self) -> Self {
+        self / divisor
     }
     fn norm_sqr(self) -> Self {
         self * self

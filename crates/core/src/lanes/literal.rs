@@ -59,4 +59,14 @@ macro_rules! operators {
     )*};
 }
 
-operators!(Add add, Sub sub, Mul mul, Div div, Rem rem, BitAnd bitand, BitOr bitor, BitXor bitxor);
+// Swapped, so that a complex number is scaled and its infinite parts stay clean.
+#[inlined]
+impl<V, T: FromLiteral<V> + std::ops::Mul<V, Output = T>> std::ops::Mul<T> for Literal<V> {
+    type Output = T;
+
+    fn mul(self, right: T) -> T {
+        right * self.0
+    }
+}
+
+operators!(Add add, Sub sub, Div div, Rem rem, BitAnd bitand, BitOr bitor, BitXor bitxor);

@@ -131,9 +131,9 @@ pub trait Machine: Copy + 'static {
     primitives!(declare);
 
     /// See [`Mask::when`](super::Mask::when).
-    fn when<S: Lanes<Mask = MaskLanes<Self>>>(mask: Self::Mask, otherwise: S, then: impl FnOnce() -> S) -> S;
+    fn when<S: Lanes<Mask = MaskLanes<Self>>>(mask: Self::Mask, otherwise: S, then: impl Fn() -> S) -> S;
     /// See [`Mask::rarely`](super::Mask::rarely).
-    fn rarely<S: Lanes<Mask = MaskLanes<Self>>>(mask: Self::Mask, otherwise: S, then: impl FnOnce() -> S) -> S;
+    fn rarely<S: Lanes<Mask = MaskLanes<Self>>>(mask: Self::Mask, otherwise: S, then: impl Fn() -> S) -> S;
     /// See [`repeat`](super::repeat).
     fn repeat<S: Lanes<Mask = MaskLanes<Self>>>(
         start: S,

@@ -55,13 +55,13 @@ pub trait Mask: Lanes<Mask = Self> + From<bool> + Bitwise<Self> + Not<Output = S
 
     /// `then()` where the mask is set, else `otherwise`. `then` is skipped when no lane needs it, and
     /// only the lanes that need it can fail or loop in it.
-    fn when<S: Lanes<Mask = Self>>(self, otherwise: S, then: impl FnOnce() -> S) -> S;
+    fn when<S: Lanes<Mask = Self>>(self, otherwise: S, then: impl Fn() -> S) -> S;
 
     /// [`when`](Self::when) for a case that seldom occurs: `then` is kept out of the hot loop.
-    fn rarely<S: Lanes<Mask = Self>>(self, otherwise: S, then: impl FnOnce() -> S) -> S;
+    fn rarely<S: Lanes<Mask = Self>>(self, otherwise: S, then: impl Fn() -> S) -> S;
 
     /// `then()` where the mask is set, else `otherwise()`. Each is skipped when no lane needs it.
-    fn branch<S: Lanes<Mask = Self>>(self, then: impl FnOnce() -> S, otherwise: impl FnOnce() -> S) -> S {
+    fn branch<S: Lanes<Mask = Self>>(self, then: impl Fn() -> S, otherwise: impl Fn() -> S) -> S {
         (!self).when(self.when(S::zero(), then), otherwise)
     }
 
@@ -106,10 +106,10 @@ impl<M: Machine> Mask for MaskLanes<M> {
     fn select<S: Lanes<Mask = Self>>(self, a: S, b: S) -> S {
         a.zip(b, &mut Choose::<M>(self.0))
     }
-    fn when<S: Lanes<Mask = Self>>(self, otherwise: S, then: impl FnOnce() -> S) -> S {
+    fn when<S: Lanes<Mask = Self>>(self, otherwise: S, then: impl Fn() -> S) -> S {
         M::when(self.0, otherwise, then)
     }
-    fn rarely<S: Lanes<Mask = Self>>(self, otherwise: S, then: impl FnOnce() -> S) -> S {
+    fn rarely<S: Lanes<Mask = Self>>(self, otherwise: S, then: impl Fn() -> S) -> S {
         M::rarely(self.0, otherwise, then)
     }
     fn fail_if(self, fault: Fault) {

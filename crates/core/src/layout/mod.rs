@@ -133,11 +133,6 @@ impl Layout {
         filled.is_some() || self.numel() == 0
     }
 
-    /// The offset of the element that comes first in memory.
-    pub fn lowest_offset(&self) -> usize {
-        if self.numel() == 0 { 0 } else { self.offset - reach(&self.shape, &self.strides).0 as usize }
-    }
-
     /// Fails unless every element has a place of its own.
     #[inline]
     pub fn check_writable(&self) -> Result<()> {
@@ -148,7 +143,8 @@ impl Layout {
         /// Interleaved dimensions are decided by listing the offsets, up to this many.
         const LISTED: usize = 1 << 22;
         let steps = self.steps();
-        let nested = steps.iter().try_fold(0, |span, &(stride, len)| (stride > span).then(|| span + stride * (len - 1)));
+        let nested =
+            steps.iter().try_fold(0, |span, &(stride, len)| (stride > span).then(|| span + stride * (len - 1)));
         let distinct = || {
             let mut offsets = steps.iter().fold(vec![0], |offsets, &(stride, len)| {
                 (0..len).flat_map(|index| offsets.iter().map(move |offset| offset + index * stride)).collect()

@@ -50,7 +50,6 @@ pub(crate) fn log<T: Float>(x: T) -> T {
 
 /// [`log`] of a positive, normal and finite number.
 #[formula]
-#[allow(dead_code, reason = "for the normal distribution")]
 pub(crate) fn log_of_normal<T: Float>(x: T) -> T {
     let (k, f) = split_normal(x);
     natural(k, f, k * T::LN_2[1])

@@ -24,9 +24,7 @@ pub(crate) use exp::{exp, exp2, expm1, sigmoid};
 pub(crate) use hyperbolic::{cosh, sinh, tanh};
 pub(crate) use hypot::hypot;
 pub(crate) use inverse_trig::{acos, angle, asin, atan, atan2};
-pub(crate) use log::{log, log1p, log2, log10};
+pub(crate) use log::{log, log_of_normal, log1p, log2, log10};
 pub(crate) use pow::pow;
 pub(crate) use remainder::{div_floor, fmod, rem_floor};
-pub(crate) use trig::{cos, sin, sin_cos, tan};
-#[allow(unused_imports, reason = "for the normal distribution")]
-pub(crate) use {log::log_of_normal, trig::sin_cos_turns};
+pub(crate) use trig::{cos, sin, sin_cos, sin_cos_turns, tan};

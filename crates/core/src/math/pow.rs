@@ -28,7 +28,7 @@ pub(super) fn has_shortcut<T: Float>(y: T) -> T::Mask {
 
 /// `x^y` in at most two roundings. `root` gives `x^0.5`.
 #[formula]
-pub(super) fn shortcut<T: Inexact>(x: T, y: T::Real, root: impl FnOnce() -> T) -> T {
+pub(super) fn shortcut<T: Inexact>(x: T, y: T::Real, root: impl Fn() -> T) -> T {
     let power = y.abs().eq(0.5).when(y.eq(0.0).select(1.0, x), root);
     let power = y.eq(3.0).when(power, move || x * x * x);
     y.lt(0.0).when(power, move || {

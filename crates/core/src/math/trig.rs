@@ -57,7 +57,6 @@ pub(crate) fn tan<T: Float>(x: T) -> T {
 
 /// The sine and cosine of `2 pi turns`, for `turns` from 0 to 1. A zero may have either sign.
 #[formula]
-#[allow(dead_code, reason = "for the normal distribution")]
 pub(crate) fn sin_cos_turns<T: Float>(turns: T) -> (T, T) {
     let shifted = turns.mul_add(4.0, T::ROUNDER);
     let r = turns.mul_add(4.0, T::ROUNDER - shifted) * FRAC_PI_2;

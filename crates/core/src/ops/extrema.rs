@@ -1,12 +1,13 @@
 //! The greatest and least elements, and where they are. None has a result for zero elements.
 
-use crate::lanes::{Int, Mask, Number, Ordered, Run};
+use crate::lanes::{Int, Mask, Ordered, Run};
 use crate::{formula, reduction};
 
 /// The first position at which `x` is `best`.
 #[formula]
 fn first_position<T: Ordered>(x: impl Run<T>, positions: impl Run<T::Int>, best: T) -> T::Int {
-    let candidates = x.zip(positions).map(move |(x, position)| (x.eq(best) | x.is_nan()).select(position, -1).to_unsigned());
+    let candidates =
+        x.zip(positions).map(move |(x, position)| (x.eq(best) | x.is_nan()).select(position, -1).to_unsigned());
     T::Int::from_unsigned(candidates.reduce(|a, b| a.min(b)))
 }
 

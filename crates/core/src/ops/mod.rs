@@ -65,7 +65,7 @@ macro_rules! __builtin_pointwise {
 macro_rules! __builtin_reductions {
     ($callback:ident) => {
         $crate::__each_op!($callback:
-            sum prod mean logsumexp any all amax amin argmax argmin var std var_mean;
+            sum prod mean logsumexp any all amax amin argmax argmin var std_dev var_mean;
             dist_0 dist_1 dist_2 dist_max dist_min dist_p shrink_2 shrink_p
         );
     };

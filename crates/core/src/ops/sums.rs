@@ -1,6 +1,6 @@
 //! Sums, products and their kin. Backends combine in a tree, so rounding errors do not grow with length.
 
-use crate::lanes::{Float, Inexact, Mask, Number, Ordered, Run};
+use crate::lanes::{Float, Inexact, Mask, Number, Run};
 use crate::{formula, reduction};
 
 /// The sum. Integers and `bool` give `i64`, except that `u16`, `u32` and `u64` give `u64`.
@@ -49,7 +49,11 @@ pub mod mean {
     /// The sum, and the sum shrunk.
     fn fold<T: Inexact>(x: impl Run<T>) -> (T, T) {
         let (total, shrink) = (x.reduce(|a, b| a + b), T::Real::from(SHRINK));
-        (total, (!total.is_finite()).rarely(total.scale(shrink), move || x.map(move |x| x.scale(shrink)).reduce(|a, b| a + b)))
+        (
+            total,
+            (!total.is_finite())
+                .rarely(total.scale(shrink), move || x.map(move |x| x.scale(shrink)).reduce(|a, b| a + b)),
+        )
     }
     fn combine<T: Inexact>(a: (T, T), b: (T, T)) -> (T, T) {
         (a.0 + b.0, a.1 + b.1)

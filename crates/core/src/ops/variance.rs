@@ -1,7 +1,7 @@
 //! Variance: each run is centred on its own mean, and runs are joined by Chan's formula.
 
 use super::squares::{self, Squares, down, is_huge, is_tiny, up};
-use crate::lanes::{Float, Inexact, Mask, Number, Ordered, Run};
+use crate::lanes::{Float, Inexact, Mask, Ordered, Run};
 use crate::{formula, reduction};
 
 /// The count, the mean as a sum of two terms, and the squared distances from the mean. The second term is
@@ -40,13 +40,14 @@ fn combine<T: Inexact>(a: Moments<T>, b: Moments<T>) -> Moments<T> {
     let step = a.2 + gap.scale(share);
     let (mean, between) = (a.1 + step, gap.norm_sqr() * (a.0 * share));
     let (rest, huge) = (step - (mean - a.1), is_huge(between));
-    let (mean, rest, between) = (huge | is_tiny(gap.norm_sqr()) & gap.ne(0)).rarely((mean, rest, squares::ordinary(between)), move || {
-        let shrunk = (b.1.scale(down()) - a.1.scale(down())) + (b.2 - a.2).scale(down());
-        let between = huge.select(shrunk, gap.scale(up())).norm_sqr() * (a.0 * share);
-        let weighted = (a.1.scale(1.0 - share) + b.1.scale(share), T::from(0));
-        let (mean, rest) = gap.is_finite().select((mean, rest), weighted);
-        (mean, rest, squares::scaled(between, huge))
-    });
+    let (mean, rest, between) =
+        (huge | is_tiny(gap.norm_sqr()) & gap.ne(0)).rarely((mean, rest, squares::ordinary(between)), move || {
+            let shrunk = (b.1.scale(down()) - a.1.scale(down())) + (b.2 - a.2).scale(down());
+            let between = huge.select(shrunk, gap.scale(up())).norm_sqr() * (a.0 * share);
+            let weighted = (a.1.scale(1.0 - share) + b.1.scale(share), T::from(0));
+            let (mean, rest) = gap.is_finite().select((mean, rest), weighted);
+            (mean, rest, squares::scaled(between, huge))
+        });
     (count, mean, rest, squares::add(squares::add(a.3, b.3), between))
 }
 
@@ -58,9 +59,9 @@ fn in_units<T: Float>(squares: Squares<T>, count: T, correction: T) -> (T, T) {
 }
 
 macro_rules! moments {
-    ($(#[$doc:meta])* $name:ident -> [$($result:tt)*] |$variance:ident, $unit:ident, $mean:ident| $finish:expr) => {
+    ($(#[$doc:meta])* $name:ident $label:literal -> [$($result:tt)*] |$variance:ident, $unit:ident, $mean:ident| $finish:expr) => {
         $(#[$doc])*
-        #[reduction(no_promotion)]
+        #[reduction(no_promotion, name = $label)]
         pub mod $name {
             fn empty<T: Inexact>() -> Moments<T> {
                 (T::Real::from(0), T::from(f64::NAN), T::from(0), squares::ordinary(T::Real::from(0)))
@@ -82,15 +83,18 @@ macro_rules! moments {
 
 moments! {
     /// The variance, with `max(0, n - correction)` as its divisor. It is real for complex numbers.
-    var -> [T::Real] |variance, unit, _mean| variance * unit * unit
+    var "var" -> [T::Real] |variance, unit, _mean| variance * unit * unit
 }
 
 moments! {
     /// The standard deviation: the square root of `var`, and finite even where that is not.
-    std -> [T::Real] |variance, unit, _mean| variance.sqrt() * unit
+    ///
+    /// Its name in the op table is `std`, which in Rust would hide the standard library.
+    #[doc(alias = "std")]
+    std_dev "std" -> [T::Real] |variance, unit, _mean| variance.sqrt() * unit
 }
 
 moments! {
     /// The variance and the mean, in one pass.
-    var_mean -> [(T::Real, T)] |variance, unit, mean| (variance * unit * unit, mean)
+    var_mean "var_mean" -> [(T::Real, T)] |variance, unit, mean| (variance * unit * unit, mean)
 }

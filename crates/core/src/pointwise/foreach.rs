@@ -19,7 +19,11 @@ impl PointwiseOp {
         self.each(lists, targets).map_err(|error| error.in_op(format!("foreach_{}", self.name())))
     }
 
-    fn each<'a>(&'static self, lists: &[&'a dyn AsOperandList], targets: &[Result<Vec<Target<'a>>>]) -> Result<Vec<Vec<Tensor>>> {
+    fn each<'a>(
+        &'static self,
+        lists: &[&'a dyn AsOperandList],
+        targets: &[Result<Vec<Target<'a>>>],
+    ) -> Result<Vec<Vec<Tensor>>> {
         let targets = targets.iter().map(|list| list.as_deref().map_err(Clone::clone)).collect::<Result<Vec<_>>>()?;
         let len = self.common_len(lists, &targets)?;
         let mutable = self.signature.params.iter().filter(|param| param.mode == Mode::Mutable).count();
@@ -35,15 +39,18 @@ impl PointwiseOp {
             let mut fresh = results.iter_mut();
             let created = |tensor| fresh.next().expect("there is a list for each new output").push(tensor);
             // SAFETY: the kernels write the new tensors, and they are dropped if one fails.
-            let call = unsafe { self.prepare(&mut operands, &outputs, created) }.map_err(|error| error.at_index(index))?;
+            let call =
+                unsafe { self.prepare(&mut operands, &outputs, created) }.map_err(|error| error.at_index(index))?;
             self.stub.kernel(call.iter.device()).map_err(|error| error.at_index(index))?;
             if call.iter.numel() > 0 {
                 calls.push(call);
             }
         }
-        crate::dispatch::for_each_device(&mut calls, |call: &PointwiseCall<'_>| call.iter.device(), |device, calls| {
-            self.stub.kernel(device)?(self, calls)
-        })?;
+        crate::dispatch::for_each_device(
+            &mut calls,
+            |call: &PointwiseCall<'_>| call.iter.device(),
+            |device, calls| self.stub.kernel(device)?(self, calls),
+        )?;
         Ok(results)
     }
 
@@ -52,11 +59,16 @@ impl PointwiseOp {
         for (name, list) in named.filter(|(_, list)| list.list_len().is_none()) {
             if let Input::Tensor(raw) = list.list_item(0).0 {
                 let shape = raw.shape();
-                ensure!(shape.is_empty(), Shape, "`{name}` is one tensor of shape {shape:?}; give a list, or a 0-dim tensor");
+                ensure!(
+                    shape.is_empty(),
+                    Shape,
+                    "`{name}` is one tensor of shape {shape:?}; give a list, or a 0-dim tensor"
+                );
             }
         }
         let mut lens = targets.iter().map(|list| list.len()).chain(lists.iter().filter_map(|list| list.list_len()));
         let len = lens.next().ok_or_else(|| error!(Argument, "at least one operand must be a list"))?;
-        lens.find(|&other| other != len).map_or(Ok(len), |other| Err(error!(Shape, "the lists have lengths {len} and {other}")))
+        lens.find(|&other| other != len)
+            .map_or(Ok(len), |other| Err(error!(Shape, "the lists have lengths {len} and {other}")))
     }
 }

@@ -70,7 +70,12 @@ impl<'a> PointwiseCall<'a> {
 impl PointwiseOp {
     #[doc(hidden)]
     pub const fn new(signature: Signature, trace: Trace) -> Self {
-        Self { stub: DispatchStub::with_fallback(signature.name, &POINTWISE), signature, trace, costs: [const { OnceLock::new() }; 4] }
+        Self {
+            stub: DispatchStub::with_fallback(signature.name, &POINTWISE),
+            signature,
+            trace,
+            costs: [const { OnceLock::new() }; 4],
+        }
     }
 
     /// Its name.
@@ -97,7 +102,11 @@ impl PointwiseOp {
     /// Runs the op with an operand for each parameter. `targets` are the first outputs, and the rest are
     /// returned.
     #[doc(hidden)]
-    pub fn apply<'a>(&'static self, operands: &mut [Operand<'a>], targets: &[Target<'a>]) -> Result<SmallVec<[Tensor; 1]>> {
+    pub fn apply<'a>(
+        &'static self,
+        operands: &mut [Operand<'a>],
+        targets: &[Target<'a>],
+    ) -> Result<SmallVec<[Tensor; 1]>> {
         named(self.name(), || {
             let mut created = SmallVec::new();
             // SAFETY: the kernel writes the new tensors, and they are dropped if it fails.
@@ -125,12 +134,15 @@ impl PointwiseOp {
         self.read_destinations(operands, targets)?;
         signature.check_presence(operands)?;
         let mut types = signature.types(operands, targets)?;
-        let inputs = operands.iter().filter_map(|operand| if let Input::Tensor(raw) = operand.0 { Some(raw) } else { None });
+        let inputs =
+            operands.iter().filter_map(|operand| if let Input::Tensor(raw) = operand.0 { Some(raw) } else { None });
         let shape = match broadcast_shape(inputs)? {
             Some(shape) => shape,
             None => targets.first().map(|target| target.raw().shape().into()).unwrap_or_default(),
         };
-        if shape.iter().product::<usize>() > i32::MAX as usize && signature.params.iter().any(|p| p.mode == Mode::Position) {
+        if shape.iter().product::<usize>() > i32::MAX as usize
+            && signature.params.iter().any(|p| p.mode == Mode::Position)
+        {
             types.compute = types.compute.widest();
         }
         let (mut slots, mut specs) = (Slots::new(), Specs::new());
@@ -150,7 +162,8 @@ impl PointwiseOp {
                 (_, Input::Dest) => targets.first(),
                 _ => continue,
             };
-            let target = target.ok_or_else(|| error!(Argument, "`{}` is `Dest`, but this form has no destination", param.name))?;
+            let target = target
+                .ok_or_else(|| error!(Argument, "`{}` is `Dest`, but this form has no destination", param.name))?;
             *operand = Operand(Input::Tensor(target.raw()));
         }
         Ok(())
@@ -159,11 +172,16 @@ impl PointwiseOp {
     /// Runs the op over a plan whose operands are its outputs and then its inputs, all of them `T`.
     pub(crate) fn apply_planned(&'static self, iter: TensorIterator<'_>) -> Result<()> {
         let (outputs, operands) = (iter.outputs(), iter.operands());
-        let promoted = operands[outputs..].iter().try_fold(DType::Bool, |common, input| common.promote(input.dtype()))?;
+        let promoted =
+            operands[outputs..].iter().try_fold(DType::Bool, |common, input| common.promote(input.dtype()))?;
         let types = self.signature.types_for(promoted);
         let types = types.ok_or_else(|| crate::dtype::unsupported_dtype(promoted, &self.signature.dtypes()))?;
         let slot = |index: usize| {
-            let via = if index < outputs { self.signature.check_store(types, Role::Common, operands[index].dtype())? } else { None };
+            let via = if index < outputs {
+                self.signature.check_store(types, Role::Common, operands[index].dtype())?
+            } else {
+                None
+            };
             Ok(Slot { source: Source::Operand(index as u8), dtype: types.compute, via })
         };
         let slots = (outputs..operands.len()).chain(0..outputs).map(slot).collect::<Result<_>>()?;

@@ -143,12 +143,18 @@ impl ReductionOp {
 
     /// The number of integers in a call's state.
     pub fn state_len(&self, call: &ReductionCall<'_>) -> usize {
-        *self.state_lens[call.compute.category() as usize].get_or_init(|| self.trace(call, Stage::Combine).outputs[0].len())
+        *self.state_lens[call.compute.category() as usize]
+            .get_or_init(|| self.trace(call, Stage::Combine).outputs[0].len())
     }
 
     /// Runs the op with an operand for each parameter, into `targets` or else into new tensors.
     #[doc(hidden)]
-    pub fn apply<'a>(&'static self, operands: &mut [Operand<'a>], dims: &Dims, targets: &[Target<'a>]) -> Result<SmallVec<[Tensor; 1]>> {
+    pub fn apply<'a>(
+        &'static self,
+        operands: &mut [Operand<'a>],
+        dims: &Dims,
+        targets: &[Target<'a>],
+    ) -> Result<SmallVec<[Tensor; 1]>> {
         named(self.name(), || {
             let mut created = SmallVec::new();
             // SAFETY: the kernel writes the new tensors, and they are dropped if it fails.
@@ -162,7 +168,11 @@ impl ReductionOp {
     }
 
     /// Reduces all of each tensor in a list, which is the first parameter, to one new result each.
-    pub(crate) fn apply_each<'a>(&'static self, list: &'a dyn AsOperandList, operands: &mut [Operand<'a>]) -> Result<Vec<Tensor>> {
+    pub(crate) fn apply_each<'a>(
+        &'static self,
+        list: &'a dyn AsOperandList,
+        operands: &mut [Operand<'a>],
+    ) -> Result<Vec<Tensor>> {
         let len = list.list_len().ok_or_else(|| error!(Argument, "the operand must be a list"))?;
         let (mut results, mut calls, all) = (Vec::with_capacity(len), Vec::with_capacity(len), Dims::from(..));
         for index in 0..len {
@@ -185,10 +195,16 @@ impl ReductionOp {
         mut created: impl FnMut(Tensor),
     ) -> Result<ReductionCall<'a>> {
         let signature = &self.signature;
-        ensure!(!operands.iter().any(|operand| matches!(operand.0, Input::Dest)), Argument, "a reduction cannot read `Dest`");
+        ensure!(
+            !operands.iter().any(|operand| matches!(operand.0, Input::Dest)),
+            Argument,
+            "a reduction cannot read `Dest`"
+        );
         signature.check_presence(operands)?;
-        let inputs = operands.iter().filter_map(|operand| if let Input::Tensor(raw) = operand.0 { Some(raw) } else { None });
-        let shape = broadcast_shape(inputs)?.ok_or_else(|| error!(Argument, "at least one operand must be a tensor"))?;
+        let inputs =
+            operands.iter().filter_map(|operand| if let Input::Tensor(raw) = operand.0 { Some(raw) } else { None });
+        let shape =
+            broadcast_shape(inputs)?.ok_or_else(|| error!(Argument, "at least one operand must be a tensor"))?;
         let mask = dims.mask(shape.len())?;
         let is_reduced = |dim: &usize| mask >> dim & 1 == 1;
         let count: usize = (0..shape.len()).filter(is_reduced).map(|dim| shape[dim]).product();
@@ -199,7 +215,10 @@ impl ReductionOp {
             if param.mode == Mode::Count {
                 *operand = Operand(Input::Scalar(Scalar::from(count)));
             }
-            if matches!(param.mode, Mode::Count | Mode::Position) && param.role == Role::Int && count > i32::MAX as usize {
+            if matches!(param.mode, Mode::Count | Mode::Position)
+                && param.role == Role::Int
+                && count > i32::MAX as usize
+            {
                 types.compute = types.compute.widest();
             }
         }
@@ -207,10 +226,18 @@ impl ReductionOp {
         let outputs = signature.bind(types, operands, targets, &mut slots, &mut specs)?;
 
         // The iterator wants outputs with the reduced dimensions kept.
-        let shown: Shape = (0..shape.len()).filter(|dim| dims.keep || !is_reduced(dim)).map(|dim| if is_reduced(&dim) { 1 } else { shape[dim] }).collect();
+        let shown: Shape = (0..shape.len())
+            .filter(|dim| dims.keep || !is_reduced(dim))
+            .map(|dim| if is_reduced(&dim) { 1 } else { shape[dim] })
+            .collect();
         let restore = |target: &Target<'_>| {
             let raw = target.raw();
-            ensure!(*raw.shape() == *shown, Shape, "the destination has shape {:?}, but the result has shape {shown:?}", raw.shape());
+            ensure!(
+                *raw.shape() == *shown,
+                Shape,
+                "the destination has shape {:?}, but the result has shape {shown:?}",
+                raw.shape()
+            );
             let mut dropped = (0..shape.len()).filter(|dim| !dims.keep && is_reduced(dim));
             Ok(raw.with_layout(dropped.try_fold(raw.layout.clone(), |layout, dim| layout.unsqueeze(dim as isize))?))
         };

@@ -161,7 +161,9 @@ impl<'a> Argument<'a> {
         let items = if let Self::List(items) = self { items } else { std::slice::from_mut(self) };
         let listed = items.len() > 1;
         let target = |(index, item)| {
-            Self::tensor_mut(item).and_then(Destination::target).map_err(|error| if listed { error.at_index(index) } else { error })
+            Self::tensor_mut(item)
+                .and_then(Destination::target)
+                .map_err(|error| if listed { error.at_index(index) } else { error })
         };
         items.iter_mut().enumerate().map(target).collect()
     }

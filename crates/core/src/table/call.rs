@@ -94,14 +94,19 @@ impl<'a> Call<'a> {
         bound.resize_with(names.len(), || None);
         for (name, value) in self.options.iter_mut().filter(|(_, value)| value.given().is_some()) {
             let index = names.iter().position(|known| known == name);
-            let index = index.ok_or_else(|| error!(Argument, "there is no option {name:?} in {}", schema.signature()))?;
+            let index =
+                index.ok_or_else(|| error!(Argument, "there is no option {name:?} in {}", schema.signature()))?;
             ensure!(bound[index].replace(value).is_none(), Argument, "`{name}` is given twice");
         }
         Ok(bound.into_iter().map(|argument| argument.filter(|argument| argument.given().is_some())).collect())
     }
 
     /// The argument of each parameter of a formula, then those named in `more`.
-    pub(super) fn bind_params(&mut self, signature: &Signature, more: &[&str]) -> Result<Vec<Option<&mut Argument<'a>>>> {
+    pub(super) fn bind_params(
+        &mut self,
+        signature: &Signature,
+        more: &[&str],
+    ) -> Result<Vec<Option<&mut Argument<'a>>>> {
         // Operands come first in a call, wherever the formula has them.
         let rank = |mode| match mode {
             Mode::Input | Mode::Optional | Mode::Mutable => 0,
@@ -111,7 +116,8 @@ impl<'a> Call<'a> {
         let params = signature.params;
         let mut order: Vec<usize> = (0..params.len()).filter(|&index| rank(params[index].mode) < 2).collect();
         order.sort_by_key(|&index| rank(params[index].mode));
-        let (operands, given) = (order.iter().filter(|&&index| rank(params[index].mode) == 0).count(), self.operands.len());
+        let (operands, given) =
+            (order.iter().filter(|&&index| rank(params[index].mode) == 0).count(), self.operands.len());
         ensure!(given <= operands, Argument, "{given} operands are too many for {}", self.schema.signature());
         let names: Vec<_> = order.iter().map(|&index| params[index].name).chain(more.iter().copied()).collect();
         let mut bound = self.bind(&names)?.into_iter();

@@ -19,11 +19,11 @@ pub use argument::Argument;
 pub use call::{Call, Form, required};
 use linkme::distributed_slice;
 
+use crate::device::Backend;
 use crate::error::{Result, ensure, error};
 use crate::formula::signature::{Mode, Signature};
 use crate::pointwise::PointwiseOp;
 use crate::reduction::ReductionOp;
-use crate::device::Backend;
 use crate::{DType, Tensor};
 
 #[doc(hidden)]
@@ -61,7 +61,11 @@ pub struct Custom {
 
 impl Custom {
     /// An op that `call` runs. `parameters` is for people, such as `a, b; dim=0`.
-    pub const fn new(name: &'static str, parameters: &'static str, call: fn(&mut Call<'_>) -> Result<Vec<Tensor>>) -> Self {
+    pub const fn new(
+        name: &'static str,
+        parameters: &'static str,
+        call: fn(&mut Call<'_>) -> Result<Vec<Tensor>>,
+    ) -> Self {
         Self { name, parameters, forms: &[Form::New], dtypes: |_| true, backends: |_| true, call }
     }
 
@@ -182,7 +186,7 @@ impl Schema {
     }
 
     /// The name that calls one of its forms.
-    fn spelling(&self, form: Form) -> String {
+    pub fn spelling(&self, form: Form) -> String {
         let (prefix, suffix) = form.affixes();
         format!("{prefix}{}{suffix}", self.name())
     }

@@ -1,11 +1,11 @@
 //! Calls an elementwise op by name.
 
 use super::{Argument, Call, Form, Modes, required};
+use crate::Tensor;
 use crate::error::{Result, ensure, error};
 use crate::formula::signature::{Mode, Param, Signature};
 use crate::operand::{AsOperandList, Input, Operand, Target};
 use crate::pointwise::PointwiseOp;
-use crate::{Tensor};
 
 fn is_operand(param: &Param) -> bool {
     matches!(param.mode, Mode::Input | Mode::Optional | Mode::Mutable)
@@ -39,7 +39,8 @@ pub(super) fn run(op: &'static PointwiseOp, modes: Modes, call: &mut Call<'_>) -
     let params = op.signature.params;
     let is_foreach = matches!(form, Form::Foreach | Form::ForeachInPlace);
     let has_mutable = params.iter().any(|param| param.mode == Mode::Mutable);
-    let overwritten = params.iter().position(is_operand).filter(|_| matches!(form, Form::InPlace | Form::ForeachInPlace));
+    let overwritten =
+        params.iter().position(is_operand).filter(|_| matches!(form, Form::InPlace | Form::ForeachInPlace));
 
     let (mut lists, mut targets) = (Vec::<Box<dyn AsOperandList>>::new(), Vec::<Vec<Target<'_>>>::new());
     for (index, (param, argument)) in params.iter().zip(arguments).enumerate() {
@@ -51,7 +52,9 @@ pub(super) fn run(op: &'static PointwiseOp, modes: Modes, call: &mut Call<'_>) -
             continue;
         }
         lists.push(match argument.map(|argument| &*argument) {
-            Some(Argument::List(items)) if is_foreach => Box::new(items.iter().map(Argument::operand).collect::<Result<Vec<_>>>()?),
+            Some(Argument::List(items)) if is_foreach => {
+                Box::new(items.iter().map(Argument::operand).collect::<Result<Vec<_>>>()?)
+            }
             argument => Box::new(operand(param, argument)?),
         });
     }
@@ -77,6 +80,10 @@ fn choose(op: &'static PointwiseOp, modes: Modes, value: &str) -> Result<&'stati
     let (option, modes) = modes.unwrap_or_default();
     let known = || std::iter::once(("none", op)).chain(modes.iter().copied());
     known().find(|(name, _)| *name == value).map(|(_, op)| op).ok_or_else(|| {
-        error!(Argument, "`{option}` is {value:?}, but must be one of: {}", known().map(|(name, _)| name).collect::<Vec<_>>().join(", "))
+        error!(
+            Argument,
+            "`{option}` is {value:?}, but must be one of: {}",
+            known().map(|(name, _)| name).collect::<Vec<_>>().join(", ")
+        )
     })
 }

@@ -8,7 +8,12 @@ use crate::{Category, DType, Device, Scalar};
 
 impl Tensor {
     /// A new tensor that `write` must overwrite whole, unless it fails.
-    fn written(layout: Layout, dtype: DType, device: &Device, write: impl FnOnce(&mut Self) -> Result<()>) -> Result<Self> {
+    fn written(
+        layout: Layout,
+        dtype: DType,
+        device: &Device,
+        write: impl FnOnce(&mut Self) -> Result<()>,
+    ) -> Result<Self> {
         let numel = layout.numel();
         // SAFETY: each caller in this file writes every element and reads none.
         let mut tensor = unsafe { Self::uninit(layout, numel, dtype, device)? };

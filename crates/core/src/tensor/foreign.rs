@@ -46,7 +46,10 @@ impl Raw {
         ensure!(self.device.is_cpu(), DeviceMismatch, "the tensor is on {}; use `to_vec`", self.device);
         ensure!(self.layout.is_contiguous(), Shape, "the tensor is not contiguous; use `contiguous` or `to_vec`");
         let numel = self.layout.numel();
-        Ok(std::ptr::slice_from_raw_parts_mut(if numel == 0 { std::ptr::dangling_mut() } else { self.data().cast() }, numel))
+        Ok(std::ptr::slice_from_raw_parts_mut(
+            if numel == 0 { std::ptr::dangling_mut() } else { self.data().cast() },
+            numel,
+        ))
     }
 }
 

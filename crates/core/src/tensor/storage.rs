@@ -12,7 +12,10 @@ pub(crate) struct Storage {
 }
 
 pub(crate) enum Owner {
-    Device { device: Device, bytes: usize },
+    Device {
+        device: Device,
+        bytes: usize,
+    },
     Vec(Box<dyn Any + Send + Sync>),
     /// There are no elements.
     Nobody,

@@ -11,7 +11,10 @@ impl Raw {
     /// The same memory as integers, which a copy passes through bit for bit and without conversions.
     fn as_bits(&self) -> Self {
         let unsigned = [DType::U8, DType::U16, DType::U32, DType::U64];
-        Self { dtype: unsigned.into_iter().find(|bits| bits.size() == self.dtype.size()).unwrap_or(self.dtype), ..self.clone() }
+        Self {
+            dtype: unsigned.into_iter().find(|bits| bits.size() == self.dtype.size()).unwrap_or(self.dtype),
+            ..self.clone()
+        }
     }
 
     /// A dense layout with the dimensions in this one's memory order.
@@ -37,7 +40,8 @@ impl Raw {
 
     fn send(&self, device: &Device) -> Result<Tensor> {
         let layout = self.dense_layout();
-        let in_place = (0..layout.shape.len()).all(|d| layout.shape[d] < 2 || layout.strides[d] == self.layout.strides[d]);
+        let in_place =
+            (0..layout.shape.len()).all(|d| layout.shape[d] < 2 || layout.strides[d] == self.layout.strides[d]);
         let packed = if in_place { None } else { Some(self.duplicate(self.dtype)?) };
         // SAFETY: the transfer writes every element.
         let result = unsafe { Tensor::uninit(layout, self.layout.numel(), self.dtype, device)? };
@@ -73,7 +77,10 @@ impl Raw {
         let broadcast = self.layout.clone().expand(to.shape())?;
         if self.device == to.device {
             copy_on_device(target, &self.with_layout(broadcast))
-        } else if (self.dtype, self.shape()) == (to.dtype, to.shape()) && self.layout.is_contiguous() && to.layout.is_contiguous() {
+        } else if (self.dtype, self.shape()) == (to.dtype, to.shape())
+            && self.layout.is_contiguous()
+            && to.layout.is_contiguous()
+        {
             // SAFETY: both are contiguous with one shape and dtype, and a target is ours to write.
             unsafe { self.transfer(to.data(), &to.device) }
         } else {
@@ -120,7 +127,10 @@ impl<S: Data> TensorBase<S> {
             let packed = if self.is_contiguous() { None } else { Some(self.raw.row_major_copy()?) };
             // SAFETY: the source is contiguous, and the transfer fills the reserved room with `T`s.
             unsafe {
-                packed.as_ref().map_or(&self.raw, |packed| &packed.raw).transfer(data.as_mut_ptr().cast(), &Device::cpu())?;
+                packed
+                    .as_ref()
+                    .map_or(&self.raw, |packed| &packed.raw)
+                    .transfer(data.as_mut_ptr().cast(), &Device::cpu())?;
                 data.set_len(numel);
             }
             Ok(data)

@@ -107,14 +107,14 @@ impl<const BITS: u32> Machine for Tracer<BITS> {
 
     primitives!(recorded);
 
-    fn when<S: Lanes<Mask = MaskLanes<Self>>>(mask: Value, otherwise: S, then: impl FnOnce() -> S) -> S {
+    fn when<S: Lanes<Mask = MaskLanes<Self>>>(mask: Value, otherwise: S, then: impl Fn() -> S) -> S {
         let then = block(|| Self::parts(then()));
         let results = Self::fresh_like(otherwise);
         push(Step::When { results: Self::parts(results), mask, then, otherwise: Self::parts(otherwise) });
         results
     }
 
-    fn rarely<S: Lanes<Mask = MaskLanes<Self>>>(mask: Value, otherwise: S, then: impl FnOnce() -> S) -> S {
+    fn rarely<S: Lanes<Mask = MaskLanes<Self>>>(mask: Value, otherwise: S, then: impl Fn() -> S) -> S {
         Self::when(mask, otherwise, then)
     }
 

@@ -74,12 +74,13 @@ macro_rules! machine {
             fn mask_xor(a: bool, b: bool) -> bool { a ^ b }
             fn mask_not(a: bool) -> bool { !a }
 
-            fn when<S: Lanes<Mask = MaskLanes<Self>>>(mask: bool, otherwise: S, then: impl FnOnce() -> S) -> S {
+            fn when<S: Lanes<Mask = MaskLanes<Self>>>(mask: bool, otherwise: S, then: impl Fn() -> S) -> S {
                 if mask { then() } else { otherwise }
             }
 
-            fn rarely<S: Lanes<Mask = MaskLanes<Self>>>(mask: bool, otherwise: S, then: impl FnOnce() -> S) -> S {
-                if mask { Self::out_of_line(then) } else { otherwise }
+            fn rarely<S: Lanes<Mask = MaskLanes<Self>>>(mask: bool, otherwise: S, then: impl Fn() -> S) -> S {
+                #[allow(clippy::redundant_closure, reason = "the shim from `Fn` to `FnOnce` is not inlined")]
+                if mask { Self::out_of_line(move || then()) } else { otherwise }
             }
 
             fn repeat<S: Lanes<Mask = MaskLanes<Self>>>(

@@ -48,7 +48,7 @@ macro_rules! machine {
             }
 
             /// Runs `then` for the lanes of `mask`, some of which are set.
-            fn masked<V: Lanes<Mask = MaskLanes<Self>>>(mask: S::$masks, otherwise: V, then: impl FnOnce() -> V) -> V {
+            fn masked<V: Lanes<Mask = MaskLanes<Self>>>(mask: S::$masks, otherwise: V, then: impl Fn() -> V) -> V {
                 let outer = if mask.all_true() { None } else { Some(context::narrow(mask.to_bitmask())) };
                 let value = then();
                 if let Some(outer) = outer {
@@ -121,11 +121,11 @@ macro_rules! machine {
             fn mask_xor(a: S::$masks, b: S::$masks) -> S::$masks { a ^ b }
             fn mask_not(a: S::$masks) -> S::$masks { !a }
 
-            fn when<V: Lanes<Mask = MaskLanes<Self>>>(mask: S::$masks, otherwise: V, then: impl FnOnce() -> V) -> V {
+            fn when<V: Lanes<Mask = MaskLanes<Self>>>(mask: S::$masks, otherwise: V, then: impl Fn() -> V) -> V {
                 if mask.any_true() { Self::masked(mask, otherwise, then) } else { otherwise }
             }
 
-            fn rarely<V: Lanes<Mask = MaskLanes<Self>>>(mask: S::$masks, otherwise: V, then: impl FnOnce() -> V) -> V {
+            fn rarely<V: Lanes<Mask = MaskLanes<Self>>>(mask: S::$masks, otherwise: V, then: impl Fn() -> V) -> V {
                 if mask.any_true() {
                     seldom();
                     Self::out_of_line(move || Self::masked(mask, otherwise, then))

@@ -38,13 +38,16 @@ pub(super) fn run(call: &PointwiseCall<'_>, body: Loop, movers: &Movers, tiling:
     let elements = (tiling.width * tiling.height).next_multiple_of(MAX_LANES);
     // The extra line keeps the buffers from sharing cache sets.
     let buffer_bytes = elements * call.compute().size().max(4) + 64;
-    let mut scratch = Scratch::new((call.inputs().len() + call.outputs().len()) * buffer_bytes + scratch_bytes(elements));
+    let mut scratch =
+        Scratch::new((call.inputs().len() + call.outputs().len()) * buffer_bytes + scratch_bytes(elements));
     let staged = &mut [MaybeUninit::uninit(); MAX_SLOTS];
-    let mut feeder = Feeder { call, body, movers, tiling, buffers: scratch.start(), buffer_bytes, staged, is_staged: 0 };
+    let mut feeder =
+        Feeder { call, body, movers, tiling, buffers: scratch.start(), buffer_bytes, staged, is_staged: 0 };
     for index in tiles {
         let tile = tiling.tile(call.iter().shape(), index);
         let (width, height) = tile.size;
-        let whole = if width < NARROW && height > 1 && width & (body.lanes - 1) != 0 { 0 } else { width & !(body.lanes - 1) };
+        let whole =
+            if width < NARROW && height > 1 && width & (body.lanes - 1) != 0 { 0 } else { width & !(body.lanes - 1) };
         if whole > 0 {
             feeder.part(&Tile { size: (whole, height), ..tile }, false);
         }
@@ -80,7 +83,12 @@ impl Feeder<'_> {
     fn part(&mut self, tile: &Tile, packed: bool) {
         let ((width, height), (inputs, outputs)) = (tile.size, (self.call.inputs(), self.call.outputs()));
         let padded = (width * height + self.body.lanes - 1) & !(self.body.lanes - 1);
-        let mut extent = Extent { width: if packed { padded } else { width }, rows: if packed { 1 } else { height }, run: 1, absent: 0 };
+        let mut extent = Extent {
+            width: if packed { padded } else { width },
+            rows: if packed { 1 } else { height },
+            run: 1,
+            absent: 0,
+        };
         let scratch = self.buffers.wrapping_add((inputs.len() + outputs.len()) * self.buffer_bytes);
         let (mut cursors, mut buffered) = ([MaybeUninit::<Cursor>::uninit(); MAX_SLOTS], 0_u64);
         for (index, slot) in inputs.iter().chain(outputs).enumerate() {

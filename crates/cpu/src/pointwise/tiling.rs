@@ -49,7 +49,10 @@ impl Tiling {
             row_dim = (1..shape.len()).max_by_key(|&dim| shape[dim]).unwrap_or(row_dim);
         }
         let (width, room) = match transposed {
-            Some(_) => (TRANSPOSED.0.max((MAX_TILE / shape[row_dim]) / MAX_LANES * MAX_LANES).min(BUFFERED), TRANSPOSED.0 * TRANSPOSED.1),
+            Some(_) => (
+                TRANSPOSED.0.max((MAX_TILE / shape[row_dim]) / MAX_LANES * MAX_LANES).min(BUFFERED),
+                TRANSPOSED.0 * TRANSPOSED.1,
+            ),
             None => (room, room),
         };
         let width = width.min(shape[0]);

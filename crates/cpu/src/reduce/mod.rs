@@ -41,7 +41,11 @@ struct Planned<'a> {
 
 impl Planned<'_> {
     fn batch_bytes(&self) -> usize {
-        if self.plan.splits > 1 { self.words * self.plan.splits * self.plan.width() * word(self.call).size() } else { 0 }
+        if self.plan.splits > 1 {
+            self.words * self.plan.splits * self.plan.width() * word(self.call).size()
+        } else {
+            0
+        }
     }
 
     fn partials(&self, all: *mut u8, batch: usize) -> States {
@@ -63,7 +67,8 @@ fn run(op: &ReductionOp, calls: &[ReductionCall<'_>], loops: fn(DType) -> Loops,
         visit(&mut Worker::new(planned.call, planned.plan, planned.words, loops(planned.call.compute()), movers));
     };
 
-    let weigh = |planned: &Planned<'_>| (planned.plan.batches * planned.plan.splits, planned.call.iter().numel() / 8 + 200);
+    let weigh =
+        |planned: &Planned<'_>| (planned.plan.batches * planned.plan.splits, planned.call.iter().numel() / 8 + 200);
     in_parallel(&planned, weigh, &|planned, tasks| {
         let (plan, count) = (planned.plan, planned.call.counts().0);
         worker(planned, &mut |worker| {
@@ -80,7 +85,11 @@ fn run(op: &ReductionOp, calls: &[ReductionCall<'_>], loops: fn(DType) -> Loops,
                     continue;
                 }
                 let states = worker.level(0);
-                if count == 0 { worker.empty(states) } else { worker.reduce(batch, 0..count, states) }
+                if count == 0 {
+                    worker.empty(states)
+                } else {
+                    worker.reduce(batch, 0..count, states)
+                }
                 worker.finish(batch, states);
             }
         });
@@ -95,7 +104,8 @@ fn run(op: &ReductionOp, calls: &[ReductionCall<'_>], loops: fn(DType) -> Loops,
     in_parallel(&planned, weigh, &|planned, batches| {
         worker(planned, &mut |worker| {
             for index in batches.clone() {
-                let (batch, states) = (planned.plan.batch(planned.call.iter().shape(), index), planned.partials(*partials.get(), index));
+                let (batch, states) =
+                    (planned.plan.batch(planned.call.iter().shape(), index), planned.partials(*partials.get(), index));
                 worker.merge(batch, states);
                 worker.finish(batch, states);
             }

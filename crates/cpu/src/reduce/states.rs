@@ -77,7 +77,9 @@ impl Frame {
             let half = groups / 2;
             groups -= half;
             // SAFETY: both halves lie among the caller's groups.
-            unsafe { self.combine(states, states.from(groups * width), if groups == 1 { into } else { states }, half * width) }
+            unsafe {
+                self.combine(states, states.from(groups * width), if groups == 1 { into } else { states }, half * width)
+            }
         }
     }
 }

@@ -52,7 +52,9 @@ impl<'a> Worker<'a> {
         let (splats, cursors) = (scratch.start(), smallvec![Cursor::UNUSED; inputs + 2 + call.outputs().len()]);
         let (buffers, levels) = (splats.wrapping_add(inputs * 256), splats.wrapping_add(buffers_bytes));
         let mut frame = Frame { cursors, inputs, loops };
-        for (index, slot) in call.inputs().iter().enumerate().filter(|(_, slot)| matches!(slot.source, Source::Scalar(_))) {
+        for (index, slot) in
+            call.inputs().iter().enumerate().filter(|(_, slot)| matches!(slot.source, Source::Scalar(_)))
+        {
             let splat = Grid::dense(splats.wrapping_add(index * 256), slot.dtype, 0);
             unsafe { movers.copy(Grid::of_slot(slot, &[], |_| [0; 3]), splat, (MAX_LANES, 1)) };
             frame.cursors[index].start = splat.start;
@@ -61,7 +63,11 @@ impl<'a> Worker<'a> {
     }
 
     pub fn level(&self, depth: usize) -> States {
-        States::new(self.levels.wrapping_add(depth * self.level_bytes), word(self.call), self.plan.width().max(COLUMNS * MAX_LANES))
+        States::new(
+            self.levels.wrapping_add(depth * self.level_bytes),
+            word(self.call),
+            self.plan.width().max(COLUMNS * MAX_LANES),
+        )
     }
 
     fn buffer(&self, index: usize) -> *mut u8 {
@@ -115,7 +121,10 @@ impl<'a> Worker<'a> {
             self.tree(one, range.start..tail, spread.from(index * COLUMNS), 2, true);
         }
         for word in 0..self.words {
-            let (from, to) = (Grid { column: COLUMNS as isize, row: 1, ..spread.0.at(0, word) }, Grid { row: MAX_LANES as isize, ..turned.0.at(0, word) });
+            let (from, to) = (
+                Grid { column: COLUMNS as isize, row: 1, ..spread.0.at(0, word) },
+                Grid { row: MAX_LANES as isize, ..turned.0.at(0, word) },
+            );
             unsafe {
                 self.movers.copy(from, to, (batch.len, COLUMNS));
                 self.movers.pad(to, batch.len, (MAX_LANES, COLUMNS));
@@ -132,7 +141,11 @@ impl<'a> Worker<'a> {
     fn tree(&mut self, batch: Batch, range: Range<usize>, into: States, depth: usize, along: bool) {
         let (unit, spare) = (if along { BLOCK } else { MAX_RUN }, self.level(depth));
         if range.len() <= unit {
-            return if along { self.fold_along(batch, range, into, spare) } else { self.fold_across(batch, range, into) };
+            return if along {
+                self.fold_along(batch, range, into, spare)
+            } else {
+                self.fold_across(batch, range, into)
+            };
         }
         let middle = range.start + range.len().div_ceil(unit).div_ceil(2) * unit;
         self.tree(batch, range.start..middle, into, depth, along);
@@ -142,7 +155,8 @@ impl<'a> Worker<'a> {
 
     /// Folds one run, with a lane for each result.
     fn fold_across(&mut self, batch: Batch, range: Range<usize>, into: States) {
-        let (width, dims, row_len) = (batch.len.next_multiple_of(MAX_LANES), [self.plan.batch_dim, 0], self.call.iter().shape()[0]);
+        let (width, dims, row_len) =
+            (batch.len.next_multiple_of(MAX_LANES), [self.plan.batch_dim, 0], self.call.iter().shape()[0]);
         for (index, slot) in self.varying() {
             let mut grid = self.grid(slot, batch, range.start, dims);
             if !(is_plain(slot, grid) && grid.column == 1 && width == batch.len && self.is_one_row(&range)) {
@@ -158,7 +172,8 @@ impl<'a> Worker<'a> {
                 grid = Grid { column: (grid.column != 0).into(), ..buffer };
             }
             let bytes = slot.dtype.size() as isize;
-            self.frame.cursors[index] = Cursor { start: grid.start, column: grid.column * bytes, row: 0, item: grid.row * bytes };
+            self.frame.cursors[index] =
+                Cursor { start: grid.start, column: grid.column * bytes, row: 0, item: grid.row * bytes };
         }
         self.frame.set_output(0, into.cursor(0));
         unsafe { self.frame.run(self.frame.loops.fold, width, 1, range.len()) };
@@ -172,10 +187,16 @@ impl<'a> Worker<'a> {
             let (mut start, mut bytes) = (grid.start, slot.dtype.size() as isize);
             if !(is_plain(slot, grid) && grid.column == 1 && self.is_one_row(&range)) {
                 let constant = grid.column == 0 && self.is_one_row(&range);
-                self.stage_row(slot, batch, if constant { range.start..range.start + COLUMNS } else { range.clone() }, index);
+                self.stage_row(
+                    slot,
+                    batch,
+                    if constant { range.start..range.start + COLUMNS } else { range.clone() },
+                    index,
+                );
                 (start, bytes) = (self.buffer(index), if constant { 0 } else { bytes });
             }
-            self.frame.cursors[index] = Cursor { start, column: bytes, row: LEAF as isize * bytes, item: COLUMNS as isize * bytes };
+            self.frame.cursors[index] =
+                Cursor { start, column: bytes, row: LEAF as isize * bytes, item: COLUMNS as isize * bytes };
         }
         let (whole, leaves) = (range.len() / LEAF, range.len().div_ceil(LEAF));
         let states = if leaves == 1 { into } else { spare };
@@ -201,9 +222,12 @@ impl<'a> Worker<'a> {
         let mut next = range.start;
         while next < range.end {
             let width = (row_len - next % row_len).min(range.end - next);
-            let rows = if width == row_len { (plane - next / row_len % plane).min((range.end - next) / row_len) } else { 1 };
+            let rows =
+                if width == row_len { (plane - next / row_len % plane).min((range.end - next) / row_len) } else { 1 };
             let to = Grid::dense(self.buffer(index), slot.dtype, width).at(next - range.start, 0);
-            unsafe { self.movers.load(slot, self.grid(slot, batch, next, [0, 1]), to, (width, rows), self.mover_scratch()) };
+            unsafe {
+                self.movers.load(slot, self.grid(slot, batch, next, [0, 1]), to, (width, rows), self.mover_scratch())
+            };
             next += width * rows;
         }
     }
@@ -234,7 +258,8 @@ impl<'a> Worker<'a> {
                 let buffer = Grid::dense(self.buffer(index), slot.dtype, width);
                 buffered.push((buffer, slot, std::mem::replace(&mut grid, buffer)));
             }
-            self.frame.set_output(index, Cursor { start: grid.start, column: slot.dtype.size() as isize, row: 0, item: 0 });
+            self.frame
+                .set_output(index, Cursor { start: grid.start, column: slot.dtype.size() as isize, row: 0, item: 0 });
         }
         unsafe { self.frame.run(self.frame.loops.finish, width, 1, 1) };
         for (buffer, slot, to) in buffered {

@@ -44,4 +44,3 @@ unsafe fn convert<I: Isa, A: Element, B: Element>(from: *const u8, to: *mut u8, 
 const fn is(a: DType, b: DType) -> bool {
     a as u8 == b as u8
 }
-

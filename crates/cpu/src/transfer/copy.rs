@@ -35,7 +35,10 @@ unsafe fn fill<T: Copy>(from: Grid, to: Grid, (width, height): Size) {
     for row in 0..height as isize {
         // SAFETY: the caller's grids are valid over the size.
         unsafe {
-            let (value, to) = (from.start.cast::<T>().offset(row * from.row).read_unaligned(), to.start.cast::<T>().offset(row * to.row));
+            let (value, to) = (
+                from.start.cast::<T>().offset(row * from.row).read_unaligned(),
+                to.start.cast::<T>().offset(row * to.row),
+            );
             if width == crate::dense::MAX_LANES {
                 to.cast::<[T; crate::dense::MAX_LANES]>().write_unaligned([value; _]);
             } else {
@@ -106,7 +109,12 @@ pub(super) unsafe fn count<I: Isa>(from: Grid, to: Grid, (width, height): Size) 
             // SAFETY: the caller's destination has contiguous rows of that width.
             unsafe {
                 if to.dtype.size() == 4 {
-                    (0..width).for_each(|i| start.cast::<i32>().add(i).write((i as i32).wrapping_mul(step as i32).wrapping_add(first as i32)));
+                    (0..width).for_each(|i| {
+                        start
+                            .cast::<i32>()
+                            .add(i)
+                            .write((i as i32).wrapping_mul(step as i32).wrapping_add(first as i32))
+                    });
                 } else {
                     (0..width).for_each(|i| start.cast::<i64>().add(i).write(first + i as i64 * step));
                 }

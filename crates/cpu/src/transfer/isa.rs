@@ -75,7 +75,12 @@ mod vector {
                 let mut lines = [V::splat(S::get(), Default::default()); 16];
                 for (index, line) in lines.iter_mut().enumerate().take(side) {
                     // SAFETY: the square lies inside the caller's grid, whose columns are contiguous.
-                    *line = unsafe { from.start.offset(((column + index as isize) * from.column + row) * size).cast::<V>().read_unaligned() };
+                    *line = unsafe {
+                        from.start
+                            .offset(((column + index as isize) * from.column + row) * size)
+                            .cast::<V>()
+                            .read_unaligned()
+                    };
                 }
                 // Each round of interleaving moves one bit of the index from lines to lanes.
                 for _ in 0..side.ilog2() {
@@ -86,7 +91,12 @@ mod vector {
                 }
                 for (index, line) in lines.iter().enumerate().take(side) {
                     // SAFETY: the square lies inside the caller's grid, whose rows are contiguous.
-                    unsafe { to.start.offset(((row + index as isize) * to.row + column) * size).cast::<V>().write_unaligned(*line) };
+                    unsafe {
+                        to.start
+                            .offset(((row + index as isize) * to.row + column) * size)
+                            .cast::<V>()
+                            .write_unaligned(*line)
+                    };
                 }
             }
         }

@@ -96,7 +96,9 @@ impl Movers {
         // SAFETY: passed on to the caller. The second half of the scratch memory is free when rows are packed.
         unsafe {
             match (slot.source, to.dtype) {
-                (Source::Position(_), DType::I32 | DType::U32 | DType::I64 | DType::U64) => (self.counter)(from, to, size),
+                (Source::Position(_), DType::I32 | DType::U32 | DType::I64 | DType::U64) => {
+                    (self.counter)(from, to, size)
+                }
                 (Source::Position(_), _) => {
                     let indices = Grid::dense(scratch.add(size.0 * size.1 * 16), DType::I64, size.0);
                     (self.counter)(from, indices, size);
@@ -115,7 +117,11 @@ impl Movers {
     pub(crate) unsafe fn transfer(&self, from: Grid, via: Option<DType>, to: Grid, size: Size, scratch: *mut u8) {
         // SAFETY: passed on to the caller.
         unsafe {
-            if from.dtype == to.dtype && via.is_none() { self.copy(from, to, size) } else { self.convert(from, via, to, size, scratch) }
+            if from.dtype == to.dtype && via.is_none() {
+                self.copy(from, to, size)
+            } else {
+                self.convert(from, via, to, size, scratch)
+            }
         }
     }
 
@@ -159,7 +165,9 @@ impl Movers {
     pub(crate) unsafe fn pad(&self, grid: Grid, filled: usize, (width, height): Size) {
         if filled < width {
             // SAFETY: both rectangles lie inside the caller's.
-            unsafe { self.copy(Grid { column: 0, ..grid.at(filled - 1, 0) }, grid.at(filled, 0), (width - filled, height)) }
+            unsafe {
+                self.copy(Grid { column: 0, ..grid.at(filled - 1, 0) }, grid.at(filled, 0), (width - filled, height))
+            }
         }
     }
 }

@@ -1,6 +1,6 @@
 //! A reduction for each kind of `p`. Each measures `a - b`; a norm is the distance from the scalar 0.
 
-use crate::lanes::{Float, Inexact, Mask, Number, Ordered, Run, out_of_line};
+use crate::lanes::{Float, Inexact, Mask, Ordered, Run, out_of_line};
 use crate::ops::squares::{self, Squares, down, is_huge, is_tiny, up};
 use crate::{formula, pointwise, reduction};
 
@@ -160,7 +160,11 @@ pub mod shrink_p {
     fn combine<T: Inexact>(a: Powers<T::Real>, b: Powers<T::Real>, #[option] p: T::Real) -> Powers<T::Real> {
         join_powers(a, b, p)
     }
-    fn finish<T: Inexact>(powers: Powers<T::Real>, #[option] p: T::Real, #[option(default = 1)] maxnorm: T::Real) -> (T::Real, T::Real) {
+    fn finish<T: Inexact>(
+        powers: Powers<T::Real>,
+        #[option] p: T::Real,
+        #[option(default = 1)] maxnorm: T::Real,
+    ) -> (T::Real, T::Real) {
         shrinking(root_of_powers(powers, p), maxnorm)
     }
 }

@@ -15,7 +15,11 @@ use crate::{AsOperand, AsOperandList, Category, DType, Data, DataMut, Dest, Dest
 use crate::{Tensor, TensorBase, TensorView, keepdim, register_op};
 
 /// The reduction for `p`, and its operands.
-fn distance<'a>(a: Operand<'a>, b: Operand<'a>, p: Scalar) -> Result<(&'static ReductionOp, SmallVec<[Operand<'a>; 3]>)> {
+fn distance<'a>(
+    a: Operand<'a>,
+    b: Operand<'a>,
+    p: Scalar,
+) -> Result<(&'static ReductionOp, SmallVec<[Operand<'a>; 3]>)> {
     let op = match p.real("p")? {
         0.0 => dist_0::op(),
         1.0 => dist_1::op(),
@@ -32,7 +36,13 @@ fn distance<'a>(a: Operand<'a>, b: Operand<'a>, p: Scalar) -> Result<(&'static R
 
 const ORIGIN: Operand<'static> = Operand(Input::Scalar(Scalar::Bool(false)));
 
-fn measure<'a>(a: Operand<'a>, b: Operand<'a>, p: Scalar, dims: &Dims, out: &[Target<'a>]) -> Result<SmallVec<[Tensor; 1]>> {
+fn measure<'a>(
+    a: Operand<'a>,
+    b: Operand<'a>,
+    p: Scalar,
+    dims: &Dims,
+    out: &[Target<'a>],
+) -> Result<SmallVec<[Tensor; 1]>> {
     let (op, mut operands) = distance(a, b, p)?;
     op.apply(&mut operands, dims, out)
 }
@@ -44,7 +54,12 @@ pub fn norm(x: impl AsOperand, p: impl Into<Scalar>, dims: impl Into<Dims>) -> R
 }
 
 /// [`norm`], written to `out`.
-pub fn norm_out(x: impl AsOperand, p: impl Into<Scalar>, dims: impl Into<Dims>, out: &mut impl Destination) -> Result<()> {
+pub fn norm_out(
+    x: impl AsOperand,
+    p: impl Into<Scalar>,
+    dims: impl Into<Dims>,
+    out: &mut impl Destination,
+) -> Result<()> {
     named("norm", || measure(x.operand(), ORIGIN, p.into(), &dims.into(), &[out.target()?]).map(drop))
 }
 
@@ -76,7 +91,8 @@ fn shrink_factors(x: &TensorView<'_>, p: Scalar, dim: isize, maxnorm: Scalar) ->
     let others: Vec<_> = (0..x.rank() as isize).filter(|&other| other != axis as isize).collect();
     let shape: Vec<_> = (0..x.rank()).map(|dim| if dim == axis { x.shape()[dim] } else { 1 }).collect();
     // SAFETY: the reduction writes every element, and the tensors are dropped if it fails.
-    let factor = || unsafe { Tensor::uninit(Layout::contiguous(&shape)?, shape[axis], x.dtype().compute().real(), x.device()) };
+    let factor =
+        || unsafe { Tensor::uninit(Layout::contiguous(&shape)?, shape[axis], x.dtype().compute().real(), x.device()) };
     let (mut first, mut second) = (factor()?, factor()?);
     match p {
         2.0 => shrink_2::with().maxnorm(maxnorm).call_out(x, keepdim(others), &mut first, &mut second)?,
@@ -86,7 +102,12 @@ fn shrink_factors(x: &TensorView<'_>, p: Scalar, dim: isize, maxnorm: Scalar) ->
 }
 
 /// Scales each slice along `dim` whose `p`-norm exceeds `maxnorm` by `maxnorm / (norm + 1e-7)`.
-pub fn renorm(x: &TensorBase<impl Data>, p: impl Into<Scalar>, dim: isize, maxnorm: impl Into<Scalar>) -> Result<Tensor> {
+pub fn renorm(
+    x: &TensorBase<impl Data>,
+    p: impl Into<Scalar>,
+    dim: isize,
+    maxnorm: impl Into<Scalar>,
+) -> Result<Tensor> {
     named("renorm", || {
         // SAFETY: `renorm_out` writes every element, and the tensor is dropped if it fails.
         let mut result = unsafe { Tensor::uninit(x.raw.dense_layout(), x.numel(), x.dtype(), x.device())? };
@@ -95,7 +116,12 @@ pub fn renorm(x: &TensorBase<impl Data>, p: impl Into<Scalar>, dim: isize, maxno
 }
 
 /// [`renorm`] in place.
-pub fn renorm_(x: &mut TensorBase<impl DataMut>, p: impl Into<Scalar>, dim: isize, maxnorm: impl Into<Scalar>) -> Result<()> {
+pub fn renorm_(
+    x: &mut TensorBase<impl DataMut>,
+    p: impl Into<Scalar>,
+    dim: isize,
+    maxnorm: impl Into<Scalar>,
+) -> Result<()> {
     named("renorm", || {
         let [first, second] = shrink_factors(&x.view(), p.into(), dim, maxnorm.into())?;
         rescale::with().call_out(Dest, first, second, x)
@@ -140,12 +166,26 @@ impl<S: DataMut> TensorBase<S> {
     }
 }
 
-const fn entry(name: &'static str, parameters: &'static str, forms: &'static [Form], call: fn(&mut Call<'_>) -> Result<Vec<Tensor>>) -> Custom {
+const fn entry(
+    name: &'static str,
+    parameters: &'static str,
+    forms: &'static [Form],
+    call: fn(&mut Call<'_>) -> Result<Vec<Tensor>>,
+) -> Custom {
     let inexact = |dtype: DType| dtype.category() >= Category::Float;
-    Custom::new(name, parameters, call).forms(forms).dtypes(inexact).backends(|backend| dist_2::op().stub().supports(backend))
+    Custom::new(name, parameters, call)
+        .forms(forms)
+        .dtypes(inexact)
+        .backends(|backend| dist_2::op().stub().supports(backend))
 }
 
-fn measure_by_name(a: Operand<'_>, b: Operand<'_>, p: Option<&mut Argument<'_>>, dims: &Dims, out: Option<&mut Argument<'_>>) -> Result<Vec<Tensor>> {
+fn measure_by_name(
+    a: Operand<'_>,
+    b: Operand<'_>,
+    p: Option<&mut Argument<'_>>,
+    dims: &Dims,
+    out: Option<&mut Argument<'_>>,
+) -> Result<Vec<Tensor>> {
     let out = out.map(|out| out.tensor_mut()?.target()).transpose()?;
     Ok(measure(a, b, p.map_or(Ok(2.into()), |p| p.scalar())?, dims, out.as_slice())?.into_vec())
 }

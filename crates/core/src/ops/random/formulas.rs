@@ -64,8 +64,16 @@ pub fn box_muller<T: Float>(radius_bits: <T::Int as Int>::Unsigned, angle_bits: 
 /// `low + span * u`, kept from `least` to `greatest` so that it stays in range in a narrower dtype too.
 #[pointwise(unlisted, name = "uniform_")]
 pub fn uniform_blocks<T: Float>(
-    c0: T::Int, c1: T::Int, c2: T::Int, c3: T::Int, k0: T::Int, k1: T::Int,
-    low: T, span: T, least: T, greatest: T,
+    c0: T::Int,
+    c1: T::Int,
+    c2: T::Int,
+    c3: T::Int,
+    k0: T::Int,
+    k1: T::Int,
+    low: T,
+    span: T,
+    least: T,
+    greatest: T,
     #[position] index: T::Int,
 ) -> (T, T, T, T) {
     let bits = random_bits([c0, c1, c2, c3, k0, k1], index);
@@ -80,8 +88,14 @@ pub fn uniform_blocks<T: Float>(
 /// `mean + std * z`.
 #[pointwise(unlisted, name = "normal_")]
 pub fn normal_blocks<T: Float>(
-    c0: T::Int, c1: T::Int, c2: T::Int, c3: T::Int, k0: T::Int, k1: T::Int,
-    mean: T, std: T,
+    c0: T::Int,
+    c1: T::Int,
+    c2: T::Int,
+    c3: T::Int,
+    k0: T::Int,
+    k1: T::Int,
+    mean: T,
+    std: T,
     #[position] index: T::Int,
 ) -> (T, T, T, T) {
     let bits = random_bits([c0, c1, c2, c3, k0, k1], index);

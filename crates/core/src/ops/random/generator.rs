@@ -20,8 +20,8 @@ const MAGIC: &[u8; 8] = b"polyop\x00\x01";
 /// # use polyop::prelude::*;
 /// let mut generator = Generator::new(7);
 /// let saved = generator.to_bytes();
-/// let first = randn([4], DType::F32, &Device::cpu(), &mut generator)?;
-/// let again = randn([4], DType::F32, &Device::best(), &mut Generator::from_bytes(&saved)?)?;
+/// let first = ops::randn([4], DType::F32, &Device::cpu(), &mut generator)?;
+/// let again = ops::randn([4], DType::F32, &Device::best(), &mut Generator::from_bytes(&saved)?)?;
 /// assert_eq!(first.to_vec::<f32>()?, again.to_vec::<f32>()?);
 /// # Ok::<(), polyop::Error>(())
 /// ```

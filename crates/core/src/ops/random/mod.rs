@@ -12,7 +12,10 @@ use crate::kernel::PointwiseOp;
 use crate::layout::{Layout, checked_numel};
 use crate::operand::{Input, Target};
 use crate::table::{Argument, Call, Custom, Form, required};
-use crate::{Category, DType, DataMut, Destination, Device, Element, Operand, Scalar, Tensor, TensorBase, TensorViewMut, register_op};
+use crate::{
+    Category, DType, DataMut, Destination, Device, Element, Operand, Scalar, Tensor, TensorBase, TensorViewMut,
+    register_op,
+};
 
 /// The values that a group of counters gives.
 const BLOCK: usize = 4 * GROUP;
@@ -51,7 +54,9 @@ impl Distribution {
     fn uniform(low: f64, high: f64, dtype: DType) -> Result<Self> {
         check_float(dtype)?;
         ensure!(low <= high, Argument, "`low` is {low} and `high` is {high}, but `low` must be at most `high`");
-        let fits = [rounded(low, dtype), rounded(high, dtype), rounded(high - low, dtype.compute())].iter().all(|x| x.is_finite());
+        let fits = [rounded(low, dtype), rounded(high, dtype), rounded(high - low, dtype.compute())]
+            .iter()
+            .all(|x| x.is_finite());
         ensure!(fits, Argument, "the range from {low} to {high} is too large for {dtype}");
         let nearest = rounded(low, dtype);
         let least = if nearest < low { -below(-low, dtype)? } else { nearest };
@@ -62,7 +67,11 @@ impl Distribution {
 
     fn normal(mean: f64, std: f64, dtype: DType) -> Result<Self> {
         check_float(dtype)?;
-        ensure!(mean.is_finite() && std.is_finite() && std >= 0.0, Argument, "no normal distribution has mean {mean} and std {std}");
+        ensure!(
+            mean.is_finite() && std.is_finite() && std >= 0.0,
+            Argument,
+            "no normal distribution has mean {mean} and std {std}"
+        );
         Ok(Self { op: normal_blocks::op(), parameters: vec![mean, std] })
     }
 
@@ -76,10 +85,15 @@ impl Distribution {
             let words = [counter, halves(generator.stream), halves(generator.key)];
             let scalars = words.as_flattened().iter().map(|&word| Scalar::from(word as i32));
             let scalars = scalars.chain(self.parameters.iter().map(|&value| value.into()));
-            let mut operands: Vec<_> = scalars.map(|scalar| Operand(Input::Scalar(scalar))).chain([Operand::NONE]).collect();
+            let mut operands: Vec<_> =
+                scalars.map(|scalar| Operand(Input::Scalar(scalar))).chain([Operand::NONE]).collect();
             let quarters = [0, 1, 2, 3].map(|word| {
                 let offset = raw.layout.offset + done * BLOCK + word * GROUP;
-                raw.with_layout(Layout { shape: [count, GROUP][..].into(), strides: [BLOCK as isize, 1][..].into(), offset })
+                raw.with_layout(Layout {
+                    shape: [count, GROUP][..].into(),
+                    strides: [BLOCK as isize, 1][..].into(),
+                    offset,
+                })
             });
             // SAFETY: the quarters are disjoint parts of the target.
             self.op.apply(&mut operands, &quarters.each_ref().map(|quarter| unsafe { Target::new(quarter) }))?;
@@ -89,7 +103,14 @@ impl Distribution {
     }
 
     /// A new tensor with the values from logical index `first` on. Its storage is whole blocks.
-    fn draw(&self, shape: &[usize], dtype: DType, device: &Device, generator: &Generator, first: usize) -> Result<Tensor> {
+    fn draw(
+        &self,
+        shape: &[usize],
+        dtype: DType,
+        device: &Device,
+        generator: &Generator,
+        first: usize,
+    ) -> Result<Tensor> {
         let blocks = (first % BLOCK + checked_numel(shape)?).div_ceil(BLOCK);
         // SAFETY: every block is written next.
         let mut tensor = unsafe { Tensor::uninit(Layout::contiguous(shape)?, blocks * BLOCK, dtype, device)? };
@@ -160,20 +181,31 @@ fn seeded(seed: Option<&mut Argument<'_>>) -> Result<Generator> {
     Ok(Generator::new(required(seed, "seed")?.int()?))
 }
 
-fn create_by_name(call: &mut Call<'_>, create: fn(Vec<usize>, DType, &Device, &mut Generator) -> Result<Tensor>) -> Result<Vec<Tensor>> {
+fn create_by_name(
+    call: &mut Call<'_>,
+    create: fn(Vec<usize>, DType, &Device, &mut Generator) -> Result<Tensor>,
+) -> Result<Vec<Tensor>> {
     let device = call.device().clone();
     let [shape, dtype, seed] = call.arguments(["shape", "dtype", "seed"])?;
     let shape = required(shape, "shape")?.list()?.iter().map(Argument::int).collect::<Result<_>>()?;
     Ok(vec![create(shape, dtype.map_or(Ok(DType::F32), |dtype| dtype.dtype())?, &device, &mut seeded(seed)?)?])
 }
 
-fn fill_by_name(call: &mut Call<'_>, names: [&str; 2], distribution: fn(f64, f64, DType) -> Result<Distribution>) -> Result<Vec<Tensor>> {
+fn fill_by_name(
+    call: &mut Call<'_>,
+    names: [&str; 2],
+    distribution: fn(f64, f64, DType) -> Result<Distribution>,
+) -> Result<Vec<Tensor>> {
     let [x, a, b, seed] = call.arguments(["x", names[0], names[1], "seed"])?;
-    let (x, a, b) = (required(x, "x")?.tensor_mut()?, a.map_or(Ok(0.0), |a| a.float())?, b.map_or(Ok(1.0), |b| b.float())?);
+    let (x, a, b) =
+        (required(x, "x")?.tensor_mut()?, a.map_or(Ok(0.0), |a| a.float())?, b.map_or(Ok(1.0), |b| b.float())?);
     distribution(a, b, x.dtype())?.fill(x.target()?, &mut seeded(seed)?).map(|()| Vec::new())
 }
 
-register_op!("Floats that are uniform in `[0, 1)`.", entry("rand", "; shape, dtype=f32, seed", |call| create_by_name(call, rand)));
+register_op!(
+    "Floats that are uniform in `[0, 1)`.",
+    entry("rand", "; shape, dtype=f32, seed", |call| create_by_name(call, rand))
+);
 register_op!("Standard normal floats.", entry("randn", "; shape, dtype=f32, seed", |call| create_by_name(call, randn)));
 register_op!(
     "Overwrites `x` with floats that are uniform in `[low, high)`.",

@@ -1,0 +1,59 @@
+//! The `polyop` command.
+
+mod adamw;
+mod eval;
+mod report;
+
+use std::io::{self, ErrorKind};
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+use polyop::Device;
+
+/// Lists polyop's devices and ops, and runs ops.
+#[derive(Parser)]
+#[command(name = "polyop", version)]
+struct Arguments {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Show the devices, the SIMD level and how this program was built
+    Info,
+    /// List the ops with their signatures, dtypes and backends
+    Ops {
+        /// Show only the ops whose names contain this
+        filter: Option<String>,
+    },
+    /// Answer JSON requests, one a line, from standard input (see docs/cli.md)
+    Eval {
+        /// cpu, cuda or cuda:1 [default: the best one]
+        #[arg(long)]
+        device: Option<Device>,
+    },
+}
+
+fn run(command: Command) -> anyhow::Result<()> {
+    let mut out = io::stdout().lock();
+    match command {
+        Command::Info => report::info(&mut out),
+        Command::Ops { filter } => report::ops(&mut out, filter.as_deref().unwrap_or_default()),
+        Command::Eval { device } => eval::serve(io::stdin().lock(), &mut out, &device.unwrap_or_else(Device::best)),
+    }
+}
+
+fn main() -> ExitCode {
+    match run(Arguments::parse().command) {
+        Ok(()) => ExitCode::SUCCESS,
+        // The reader, such as `head`, has all it wants.
+        Err(error) if error.downcast_ref::<io::Error>().is_some_and(|error| error.kind() == ErrorKind::BrokenPipe) => {
+            ExitCode::SUCCESS
+        }
+        Err(error) => {
+            eprintln!("error: {error:#}");
+            ExitCode::FAILURE
+        }
+    }
+}

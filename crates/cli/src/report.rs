@@ -1,0 +1,51 @@
+//! `polyop info` and `polyop ops`.
+
+use std::io::Write;
+
+use anyhow::{Result, ensure};
+use polyop::kernel::Backend;
+use polyop::table::{self, Form};
+use polyop::{Device, build};
+
+pub fn info(out: &mut impl Write) -> Result<()> {
+    writeln!(
+        out,
+        "polyop {} for {}, {}, opt-level {}",
+        build::VERSION,
+        build::TARGET,
+        build::COMPILER,
+        build::OPT_LEVEL
+    )?;
+    writeln!(out, "SIMD level: {}", polyop::cpu::simd_level()?)?;
+    writeln!(out, "devices:")?;
+    for device in Device::all() {
+        writeln!(out, "  {device:8} {}", device.description())?;
+    }
+    let choice = Device::choose();
+    writeln!(out, "best: {}", choice.device)?;
+    for reason in choice.passed_over {
+        writeln!(out, "  passed over: {reason}")?;
+    }
+    Ok(())
+}
+
+pub fn ops(out: &mut impl Write, filter: &str) -> Result<()> {
+    let filter = filter.to_lowercase();
+    let ops: Vec<_> = table::ops().into_iter().filter(|op| op.name().contains(&filter)).collect();
+    ensure!(!ops.is_empty(), "no op's name contains {filter:?}");
+    for op in ops {
+        let name = |&form: &Form| if form == Form::Out { "out=".into() } else { op.spelling(form) };
+        let forms: Vec<_> = op.forms().iter().map(name).collect();
+        let dtypes: Vec<_> = op.dtypes().into_iter().map(|dtype| dtype.name()).collect();
+        let backends: Vec<_> = Backend::all().filter(|backend| op.runs_on(backend)).map(Backend::name).collect();
+        writeln!(out, "{}\n    {}", op.signature(), op.summary())?;
+        writeln!(
+            out,
+            "    forms:    {}\n    dtypes:   {}\n    backends: {}",
+            forms.join(" "),
+            dtypes.join(" "),
+            backends.join(" ")
+        )?;
+    }
+    Ok(())
+}

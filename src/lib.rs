@@ -1,0 +1,139 @@
+//! Write a tensor op once, as a few lines of Rust. It runs with SIMD and threads on the CPU and as a
+//! generated kernel on the GPU, for every dtype and layout, and gives the same bits on both.
+//!
+//! ```
+//! use polyop::prelude::*;
+//!
+//! /// `x * sigmoid(beta * x)`.
+//! #[pointwise]
+//! fn swish<T: Float>(x: T, beta: T) -> T {
+//!     x * (beta * x).sigmoid()
+//! }
+//!
+//! let x = Tensor::from_vec(vec![0.0_f32, 100.0], [2])?.to(&Device::best())?;
+//! assert_eq!(swish(&x, 1.7)?.to_vec::<f32>()?, [0.0, 100.0]);
+//! # Ok::<(), polyop::Error>(())
+//! ```
+//!
+//! - [`TensorBase`] lists the methods of [`Tensor`] and its views; [`ops`] has the ops as functions.
+//! - [`pointwise`] and [`reduction`] define ops from formulas, which are written on [`lanes`].
+//! - [`kernel`] is for hand-written kernels and new backends, and [`table`] for calls by name.
+
+/// Turns a formula into an elementwise op for every device, dtype and layout.
+///
+/// A function `f` becomes `f`, `f_` (in place), `f_out`, `foreach_f` and `foreach_f_`, methods of tensors,
+/// an entry in the op [`table`], and a type `f` that holds the options and the formula.
+///
+/// ```
+/// use polyop::prelude::*;
+///
+/// /// `x` where it is positive, else `slope * x`.
+/// #[pointwise]
+/// fn leaky_relu<T: Float>(x: T, #[option(default = 0.01)] slope: T) -> T {
+///     x.gt(0.0).select(x, slope * x)
+/// }
+///
+/// let mut x = Tensor::from_vec(vec![-2.0_f32, 3.0], [2])?;
+/// assert_eq!(leaky_relu(&x)?.to_vec::<f32>()?, [-0.02, 3.0]);
+/// leaky_relu::with().slope(0.5).call_(&mut x)?;
+/// assert_eq!(x.to_vec::<f32>()?, [-1.0, 3.0]);
+/// # Ok::<(), polyop::Error>(())
+/// ```
+///
+/// [`guide::writing_ops`] has the rest: several results, `&mut` operands, a formula for each kind of dtype.
+pub use polyop_core::pointwise;
+
+/// Turns a module with `map`, `combine` and `finish` into a reduction for every device, dtype and layout.
+///
+/// ```
+/// use polyop::prelude::*;
+///
+/// /// The dot product.
+/// #[reduction]
+/// mod dot {
+///     fn map<T: Number>(a: T, b: T) -> T {
+///         a * b
+///     }
+///     fn combine<T: Number>(a: T, b: T) -> T {
+///         a + b
+///     }
+///     fn finish<T: Number>(total: T) -> T {
+///         total
+///     }
+/// }
+///
+/// let matrix = Tensor::from_vec(vec![1, 2, 3, 4], [2, 2])?;
+/// let vector = Tensor::from_vec(vec![10, 1], [2])?;
+/// assert_eq!(dot(&matrix, &vector, -1)?.to_vec::<i32>()?, [12, 34]);
+/// # Ok::<(), polyop::Error>(())
+/// ```
+///
+/// [`guide::writing_ops`] has the rest.
+pub use polyop_core::reduction;
+
+/// Marks a helper function that formulas call.
+///
+/// It lets constants stand on the left of lanes, as in `1.0 - x`, and forces the function and its closures
+/// inline. An unmarked helper is correct, but may lose the SIMD instructions and run many times slower.
+pub use polyop_core::formula;
+pub use polyop_core::{
+    AsOperand, AsOperandList, Borrowed, BorrowedMut, Category, DType, Data, DataMut, Dest, Destination, Device,
+    DeviceChoice, Dims, Element, Error, ErrorKind, Expr, Generator, MAX_RANK, MemoryStats, Operand, Owned, Result,
+    Scalar, Tensor, TensorBase, TensorView, TensorViewMut, bf16, c64, c128, f16, keepdim, kernel, lanes, ops, table,
+    trace,
+};
+
+/// The CPU backend.
+pub mod cpu {
+    pub use polyop_cpu::{for_each_row, simd_level};
+}
+
+/// The CUDA backend.
+#[cfg(feature = "cuda")]
+pub mod cuda {
+    pub use polyop_cuda::*;
+}
+
+/// What most programs need: `use polyop::prelude::*`.
+pub mod prelude {
+    pub use crate::lanes::{Complex, Fault, Float, Inexact, Int, Mask, Number, Ordered, Run, repeat};
+    pub use crate::{DType, Dest, Device, Generator, Tensor, TensorView, TensorViewMut};
+    pub use crate::{formula, keepdim, ops, pointwise, reduction};
+}
+
+/// How this copy of polyop was built.
+pub mod build {
+    /// Its version.
+    pub const VERSION: &str = env!("CARGO_PKG_VERSION");
+    /// The target triple.
+    pub const TARGET: &str = env!("POLYOP_TARGET");
+    /// The compiler's version.
+    pub const COMPILER: &str = env!("POLYOP_COMPILER");
+    /// Cargo's `opt-level`.
+    pub const OPT_LEVEL: &str = env!("POLYOP_OPT_LEVEL");
+}
+
+/// What macro expansions name. Not part of the API.
+#[doc(hidden)]
+pub mod __private {
+    pub use polyop_core::__private::*;
+    pub use polyop_cpu::{__register_pointwise as register_pointwise, __register_reduction as register_reduction};
+
+    pub use crate::__methods as methods;
+}
+
+/// Gives tensors a user's op as methods, through a trait such as `SwishMethods`.
+#[doc(hidden)]
+#[macro_export]
+macro_rules! __methods {
+    ($visibility:vis $op:ident $([$($attributes:tt)*] [$($method:tt)*])*) => {
+        $crate::__private::paste::paste! {
+            #[doc = "The op `" $op "` as methods of tensors."]
+            #[allow(dead_code, unreachable_pub)]
+            $visibility trait [<$op:camel Methods>]: $crate::AsOperand + Sized {
+                $($($attributes)* $($method)*)*
+            }
+            impl<S: $crate::Data> [<$op:camel Methods>] for $crate::TensorBase<S> {}
+        }
+    };
+}
