@@ -133,25 +133,13 @@ impl Registration {
 #[macro_export]
 macro_rules! register_kernel {
     ($stub:expr, $backend:literal $(/ $variant:literal)?, $kernel:expr $(,)?) => {
-        $crate::__private::collected!($crate::__private::Registration::new(
+        $crate::__private::inventory::submit!($crate::__private::Registration::new(
             &$stub,
             $backend,
             ::core::concat!($($variant)?),
             &const { $crate::__private::Registration::typed(&$stub, $kernel) },
             ::core::concat!(::core::file!(), ":", ::core::line!()),
         ));
-    };
-}
-
-/// `inventory::submit!`, which would otherwise warn in the calling crate.
-#[doc(hidden)]
-#[macro_export]
-macro_rules! __collected {
-    ($item:expr) => {
-        #[allow(unexpected_cfgs)]
-        const _: () = {
-            $crate::__private::inventory::submit!($item);
-        };
     };
 }
 

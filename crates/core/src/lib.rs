@@ -56,6 +56,7 @@ pub mod __private {
     pub use polyop_ops_macros::inlined_unoptimised as inlined;
     pub use {inventory, linkme, paste};
 
+    pub use crate::__schema as schema;
     pub use crate::device::pool::Pool;
     pub use crate::dispatch::Registration;
     pub use crate::dtype::unsupported_dtype;
@@ -72,5 +73,4 @@ pub mod __private {
     };
     pub use crate::pointwise::unpack;
     pub use crate::reduction::Stages;
-    pub use crate::{__collected as collected, __schema as schema};
 }

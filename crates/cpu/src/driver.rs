@@ -61,7 +61,7 @@ unsafe impl Driver for Host {
     }
 
     unsafe fn free(&self, memory: NonNull<u8>, bytes: usize) {
-        if bytes <= UNPOOLED { release(memory, bytes) } else { self.0.give(memory, bytes, true, release) }
+        if bytes <= UNPOOLED { release(memory, bytes) } else { self.0.give(memory, bytes, release) }
     }
 
     unsafe fn upload(&self, from: &[u8], to: *mut u8) -> Result<()> {

@@ -19,7 +19,7 @@ use polyop_core::{Error, ErrorKind, Result};
 /// What macro expansions name. Not part of the API.
 #[doc(hidden)]
 pub mod __private {
-    pub use polyop_core::__private::{Registration, collected};
+    pub use polyop_core::__private::{Registration, inventory};
 
     pub use crate::level::*;
     pub use crate::pointwise::kernel as pointwise;

@@ -21,7 +21,7 @@ macro_rules! __each_level {
 #[macro_export]
 macro_rules! __register_level {
     ($name:literal, $level:ident, $op:ty, $($kernel:ident)::+) => {
-        $crate::__private::collected!($crate::__private::Registration::new(
+        $crate::__private::inventory::submit!($crate::__private::Registration::new(
             <$op>::op().stub(),
             "cpu",
             $name,

@@ -1,1 +1,67 @@
-//! x
+//! The CUDA backend of polyop. Depend on `polyop` instead.
+//!
+//! Kernels are generated as PTX and compiled by the driver, which is loaded at run time.
+
+mod driver;
+mod kernels;
+mod launch;
+mod ptx;
+
+use std::ffi::c_void;
+
+use driver::Stream;
+use polyop_core::kernel::{
+    Backend, CROSS, POINTWISE, REDUCTION, cross_by_components, register_backend, register_kernel,
+};
+use polyop_core::{Device, Error, ErrorKind, Result};
+
+register_backend!(
+    Backend::new("cuda", driver::count, |ordinal| Ok(Box::new(Stream::create(ordinal)?))).with_priority(100)
+);
+register_kernel!(POINTWISE, "cuda", |op, calls| kernels::pointwise(stream_of(calls[0].iter().device())?, op, calls));
+register_kernel!(REDUCTION, "cuda", |op, calls| kernels::reduction(stream_of(calls[0].iter().device())?, op, calls));
+register_kernel!(CROSS, "cuda", cross_by_components);
+
+fn stream_of(device: &Device) -> Result<&Stream> {
+    device.driver().ok_or_else(|| Error::new(ErrorKind::DeviceMismatch, format!("{device} is no CUDA device")))
+}
+
+/// A device on GPU `ordinal` whose work goes to the caller's `CUstream`. Null is the default stream.
+///
+/// It is a device of its own: tensors reach it with `to`, which orders the two streams. Its calls can be
+/// captured in a CUDA graph, and memory that they allocate or free then stays reserved until it is dropped.
+///
+/// # Safety
+/// `stream` must belong to the GPU's primary context, as streams of the CUDA runtime, PyTorch and `cudarc` do.
+/// It must outlive the device and its tensors, and must not be the per-thread default stream.
+pub unsafe fn adopt_stream(ordinal: usize, stream: *mut c_void) -> Result<Device> {
+    Device::from_driver("cuda", ordinal, stream_of(&Device::open("cuda", ordinal)?)?.sibling(stream.cast())?)
+}
+
+/// The `CUstream` of a CUDA device, in its GPU's primary context. A hand-written kernel is launched on it.
+pub fn stream(device: &Device) -> Result<*mut c_void> {
+    Ok(stream_of(device)?.handle().cast())
+}
+
+/// How many kernels polyop has launched on a CUDA device, and compiled for its GPU.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct KernelStats {
+    /// Launches on the device's stream.
+    pub launched: u64,
+    /// Kernels compiled for its GPU in this process.
+    pub compiled: usize,
+}
+
+/// The counts so far.
+pub fn kernel_stats(device: &Device) -> Result<KernelStats> {
+    Ok(stream_of(device)?.kernel_stats())
+}
+
+/// Lets tests generate kernels without a GPU. Not part of the API.
+#[doc(hidden)]
+pub mod __private {
+    pub use crate::kernels::{pointwise, reduction};
+    pub use crate::launch::{Key, Queue};
+    pub use crate::ptx::Target;
+}

@@ -29,7 +29,10 @@ pub fn expand(arguments: TokenStream, item: TokenStream) -> syn::Result<TokenStr
     let module = match syn::parse2(item)? {
         Item::Mod(module) => module,
         other => {
-            return Err(Error::new_spanned(other, "`#[reduction]` goes on a module with `map`, `combine` and `finish`"));
+            return Err(Error::new_spanned(
+                other,
+                "`#[reduction]` goes on a module with `map`, `combine` and `finish`",
+            ));
         }
     };
     let stages = stages(&module)?;

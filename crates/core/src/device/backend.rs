@@ -54,7 +54,7 @@ impl Backend {
 #[macro_export]
 macro_rules! register_backend {
     ($backend:expr) => {
-        $crate::__private::collected!($backend);
+        $crate::__private::inventory::submit!($backend);
     };
 }
 

@@ -83,11 +83,11 @@ impl Pool {
         Ok(block)
     }
 
-    /// Takes back a block that `take` gave for `bytes`. Without `reusable`, it goes to `release` at once.
-    pub fn give(&self, block: NonNull<u8>, bytes: usize, reusable: bool, release: impl Fn(NonNull<u8>, usize)) {
+    /// Takes back a block that `take` gave for `bytes`.
+    pub fn give(&self, block: NonNull<u8>, bytes: usize, release: impl Fn(NonNull<u8>, usize)) {
         let ((index, size), mut state) = (class(bytes), self.state());
         state.stats.in_use -= size;
-        let Some(room) = state.stats.cache_limit.checked_sub(size).filter(|_| reusable) else {
+        let Some(room) = state.stats.cache_limit.checked_sub(size) else {
             return release(block, size);
         };
         if state.stats.cached > room {

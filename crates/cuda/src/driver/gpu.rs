@@ -1,0 +1,142 @@
+//! One GPU: its primary context, and the kernels compiled for it.
+
+use std::ffi::{CStr, CString, c_void};
+use std::sync::{Mutex, PoisonError, RwLock};
+use std::time::Instant;
+
+use cudarc::driver::sys::{self, CUdevice_attribute, CUjit_option};
+use polyop_core::{Error, ErrorKind, Result};
+use rustc_hash::FxHashMap;
+
+use super::{call, query, unavailable};
+use crate::launch::Key;
+use crate::ptx::Target;
+
+#[derive(Clone, Copy)]
+pub(super) struct Kernel {
+    pub function: sys::CUfunction,
+    /// What it reports beside a fault: its number from 1 on, above the low byte.
+    pub tag: u32,
+}
+
+pub(super) struct Gpu {
+    context: sys::CUcontext,
+    pub target: Target,
+    pub description: String,
+    pub memory: usize,
+    kernels: RwLock<FxHashMap<Key, Kernel>>,
+    /// The op of each kernel. It is held while compiling, so that racing threads compile once.
+    ops: Mutex<Vec<&'static str>>,
+}
+
+// SAFETY: the driver's handles may be used from any thread.
+unsafe impl Send for Gpu {}
+// SAFETY: as for `Send`.
+unsafe impl Sync for Gpu {}
+
+/// Keeps a context current, and then gives the thread back the one that it had.
+pub(super) struct Current(sys::CUcontext);
+
+impl Drop for Current {
+    #[inline]
+    fn drop(&mut self) {
+        if !self.0.is_null() {
+            // SAFETY: the thread had this context a moment ago.
+            unsafe { sys::cuCtxSetCurrent(self.0) };
+        }
+    }
+}
+
+impl Gpu {
+    pub fn open(ordinal: usize) -> Result<Self> {
+        let version = super::version()?;
+        // SAFETY: the driver is initialised, and the name buffer ends in a zero that is not offered to it.
+        unsafe {
+            let device = query!(cuDeviceGet(ordinal as i32))?;
+            let major =
+                query!(cuDeviceGetAttribute(CUdevice_attribute::CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, device))?;
+            let minor =
+                query!(cuDeviceGetAttribute(CUdevice_attribute::CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, device))?;
+            let (memory, mut name) = (query!(cuDeviceTotalMem_v2(device))?, [0; 256]);
+            call!(cuDeviceGetName(name.as_mut_ptr(), 255, device))?;
+            let name = CStr::from_ptr(name.as_ptr()).to_string_lossy();
+            if major < 7 {
+                return Err(unavailable(format!("{name} is sm_{major}{minor}, but polyop needs sm_70 or later")));
+            }
+            let (gibibytes, cuda) = (memory >> 30, format!("{}.{}", version / 1000, version % 1000 / 10));
+            Ok(Self {
+                context: query!(cuDevicePrimaryCtxRetain(device)).map_err(unavailable)?,
+                target: Target { ampere: major >= 8, large_params: version >= 12_010 },
+                description: format!("{name}, sm_{major}{minor}, {gibibytes} GiB, driver for CUDA {cuda}"),
+                memory,
+                kernels: RwLock::default(),
+                ops: Mutex::default(),
+            })
+        }
+    }
+
+    /// Makes its context current. A thread that had none keeps it, as with the CUDA runtime.
+    #[inline]
+    pub fn enter(&self) -> Result<Current> {
+        // SAFETY: the context is retained for the life of the process.
+        unsafe {
+            let previous = query!(cuCtxGetCurrent())?;
+            if previous == self.context {
+                return Ok(Current(std::ptr::null_mut()));
+            }
+            call!(cuCtxSetCurrent(self.context)).map(|()| Current(previous))
+        }
+    }
+
+    /// The kernel for `key`, compiled from `source` on first use.
+    #[inline]
+    pub fn kernel(&self, _: &Current, key: &Key, source: &dyn Fn() -> String) -> Result<Kernel> {
+        self.cached(key).map_or_else(|| self.compile(key, source), Ok)
+    }
+
+    fn cached(&self, key: &Key) -> Option<Kernel> {
+        self.kernels.read().unwrap_or_else(PoisonError::into_inner).get(key).copied()
+    }
+
+    #[cold]
+    fn compile(&self, key: &Key, source: &dyn Fn() -> String) -> Result<Kernel> {
+        let mut ops = self.ops.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some(kernel) = self.cached(key) {
+            return Ok(kernel);
+        }
+        let (start, entry, source) = (Instant::now(), key.entry(), source());
+        tracing::trace!(kernel = entry, ptx = source, "generated a kernel");
+        let function = super::memory::outside_capture(|| load(source, &entry))?;
+        tracing::debug!(kernel = entry, elapsed = ?start.elapsed(), "compiled a kernel");
+        ops.push(key.op());
+        let kernel = Kernel { function, tag: (ops.len() as u32) << 8 };
+        self.kernels.write().unwrap_or_else(PoisonError::into_inner).insert(key.clone(), kernel);
+        Ok(kernel)
+    }
+
+    pub fn compiled(&self) -> usize {
+        self.kernels.read().unwrap_or_else(PoisonError::into_inner).len()
+    }
+
+    /// The op of the kernel that reported `code`.
+    pub fn op_of(&self, code: u32) -> &'static str {
+        self.ops.lock().unwrap_or_else(PoisonError::into_inner)[(code >> 8) as usize - 1]
+    }
+}
+
+/// Compiles a module, which stays loaded, and gives its entry point.
+fn load(source: String, entry: &str) -> Result<sys::CUfunction> {
+    let [source, entry] = [source, entry.into()].map(|text| CString::new(text).expect("PTX has no zero bytes"));
+    let mut log = [0_u8; 2048];
+    let mut options = [CUjit_option::CU_JIT_ERROR_LOG_BUFFER, CUjit_option::CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES];
+    let mut values: [*mut c_void; 2] = [log.as_mut_ptr().cast(), std::ptr::without_provenance_mut(log.len() - 1)];
+    // SAFETY: a context is current, both strings end in a zero, and the log is as long as stated.
+    let loaded = unsafe {
+        query!(cuModuleLoadDataEx(source.as_ptr().cast(), 2, options.as_mut_ptr(), values.as_mut_ptr()))
+            .and_then(|module| query!(cuModuleGetFunction(module, entry.as_ptr())))
+    };
+    loaded.map_err(|error| {
+        let log = CStr::from_bytes_until_nul(&log).unwrap_or_default().to_string_lossy();
+        if log.is_empty() { error } else { Error::new(ErrorKind::Backend, format!("{error}: {log}")) }
+    })
+}

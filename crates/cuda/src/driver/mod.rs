@@ -1,0 +1,88 @@
+//! NVIDIA's driver, which is loaded at run time. Every call into it is in this module.
+//!
+//! `cudarc`'s raw bindings are used, because its safe layer tracks each allocation with two events, panics
+//! where the driver is absent, and reports errors from `Drop` on a later call.
+
+mod gpu;
+mod memory;
+mod stream;
+mod transfer;
+
+use std::ffi::CStr;
+use std::sync::OnceLock;
+
+use cudarc::driver::sys::{self, CUresult};
+use polyop_core::{Error, ErrorKind, Result};
+pub(crate) use stream::Stream;
+
+/// CUDA 11.0, or driver 450, is the first to read the PTX that polyop writes.
+const OLDEST_DRIVER: i32 = 11_000;
+
+/// Calls a driver function that writes its first argument, and gives that.
+macro_rules! query {
+    ($function:ident($($argument:expr),*)) => {{
+        let mut value = std::mem::MaybeUninit::uninit();
+        $crate::driver::check(sys::$function(value.as_mut_ptr(), $($argument),*), stringify!($function)).map(|()| value.assume_init())
+    }};
+}
+
+/// Calls a driver function.
+macro_rules! call {
+    ($function:ident($($argument:expr),*)) => {
+        $crate::driver::check(sys::$function($($argument),*), stringify!($function))
+    };
+}
+
+use {call, query};
+
+#[inline]
+fn check(result: CUresult, function: &str) -> Result<()> {
+    if result == CUresult::CUDA_SUCCESS { Ok(()) } else { Err(failure(result, function)) }
+}
+
+#[cold]
+fn failure(result: CUresult, function: &str) -> Error {
+    let mut text = std::ptr::null();
+    // SAFETY: the driver leaves the pointer null, or points it at a static string.
+    let text = unsafe {
+        sys::cuGetErrorString(result, &mut text);
+        if text.is_null() { "an unknown error".into() } else { CStr::from_ptr(text).to_string_lossy() }
+    };
+    let kind = if result == CUresult::CUDA_ERROR_OUT_OF_MEMORY { ErrorKind::OutOfMemory } else { ErrorKind::Backend };
+    Error::new(kind, format!("{function} failed: {text} (CUDA error {})", result as u32))
+}
+
+fn unavailable(reason: impl std::fmt::Display) -> Error {
+    Error::new(ErrorKind::DeviceUnavailable, format!("cuda is unavailable: {reason}"))
+}
+
+/// Loads the driver, and gives the CUDA version that it supports.
+fn version() -> Result<i32> {
+    static VERSION: OnceLock<Result<i32>> = OnceLock::new();
+    // SAFETY: the library is probed first, since any other call panics without it, and its version next, since a
+    // symbol that it lacks panics too.
+    let load = || unsafe {
+        if !sys::is_culib_present() {
+            return Err(unavailable("NVIDIA's driver library was not found"));
+        }
+        let version = query!(cuDriverGetVersion()).map_err(unavailable)?;
+        if version < OLDEST_DRIVER {
+            let (major, minor) = (version / 1000, version % 1000 / 10);
+            return Err(unavailable(format!(
+                "the driver supports CUDA {major}.{minor}; update it to 11.0 (450) or later"
+            )));
+        }
+        call!(cuInit(0)).map_err(|error| match std::env::var("CUDA_VISIBLE_DEVICES") {
+            Ok(visible) => unavailable(format!("{error}; CUDA_VISIBLE_DEVICES is {visible:?}")),
+            Err(_) => unavailable(error),
+        })?;
+        Ok(version)
+    };
+    VERSION.get_or_init(load).clone()
+}
+
+pub(crate) fn count() -> Result<usize> {
+    version()?;
+    // SAFETY: the driver is initialised.
+    Ok(unsafe { query!(cuDeviceGetCount()) }.map_err(unavailable)? as usize)
+}

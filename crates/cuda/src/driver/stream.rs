@@ -1,0 +1,200 @@
+//! A CUDA device: one stream on one GPU.
+
+use std::any::Any;
+use std::ptr::NonNull;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicU32, AtomicU64};
+use std::sync::{Arc, Mutex};
+
+use cudarc::driver::sys::{self, CUstreamCaptureStatus};
+use polyop_core::kernel::Driver;
+use polyop_core::{Error, ErrorKind, MemoryStats, Result};
+
+use super::gpu::Gpu;
+use super::memory::{Memory, outside_capture};
+use super::transfer::{Pinned, Staging};
+use super::{call, query};
+use crate::KernelStats;
+use crate::launch::{Key, QUEUE_WORDS, Queue, THREADS};
+use crate::ptx::{FAULTS, Target};
+
+pub(crate) struct Stream {
+    pub(super) gpu: Arc<Gpu>,
+    handle: sys::CUstream,
+    /// Whether the stream is the caller's.
+    pub(super) is_adopted: bool,
+    pub(super) memory: Memory,
+    pub(super) staging: Mutex<Option<Staging>>,
+    /// A word that kernels write their faults to. It is host memory, so reading it takes no copy.
+    faults: Pinned,
+    launched: AtomicU64,
+}
+
+// SAFETY: the driver's handles may be used from any thread, and the fault word is atomic.
+unsafe impl Send for Stream {}
+// SAFETY: as for `Send`.
+unsafe impl Sync for Stream {}
+
+impl Stream {
+    /// Opens a GPU, with a stream that does not wait for the default one.
+    pub fn create(ordinal: usize) -> Result<Self> {
+        let gpu = Arc::new(Gpu::open(ordinal)?);
+        let _current = gpu.enter()?;
+        // SAFETY: the context is current.
+        let handle = unsafe { query!(cuStreamCreate(sys::CUstream_flags::CU_STREAM_NON_BLOCKING as u32))? };
+        Self::new(gpu, handle, false)
+    }
+
+    /// The caller's stream on the same GPU.
+    pub fn sibling(&self, handle: sys::CUstream) -> Result<Self> {
+        let _current = self.gpu.enter()?;
+        Self::new(Arc::clone(&self.gpu), handle, true)
+    }
+
+    fn new(gpu: Arc<Gpu>, handle: sys::CUstream, is_adopted: bool) -> Result<Self> {
+        let (memory, faults) = (Memory::new(gpu.memory), outside_capture(|| Pinned::new(4))?);
+        let stream = Self { gpu, handle, is_adopted, memory, staging: None.into(), faults, launched: 0.into() };
+        stream.fault_word().store(0, Relaxed);
+        Ok(stream)
+    }
+
+    pub fn handle(&self) -> sys::CUstream {
+        self.handle
+    }
+
+    pub fn kernel_stats(&self) -> KernelStats {
+        KernelStats { launched: self.launched.load(Relaxed), compiled: self.gpu.compiled() }
+    }
+
+    fn fault_word(&self) -> &AtomicU32 {
+        // SAFETY: the page-aligned memory lives as long as `self`, and the host reaches it only through here.
+        unsafe { AtomicU32::from_ptr(self.faults.start().cast()) }
+    }
+
+    /// Whether the stream is being captured. Only an adopted one may be.
+    pub(super) fn captures(&self) -> bool {
+        let mut status = CUstreamCaptureStatus::CU_STREAM_CAPTURE_STATUS_NONE;
+        if self.is_adopted && !self.handle.is_null() {
+            // SAFETY: the stream outlives the device.
+            unsafe { sys::cuStreamIsCapturing(self.handle, &mut status) };
+        }
+        status != CUstreamCaptureStatus::CU_STREAM_CAPTURE_STATUS_NONE
+    }
+
+    /// Waiting would spoil a capture, so it is refused before the driver sees it.
+    pub(super) fn check_not_capturing(&self) -> Result<()> {
+        let message = "the stream is being captured, so nothing can wait for it or pass between it and the host";
+        if self.captures() { Err(Error::new(ErrorKind::Argument, message)) } else { Ok(()) }
+    }
+}
+
+impl Drop for Stream {
+    // Only adopted streams are dropped: the registry keeps the others.
+    fn drop(&mut self) {
+        if let Err(error) = self.synchronize() {
+            tracing::warn!(%error, "dropping a device with an unreported error");
+        }
+        self.release_all();
+    }
+}
+
+impl Queue for Stream {
+    fn target(&self) -> Target {
+        self.gpu.target
+    }
+
+    fn launch(&self, key: &Key, source: &dyn Fn() -> String, blocks: u32, params: &mut [u32]) -> Result<()> {
+        let current = self.gpu.enter()?;
+        let (kernel, faults) = (self.gpu.kernel(&current, key, source)?, self.faults.start().addr());
+        params[..QUEUE_WORDS].copy_from_slice(&[faults as u32, (faults >> 32) as u32, kernel.tag]);
+        self.launched.fetch_add(1, Relaxed);
+        let (mut arguments, none) = ([params.as_mut_ptr().cast()], std::ptr::null_mut());
+        // SAFETY: the kernel was generated for these parameters, which describe validated operands.
+        unsafe {
+            call!(cuLaunchKernel(
+                kernel.function,
+                blocks,
+                1,
+                1,
+                THREADS as u32,
+                1,
+                1,
+                0,
+                self.handle,
+                arguments.as_mut_ptr(),
+                none
+            ))
+        }
+    }
+
+    fn with_scratch(&self, bytes: usize, body: &mut dyn FnMut(NonNull<u8>) -> Result<()>) -> Result<()> {
+        if bytes == 0 {
+            return body(NonNull::dangling());
+        }
+        let block = self.allocate_block(bytes)?;
+        let result = body(block);
+        self.free_block(block, bytes);
+        result
+    }
+}
+
+// SAFETY: the driver aligns blocks to 256 bytes, and all work and reuse of memory is ordered by the stream.
+unsafe impl Driver for Stream {
+    fn description(&self) -> String {
+        self.gpu.description.clone()
+    }
+
+    fn allocate(&self, bytes: usize) -> Result<NonNull<u8>> {
+        self.allocate_block(bytes)
+    }
+
+    unsafe fn free(&self, memory: NonNull<u8>, bytes: usize) {
+        self.free_block(memory, bytes);
+    }
+
+    unsafe fn upload(&self, from: &[u8], to: *mut u8) -> Result<()> {
+        // SAFETY: passed on to the caller.
+        unsafe { self.copy_from_host(from, to.addr() as u64) }
+    }
+
+    unsafe fn download(&self, from: *const u8, to: *mut u8, bytes: usize) -> Result<()> {
+        // SAFETY: passed on to the caller.
+        unsafe { self.copy_to_host(from.addr() as u64, to, bytes)? };
+        self.synchronize()
+    }
+
+    unsafe fn copy_from(&self, source: &dyn Driver, from: *const u8, to: *mut u8, bytes: usize) -> Result<bool> {
+        let Some(source) = (source as &dyn Any).downcast_ref::<Self>() else { return Ok(false) };
+        // SAFETY: passed on to the caller.
+        unsafe { self.copy_from_stream(source, from.addr() as u64, to.addr() as u64, bytes) }.map(|()| true)
+    }
+
+    fn synchronize(&self) -> Result<()> {
+        self.check_not_capturing()?;
+        let _current = self.gpu.enter()?;
+        // SAFETY: the stream outlives the device.
+        unsafe { call!(cuStreamSynchronize(self.handle))? };
+        match self.fault_word().swap(0, Relaxed) {
+            0 => Ok(()),
+            code => Err(Error::from(FAULTS[code as usize & 0xff]).in_op(self.gpu.op_of(code))),
+        }
+    }
+
+    fn is_capturing(&self) -> bool {
+        self.captures()
+    }
+
+    fn memory_stats(&self) -> MemoryStats {
+        self.memory.pool.stats()
+    }
+
+    fn set_cache_limit(&self, bytes: usize) -> Result<()> {
+        self.memory.pool.set_limit(bytes, |block, bytes| self.release_block(block, bytes));
+        Ok(())
+    }
+
+    fn release_cached_memory(&self) -> Result<()> {
+        self.memory.pool.clear(|block, bytes| self.release_block(block, bytes));
+        self.release_staging()
+    }
+}

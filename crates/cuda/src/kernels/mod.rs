@@ -1,0 +1,113 @@
+//! The kernels. Each file plans a call on the host and writes the kernel that reads the plan.
+
+mod linear;
+mod operands;
+mod reduce;
+mod reduce_plan;
+mod tiled;
+
+use std::hash::{Hash, Hasher};
+
+use operands::Operands;
+use polyop_core::kernel::{PointwiseCall, PointwiseOp, ReductionOp};
+use polyop_core::{DType, Result};
+pub use reduce_plan::reduction;
+
+use crate::launch::{Batch, Entry, Queue};
+use crate::ptx::{Builder, Record};
+
+/// All that a kernel is specialised on. Sizes, addresses and scalar values are parameters.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Spec {
+    pub op: Op,
+    pub compute: DType,
+    pub walk: Walk,
+    operands: Operands,
+}
+
+/// An op by its address, because two may have one name.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Op {
+    Pointwise(&'static PointwiseOp),
+    Reduction(&'static ReductionOp),
+}
+
+impl Op {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Pointwise(op) => op.name(),
+            Self::Reduction(op) => op.name(),
+        }
+    }
+
+    #[inline]
+    fn address(self) -> usize {
+        match self {
+            Self::Pointwise(op) => std::ptr::from_ref(op).addr(),
+            Self::Reduction(op) => std::ptr::from_ref(op).addr(),
+        }
+    }
+}
+
+impl PartialEq for Op {
+    #[inline]
+    fn eq(&self, other: &Self) -> bool {
+        self.address() == other.address()
+    }
+}
+
+impl Eq for Op {}
+
+impl Hash for Op {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.address().hash(state);
+    }
+}
+
+/// How threads cover the elements.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Walk {
+    Linear(linear::Linear),
+    Tiled(tiled::Tiled),
+    Reduce(reduce::Reduce),
+}
+
+impl Walk {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Linear(_) => "linear",
+            Self::Tiled(_) => "tiled",
+            Self::Reduce(reduce) if reduce.merges => "merge",
+            Self::Reduce(_) => "fold",
+        }
+    }
+}
+
+/// Runs calls of an elementwise op.
+pub fn pointwise(queue: &dyn Queue, op: &'static PointwiseOp, calls: &[PointwiseCall<'_>]) -> Result<()> {
+    let generate = |b: &mut Builder, entry: Entry, spec: &Spec, example: usize| {
+        let program = op.trace(&calls[example]);
+        match spec.walk {
+            Walk::Tiled(tiled) => tiled.generate(b, entry, &spec.operands, &program),
+            Walk::Linear(linear) => linear.generate(b, entry, &spec.operands, &program),
+            Walk::Reduce(_) => unreachable!("planned below"),
+        }
+    };
+    let (mut batch, mut record) = (Batch::new(queue, &generate), Record::default());
+    for (index, call) in calls.iter().enumerate() {
+        call.iter().split_32_bits(&mut |iter| {
+            record.0.clear();
+            let (mut operands, cost) = (Operands::of(iter, call.inputs(), call.outputs()), op.cost(call));
+            Operands::write(&mut record, iter, call.inputs());
+            let (walk, blocks) = tiled::plan(iter, cost, &mut operands, &mut record)
+                .unwrap_or_else(|| linear::plan(iter, cost, &mut operands, &mut record));
+            batch.add(
+                Spec { op: Op::Pointwise(op), compute: call.compute(), walk, operands },
+                index,
+                blocks,
+                &mut record,
+            )
+        })?;
+    }
+    batch.finish()
+}

@@ -1,0 +1,287 @@
+//! A call's operands in a kernel: how each is reached, and how its values get to and from the formula.
+
+use polyop_core::DType;
+use polyop_core::kernel::{IterOperand, Slot, Source, TensorIterator};
+use smallvec::SmallVec;
+
+use crate::ptx::{Axes, Bits, Builder, Element, Reader, Record, Reg, Space, Ty};
+
+/// How a thread reaches a group of neighbouring elements.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(super) enum Pattern {
+    /// At the linear index, in one aligned access.
+    Dense,
+    /// At the linear index, one by one.
+    Unaligned,
+    /// One element for all.
+    Uniform,
+    /// The group lies in one row, and takes one aligned access.
+    Vector,
+    /// The group lies in one row, which has one element for all of it.
+    Broadcast,
+    /// The group lies in one row, a stride apart.
+    Stepped,
+    /// Each element has coordinates of its own.
+    Scattered,
+    /// Through a tile in shared memory.
+    Shared,
+}
+
+impl Pattern {
+    pub fn needs_strides(self) -> bool {
+        !matches!(self, Self::Dense | Self::Unaligned | Self::Uniform)
+    }
+
+    /// The pattern for groups of `group` elements over the first `rank` dimensions.
+    #[inline]
+    pub fn of(shape: &[usize], operand: &IterOperand, rank: usize, group: usize) -> Self {
+        let (strides, bytes) = (operand.strides(), group * operand.dtype().size());
+        let is_aligned = |from: usize| {
+            operand.data().addr() & (bytes - 1) == 0
+                && strides[from..].iter().all(|&stride| stride & (group as isize - 1) == 0)
+        };
+        let mut steps = shape[..rank].iter().zip(strides);
+        match strides[0] {
+            1 if steps.try_fold(1, |step, (&len, &stride)| (stride == step).then(|| step * len as isize)).is_some() => {
+                if is_aligned(rank) {
+                    Self::Dense
+                } else {
+                    Self::Unaligned
+                }
+            }
+            0 if strides[..rank].iter().all(|&stride| stride == 0) => Self::Uniform,
+            _ if rank > 1 && !shape[0].is_multiple_of(group) => Self::Scattered,
+            1 if is_aligned(1) => Self::Vector,
+            0 => Self::Broadcast,
+            _ => Self::Stepped,
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(super) struct Tensor {
+    pub dtype: DType,
+    pub pattern: Pattern,
+    pub is_position: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+enum Origin {
+    Tensor(u8),
+    Scalar,
+    Absent,
+}
+
+/// A [`Slot`] without its scalar's value.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+struct Port {
+    origin: Origin,
+    dtype: DType,
+    via: Option<DType>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(super) struct Operands {
+    pub tensors: SmallVec<[Tensor; 8]>,
+    /// The formula's inputs, then its outputs.
+    ports: SmallVec<[Port; 12]>,
+    pub outputs: usize,
+}
+
+impl Operands {
+    /// With every pattern dense, for a planner to change.
+    #[inline]
+    pub fn of(iter: &TensorIterator<'_>, inputs: &[Slot], outputs: &[Slot]) -> Self {
+        let mut operands = Self { tensors: SmallVec::new(), ports: SmallVec::new(), outputs: outputs.len() };
+        for operand in iter.operands() {
+            operands.tensors.push(Tensor { dtype: operand.dtype(), pattern: Pattern::Dense, is_position: false });
+        }
+        for slot in inputs.iter().chain(outputs) {
+            let origin = match slot.source {
+                Source::Operand(index) => Origin::Tensor(index),
+                Source::Position(index) => {
+                    operands.tensors[usize::from(index)].is_position = true;
+                    Origin::Tensor(index)
+                }
+                Source::Scalar(_) => Origin::Scalar,
+                _ => Origin::Absent,
+            };
+            operands.ports.push(Port { origin, dtype: slot.dtype, via: slot.via });
+        }
+        operands
+    }
+
+    fn inputs(&self) -> &[Port] {
+        &self.ports[..self.ports.len() - self.outputs]
+    }
+
+    /// Whether the formula reads tensor `index`.
+    #[inline]
+    pub fn reads(&self, index: usize) -> bool {
+        index >= self.outputs || self.inputs().iter().any(|port| port.origin == Origin::Tensor(index as u8))
+    }
+
+    /// Writes the addresses and scalars.
+    #[inline]
+    pub fn write(record: &mut Record, iter: &TensorIterator<'_>, inputs: &[Slot]) {
+        iter.operands().iter().for_each(|operand| record.long(operand.data().addr() as u64));
+        for slot in inputs {
+            if let Source::Scalar(bytes) = &slot.source {
+                record.scalar(bytes, slot.dtype);
+            }
+        }
+    }
+
+    /// Reads what [`write`](Self::write) wrote.
+    pub fn read(&self, b: &mut Builder, reader: &mut Reader) -> Bound<'_> {
+        let addresses = self.tensors.iter().map(|_| reader.read(b, Ty::U64)).collect();
+        let scalar =
+            |port: &Port| if port.origin == Origin::Scalar { reader.scalar(b, port.dtype) } else { Vec::new() };
+        Bound { operands: self, addresses, scalars: self.inputs().iter().map(scalar).collect(), strides: Vec::new() }
+    }
+
+    /// Writes the strides that the patterns need, over the first `rank` dimensions.
+    #[inline]
+    pub fn write_strides(&self, record: &mut Record, iter: &TensorIterator<'_>, rank: usize, wide: bool) {
+        for (_, operand) in
+            self.tensors.iter().zip(iter.operands()).filter(|(tensor, _)| tensor.pattern.needs_strides())
+        {
+            operand.strides()[..rank].iter().for_each(|&stride| record.index(stride, wide));
+        }
+    }
+}
+
+/// What loading a group of one tensor gave.
+#[derive(Clone)]
+pub(super) enum Loaded {
+    Memory(Vec<Bits>),
+    Positions(Vec<Reg>),
+}
+
+/// The operands in a kernel's registers.
+pub(super) struct Bound<'a> {
+    pub operands: &'a Operands,
+    pub addresses: Vec<Reg>,
+    /// The value of each input that is a scalar.
+    pub scalars: Vec<Element>,
+    pub strides: Vec<Vec<Reg>>,
+}
+
+/// A group of elements that starts at a linear index.
+pub(super) struct Place {
+    index: Reg,
+    /// The coordinates of each element. The assembler drops those that no operand uses.
+    coordinates: Vec<Vec<Reg>>,
+}
+
+impl Place {
+    pub fn new(b: &mut Builder, axes: &Axes, index: Reg, count: usize) -> Self {
+        let split = |item: usize| {
+            let index = b.add(index, item);
+            axes.split(b, index)
+        };
+        Self { index, coordinates: (0..count).map(split).collect() }
+    }
+}
+
+impl Bound<'_> {
+    /// Reads what [`Operands::write_strides`] wrote.
+    pub fn read_strides(&mut self, b: &mut Builder, reader: &mut Reader, rank: usize, ty: Ty) {
+        let strides = |tensor: &Tensor| {
+            (0..rank * usize::from(tensor.pattern.needs_strides())).map(|_| reader.read(b, ty)).collect()
+        };
+        self.strides = self.operands.tensors.iter().map(strides).collect();
+    }
+
+    /// The accesses that reach a group: an address, a byte offset and a number of elements each.
+    fn accesses(&self, b: &mut Builder, index: usize, place: &Place) -> Vec<(Reg, usize, usize)> {
+        let (tensor, start, strides) = (self.operands.tensors[index], self.addresses[index], &self.strides[index]);
+        let (size, count) = (tensor.dtype.size(), place.coordinates.len());
+        let at = |b: &mut Builder, item: usize| {
+            let offset =
+                if tensor.pattern.needs_strides() { b.dot(&place.coordinates[item], strides) } else { place.index };
+            b.address(start, offset, size)
+        };
+        let first = at(b, 0);
+        match tensor.pattern {
+            Pattern::Dense | Pattern::Vector if !tensor.is_position => vec![(first, 0, count)],
+            Pattern::Dense | Pattern::Vector | Pattern::Unaligned => {
+                (0..count).map(|item| (first, item * size, 1)).collect()
+            }
+            Pattern::Uniform => vec![(start, 0, 1)],
+            Pattern::Broadcast => vec![(first, 0, 1)],
+            Pattern::Stepped => (0..count).map(|item| (b.address(first, strides[0], item * size), 0, 1)).collect(),
+            Pattern::Scattered | Pattern::Shared => (0..count).map(|item| (at(b, item), 0, 1)).collect(),
+        }
+    }
+
+    /// Loads tensor `index` from these accesses.
+    pub fn load_from(&self, b: &mut Builder, index: usize, accesses: &[(Reg, usize, usize)]) -> Loaded {
+        let tensor = self.operands.tensors[index];
+        let space = if index < self.operands.outputs { Space::Global } else { Space::ReadOnly };
+        if tensor.is_position {
+            return Loaded::Positions(accesses.iter().map(|&(address, offset, _)| b.add(address, offset)).collect());
+        }
+        Loaded::Memory(
+            accesses
+                .iter()
+                .map(|&(address, offset, count)| b.load_bits(space, address, offset, tensor.dtype, count))
+                .collect(),
+        )
+    }
+
+    /// Starts the loads of a group, for each tensor that is read.
+    pub fn load(&self, b: &mut Builder, place: &Place) -> Vec<Option<Loaded>> {
+        let load = |index: usize| {
+            self.operands.reads(index).then(|| {
+                let accesses = self.accesses(b, index, place);
+                self.load_from(b, index, &accesses)
+            })
+        };
+        (0..self.addresses.len()).map(load).collect()
+    }
+
+    /// The formula's inputs, for each of a group's `count` elements.
+    pub fn inputs(&self, b: &mut Builder, loaded: &[Option<Loaded>], count: usize) -> Vec<Vec<Element>> {
+        let mut inputs = vec![self.scalars.clone(); count];
+        for (input, port) in self.operands.inputs().iter().enumerate() {
+            let Origin::Tensor(index) = port.origin else { continue };
+            let elements: Vec<Element> = match &loaded[usize::from(index)] {
+                Some(Loaded::Memory(accesses)) => accesses.iter().flat_map(|bits| b.unpack(bits)).collect(),
+                Some(Loaded::Positions(positions)) => positions.iter().map(|&position| vec![position]).collect(),
+                None => continue,
+            };
+            let converted: Vec<_> = elements.iter().map(|element| convert(b, element, port.via, port.dtype)).collect();
+            inputs.iter_mut().zip(converted.into_iter().cycle()).for_each(|(inputs, element)| inputs[input] = element);
+        }
+        inputs
+    }
+
+    /// Output `index` of each of some results, as its tensor holds it.
+    pub fn output(&self, b: &mut Builder, index: usize, results: &[Vec<Element>]) -> Bits {
+        let (port, dtype) =
+            (self.operands.ports[self.operands.inputs().len() + index], self.operands.tensors[index].dtype);
+        let stored = |outputs: &Vec<Element>| {
+            let typed: Vec<_> = outputs[index].iter().map(|part| part.read_as(Ty::of(port.dtype))).collect();
+            convert(b, &typed, port.via, dtype)
+        };
+        let elements: Vec<_> = results.iter().map(stored).collect();
+        b.pack(&elements, dtype)
+    }
+
+    /// Stores the formula's outputs for each element of a group.
+    pub fn store(&self, b: &mut Builder, place: &Place, results: &[Vec<Element>]) {
+        for index in 0..self.operands.outputs {
+            let accesses = self.accesses(b, index, place);
+            for (&(address, offset, _), results) in accesses.iter().zip(results.chunks(accesses[0].2)) {
+                let bits = self.output(b, index, results);
+                b.store_bits(Space::Global, address, offset, &bits);
+            }
+        }
+    }
+}
+
+fn convert(b: &mut Builder, element: &[Reg], via: Option<DType>, to: DType) -> Element {
+    let wrapped = via.map_or_else(|| element.to_vec(), |via| b.cast(element, via));
+    b.cast(&wrapped, to)
+}

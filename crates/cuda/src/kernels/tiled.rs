@@ -1,0 +1,145 @@
+//! The elementwise kernel for transposed inputs. A block reads a square of each along its own fast dimension,
+//! and turns it in shared memory.
+
+use polyop_core::kernel::{Access, TensorIterator};
+use polyop_core::trace::Program;
+use smallvec::SmallVec;
+
+use super::Walk;
+use super::operands::{Loaded, Operands, Pattern};
+use crate::launch::{Entry, THREADS};
+use crate::ptx::{Axes, Builder, Reader, Record, Reg, Space, Ty};
+
+const SHARED_BYTES: usize = 48 * 1024;
+/// With a shorter side a tile is mostly empty, and the caches serve the linear kernel well.
+const MIN_SIDE: usize = 16;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Tiled {
+    rank: u8,
+    side: u8,
+}
+
+/// An element takes at least a bank, and a row one more than its length, so that columns spread over the banks.
+fn tile_bytes(side: usize, size: usize) -> usize {
+    side * (side + 1) * size.max(4)
+}
+
+#[inline]
+pub(super) fn plan(
+    iter: &TensorIterator<'_>,
+    cost: usize,
+    operands: &mut Operands,
+    record: &mut Record,
+) -> Option<(Walk, usize)> {
+    let shape = iter.shape();
+    let is_memory = |index: usize| !operands.tensors[index].is_position;
+    let dim = (iter.outputs()..iter.operands().len()).find_map(|index| match iter.access(index) {
+        Access::Transposed(dim) if shape[0].min(shape[dim]) >= MIN_SIDE && is_memory(index) => Some(dim),
+        _ => None,
+    })?;
+    let bytes: usize = operands.tensors.iter().map(|tensor| tensor.dtype.size().max(4)).sum();
+    let side = if cost <= 48 && bytes <= 16 && shape[0].min(shape[dim]) >= 48 { 64 } else { 32 };
+    let mut room = SHARED_BYTES;
+    for (index, tensor) in operands.tensors.iter_mut().enumerate() {
+        let turned = index >= iter.outputs() && !tensor.is_position && iter.access(index) == Access::Transposed(dim);
+        let left = room.checked_sub(tile_bytes(side, tensor.dtype.size())).filter(|_| turned);
+        (tensor.pattern, room) = left.map_or((Pattern::Stepped, room), |left| (Pattern::Shared, left));
+    }
+
+    let order = || [0, dim].into_iter().chain((1..shape.len()).filter(|&other| other != dim));
+    let tiles: SmallVec<[usize; 4]> =
+        order().enumerate().map(|(at, dim)| shape[dim].div_ceil(if at < 2 { side } else { 1 })).collect();
+    record.word(shape[0] as u32);
+    record.word(shape[dim] as u32);
+    Axes::write(record, &tiles, false);
+    for operand in iter.operands() {
+        order().for_each(|dim| record.index(operand.strides()[dim], false));
+    }
+    Some((Walk::Tiled(Tiled { rank: shape.len() as u8, side: side as u8 }), tiles.iter().product()))
+}
+
+/// A thread's elements of a tile: at `lane` in dimension `fast`, and at every few from `line` on in the other.
+struct Sweep {
+    /// The coordinates of the first.
+    first: Vec<Reg>,
+    slow: usize,
+    /// Whether each lies inside the tensor.
+    exists: Vec<Reg>,
+}
+
+impl Tiled {
+    pub(super) fn generate(self, b: &mut Builder, entry: Entry, operands: &Operands, program: &Program) {
+        let (Entry { block, mut reader, faults }, side) = (entry, usize::from(self.side));
+        let (lines, mut bound) = (THREADS / side, operands.read(b, &mut reader));
+        let thread = b.thread();
+        let (lane, line) = (b.and(thread, side - 1), b.shr(thread, side.ilog2() as usize));
+        let [along, across] = self.sweeps(b, &mut reader, block, lane, line);
+        bound.read_strides(b, &mut reader, self.rank.into(), Ty::U32);
+        let address = |b: &mut Builder, index: usize, sweep: &Sweep, step: usize| {
+            let (strides, size) = (&bound.strides[index], operands.tensors[index].dtype.size());
+            let first = b.dot(&sweep.first, strides);
+            let offset = b.mul_add(strides[sweep.slow], step * lines, first);
+            b.address(bound.addresses[index], offset, size)
+        };
+
+        // Every load starts before the first is needed.
+        let mut loaded = vec![vec![None; operands.tensors.len()]; side / lines];
+        for (index, tensor) in operands.tensors.iter().enumerate().filter(|(index, _)| operands.reads(*index)) {
+            let sweep = if tensor.pattern == Pattern::Shared { &across } else { &along };
+            for (step, loaded) in loaded.iter_mut().enumerate() {
+                let address = address(b, index, sweep, step);
+                loaded[index] = Some(b.guarded(sweep.exists[step], |b| bound.load_from(b, index, &[(address, 0, 1)])));
+            }
+        }
+        let mut tiles = Vec::new();
+        for (index, tensor) in
+            operands.tensors.iter().enumerate().filter(|(_, tensor)| tensor.pattern == Pattern::Shared)
+        {
+            let (tile, cell) = (b.shared(tile_bytes(side, tensor.dtype.size())), tensor.dtype.size().max(4));
+            let [written, read] = [(line, lane), (lane, line)].map(|(row, column)| {
+                let cells = b.mul_add(row, side + 1, column);
+                b.mul_add(cells, cell, tile)
+            });
+            for (step, loaded) in loaded.iter().enumerate() {
+                if let Some(Loaded::Memory(bits)) = &loaded[index] {
+                    b.store_bits(Space::Shared, written, step * lines * (side + 1) * cell, &bits[0]);
+                }
+            }
+            tiles.push((index, read, cell, tensor.dtype));
+        }
+        b.barrier();
+        for (step, mut loaded) in loaded.into_iter().enumerate() {
+            for &(index, read, cell, dtype) in &tiles {
+                loaded[index] =
+                    Some(Loaded::Memory(vec![b.load_bits(Space::Shared, read, step * lines * cell, dtype, 1)]));
+            }
+            b.when(along.exists[step], |b| {
+                let inputs = bound.inputs(b, &loaded, 1);
+                let results = [b.run(program, &inputs[0], faults)];
+                for index in 0..operands.outputs {
+                    let (address, bits) = (address(b, index, &along, step), bound.output(b, index, &results));
+                    b.store_bits(Space::Global, address, 0, &bits);
+                }
+            });
+        }
+    }
+
+    /// The sweeps whose lanes run along dimension 0, and along the transposed one.
+    fn sweeps(self, b: &mut Builder, reader: &mut Reader, block: Reg, lane: Reg, line: Reg) -> [Sweep; 2] {
+        let (side, lens) = (usize::from(self.side), [(); 2].map(|()| reader.read(b, Ty::U32)));
+        let tile = Axes::read(b, reader, self.rank.into(), Ty::U32).split(b, block);
+        [(0, 1), (1, 0)].map(|(fast, slow)| {
+            let mut first = tile.clone();
+            (first[fast], first[slow]) = (b.mul_add(tile[fast], side, lane), b.mul_add(tile[slow], side, line));
+            let in_line = b.lt(first[fast], lens[fast]);
+            let exists = |step: usize| {
+                let coordinate = b.add(first[slow], step);
+                let inside = b.lt(coordinate, lens[slow]);
+                b.and(in_line, inside)
+            };
+            let exists = (0..side).step_by(THREADS / side).map(exists).collect();
+            Sweep { first, slow, exists }
+        })
+    }
+}

@@ -1,0 +1,92 @@
+//! Converts between dtypes exactly as `Element::cast` does on the host.
+
+use polyop_core::{Category, DType};
+
+use super::{Builder, Reg, Ty};
+
+/// A value in registers: a predicate, an integer or float of 32 or 64 bits, or the two floats of a complex number.
+pub(crate) type Element = Vec<Reg>;
+
+impl Ty {
+    /// The registers that hold each part of a dtype's values.
+    pub fn of(dtype: DType) -> Self {
+        match dtype.compute().real() {
+            DType::Bool => Self::Pred,
+            DType::U32 => Self::U32,
+            DType::I32 => Self::S32,
+            DType::U64 => Self::U64,
+            DType::I64 => Self::S64,
+            DType::F32 => Self::F32,
+            _ => Self::F64,
+        }
+    }
+}
+
+impl Builder {
+    /// The value as a `to`. For `f16` and `bf16` it is an `f32` that will round as the value itself would.
+    pub fn cast(&mut self, value: &[Reg], to: DType) -> Element {
+        match to.category() {
+            Category::Bool => {
+                let parts: Vec<_> = value.iter().map(|&part| self.is_nonzero(part)).collect();
+                parts.into_iter().reduce(|a, b| self.or(a, b)).into_iter().collect()
+            }
+            Category::Complex => {
+                let im = value.get(1).copied().unwrap_or_else(|| self.constant(Ty::of(to), 0));
+                vec![self.cast_real(value[0], to.real()), self.cast_real(im, to.real())]
+            }
+            _ => vec![self.cast_real(value[0], to)],
+        }
+    }
+
+    fn is_nonzero(&mut self, part: Reg) -> Reg {
+        if part.ty == Ty::Pred {
+            return part;
+        }
+        let zero = self.constant(part.ty, 0);
+        if part.ty.is_float() { self.neu(part, zero) } else { self.ne(part, zero) }
+    }
+
+    fn cast_real(&mut self, from: Reg, to: DType) -> Reg {
+        let (ty, is_narrow) = (Ty::of(to), to.size() < 4);
+        if from.ty == Ty::Pred {
+            let one = self.constant(
+                ty,
+                [1, 1.0_f32.to_bits().into(), 1.0_f64.to_bits()][usize::from(ty.is_float()) * ty.bits() / 32],
+            );
+            return self.select(from, one, 0_usize);
+        }
+        match (from.ty.is_float(), ty.is_float()) {
+            (false, false) if is_narrow => {
+                let word = self.convert("", ty, from);
+                self.field(word, 0, 8 * to.size())
+            }
+            (false, false) => self.convert("", ty, from),
+            (true, false) => self.saturate(from, to),
+            _ if from.ty == ty => from,
+            // An integer that `f32` must round is beyond the range of `f16`.
+            (is_float, true) if is_narrow && (is_float || to == DType::BF16) => self.round_to_odd(from),
+            (true, true) if ty == Ty::F64 => self.convert("", ty, from),
+            _ => self.convert(".rn", ty, from),
+        }
+    }
+
+    /// Truncates a float to an integer. The hardware saturates at 32 or 64 bits, but not always with NaN as 0.
+    pub(super) fn saturate(&mut self, from: Reg, to: DType) -> Reg {
+        let (ty, bits) = (Ty::of(to), 8 * to.size());
+        let mut integer = self.convert(".rzi", ty, from);
+        if bits < 32 {
+            let greatest = (1_i64 << (bits - usize::from(to.is_signed()))) - 1;
+            integer = self.min(integer, greatest);
+            integer = self.max(integer, if to.is_signed() { -greatest - 1 } else { 0 });
+        }
+        let is_number = self.eq(from, from);
+        self.select(is_number, integer, 0_usize)
+    }
+
+    /// Truncates to `f32`, and sets the last bit if anything was lost.
+    fn round_to_odd(&mut self, from: Reg) -> Reg {
+        let [truncated, below, above] = [".rz", ".rm", ".rp"].map(|rounding| self.convert(rounding, Ty::F32, from));
+        let (inexact, odd) = (self.ne(below, above), self.or(truncated, 1_usize));
+        self.select(inexact, odd, truncated)
+    }
+}

@@ -1,0 +1,84 @@
+//! From a linear index to each operand's offset, dividing by multiplication.
+
+use super::{Builder, Reader, Record, Reg, Ty};
+
+/// For `n` below 2^31, `n / divisor` is `(mul_high(n, multiplier) + n) >> shift`.
+fn magic(divisor: u32) -> (u32, u32) {
+    let (divisor, shift) = (u64::from(divisor.max(1)), divisor.next_power_of_two().ilog2());
+    (((((1 << shift) - divisor) << 32) / divisor + 1) as u32, shift)
+}
+
+struct Divisor {
+    value: Reg,
+    /// The multiplier and shift, for 32-bit indices.
+    magic: Option<[Reg; 2]>,
+}
+
+/// The lengths of some dimensions, fastest first, in a kernel. The last is not needed.
+pub(crate) struct Axes(Vec<Divisor>);
+
+impl Axes {
+    pub fn write(record: &mut Record, shape: &[usize], wide: bool) {
+        for &len in &shape[..shape.len() - 1] {
+            record.index(len as isize, wide);
+            if !wide {
+                let (multiplier, shift) = magic(len as u32);
+                record.word(multiplier);
+                record.word(shift);
+            }
+        }
+    }
+
+    pub fn read(b: &mut Builder, reader: &mut Reader, rank: usize, ty: Ty) -> Self {
+        let divisor = |_| Divisor {
+            value: reader.read(b, ty),
+            magic: (ty == Ty::U32).then(|| [(); 2].map(|()| reader.read(b, ty))),
+        };
+        Self((1..rank).map(divisor).collect())
+    }
+
+    /// The coordinates of a linear index.
+    pub fn split(&self, b: &mut Builder, mut index: Reg) -> Vec<Reg> {
+        let mut coordinates = Vec::new();
+        for divisor in &self.0 {
+            let quotient = match divisor.magic {
+                Some([multiplier, shift]) => {
+                    let high = b.mul_high(index, multiplier);
+                    let sum = b.add(high, index);
+                    b.shr(sum, shift)
+                }
+                None => b.div(index, divisor.value),
+            };
+            let whole = b.mul(quotient, divisor.value);
+            coordinates.push(b.sub(index, whole));
+            index = quotient;
+        }
+        coordinates.push(index);
+        coordinates
+    }
+}
+
+impl Builder {
+    /// The sum of coordinates times strides.
+    pub fn dot(&mut self, coordinates: &[Reg], strides: &[Reg]) -> Reg {
+        let zero = self.constant(coordinates[0].ty, 0);
+        coordinates.iter().zip(strides).fold(zero, |sum, (&coordinate, &stride)| self.mul_add(coordinate, stride, sum))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn multiplying_divides_exactly() {
+        const TOP: u32 = i32::MAX as u32;
+        for divisor in (1..2000).chain((11..31).flat_map(|bit| [(1 << bit) - 1, 1 << bit, (1 << bit) + 1])).chain([TOP])
+        {
+            let (multiplier, shift) = super::magic(divisor);
+            let last = TOP / divisor * divisor;
+            for n in [0, 1, divisor - 1, divisor, last - 1, last, TOP] {
+                let high = ((u64::from(n) * u64::from(multiplier)) >> 32) as u32;
+                assert_eq!((high + n) >> shift, n / divisor, "{n} / {divisor}");
+            }
+        }
+    }
+}

@@ -1,0 +1,28 @@
+//! What the test programs share.
+
+#![allow(dead_code, reason = "each test program uses a part")]
+
+use std::io::Write;
+
+use polyop::{Device, Element, Tensor};
+
+/// The GPU. Without one it says that the test was skipped, or fails it under `POLYOP_REQUIRE_CUDA=1`.
+pub fn cuda() -> Option<Device> {
+    let skip = |error| {
+        assert!(std::env::var_os("POLYOP_REQUIRE_CUDA").is_none_or(|value| value != "1"), "a GPU is required: {error}");
+        // Straight to the stream, because the harness hides what a passing test prints.
+        let test = std::thread::current().name().unwrap_or("a test").to_owned();
+        let _ = writeln!(std::io::stderr(), "skipped on the GPU: {test} ({error})");
+    };
+    "cuda".parse().map_err(skip).ok()
+}
+
+/// The CPU, then the GPU as [`cuda`] finds it.
+pub fn devices() -> Vec<Device> {
+    std::iter::once(Device::cpu()).chain(cuda()).collect()
+}
+
+/// A one-dimensional tensor on `device`.
+pub fn tensor<T: Element>(values: &[T], device: &Device) -> Tensor {
+    Tensor::from_vec(values.to_vec(), [values.len()]).unwrap().to(device).unwrap()
+}
