@@ -42,6 +42,7 @@ pub mod kernel {
     pub use crate::formula::slots::{Slot, Source};
     pub use crate::iter::{Access, IterBuilder, IterOperand, Row, TensorIterator};
     pub use crate::ops::cross::{CROSS, cross_by_components};
+    pub use crate::ops::gather::GATHER;
     pub use crate::pointwise::{POINTWISE, PointwiseCall, PointwiseKernel, PointwiseOp};
     pub use crate::reduction::{MAX_RUN, REDUCTION, ReductionCall, ReductionKernel, ReductionOp, Stage};
     pub use crate::{dispatch_dtype, register_backend, register_kernel, register_op};

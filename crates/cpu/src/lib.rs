@@ -2,6 +2,7 @@
 
 mod dense;
 mod driver;
+mod gather;
 #[doc(hidden)]
 pub mod lanes;
 mod level;

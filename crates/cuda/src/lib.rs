@@ -11,7 +11,7 @@ use std::ffi::c_void;
 
 use driver::Stream;
 use polyop_core::kernel::{
-    Backend, CROSS, POINTWISE, REDUCTION, cross_by_components, register_backend, register_kernel,
+    Backend, CROSS, GATHER, POINTWISE, REDUCTION, cross_by_components, register_backend, register_kernel,
 };
 use polyop_core::{Device, Error, ErrorKind, Result};
 
@@ -20,6 +20,7 @@ register_backend!(
 );
 register_kernel!(POINTWISE, "cuda", |op, calls| kernels::pointwise(stream_of(calls[0].iter().device())?, op, calls));
 register_kernel!(REDUCTION, "cuda", |op, calls| kernels::reduction(stream_of(calls[0].iter().device())?, op, calls));
+register_kernel!(GATHER, "cuda", |iter| kernels::gather(stream_of(iter.device())?, iter));
 register_kernel!(CROSS, "cuda", cross_by_components);
 
 fn stream_of(device: &Device) -> Result<&Stream> {
@@ -61,7 +62,7 @@ pub fn kernel_stats(device: &Device) -> Result<KernelStats> {
 /// Lets tests generate kernels without a GPU. Not part of the API.
 #[doc(hidden)]
 pub mod __private {
-    pub use crate::kernels::{pointwise, reduction};
+    pub use crate::kernels::{gather, pointwise, reduction};
     pub use crate::launch::{Key, Queue};
     pub use crate::ptx::Target;
 }

@@ -9,7 +9,7 @@ use crate::{DType, Device, Element, Scalar};
 
 impl Raw {
     /// The same memory as integers, which a copy passes through bit for bit and without conversions.
-    fn as_bits(&self) -> Self {
+    pub(crate) fn as_bits(&self) -> Self {
         let unsigned = [DType::U8, DType::U16, DType::U32, DType::U64];
         Self {
             dtype: unsigned.into_iter().find(|bits| bits.size() == self.dtype.size()).unwrap_or(self.dtype),

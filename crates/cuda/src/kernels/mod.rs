@@ -1,5 +1,6 @@
 //! The kernels. Each file plans a call on the host and writes the kernel that reads the plan.
 
+mod gather;
 mod linear;
 mod operands;
 mod reduce;
@@ -8,6 +9,7 @@ mod tiled;
 
 use std::hash::{Hash, Hasher};
 
+pub use gather::gather;
 use operands::Operands;
 use polyop_core::kernel::{PointwiseCall, PointwiseOp, ReductionOp};
 use polyop_core::{DType, Result};
@@ -30,6 +32,7 @@ pub(crate) struct Spec {
 pub(crate) enum Op {
     Pointwise(&'static PointwiseOp),
     Reduction(&'static ReductionOp),
+    Gather,
 }
 
 impl Op {
@@ -37,6 +40,7 @@ impl Op {
         match self {
             Self::Pointwise(op) => op.name(),
             Self::Reduction(op) => op.name(),
+            Self::Gather => "gather",
         }
     }
 
@@ -45,6 +49,7 @@ impl Op {
         match self {
             Self::Pointwise(op) => std::ptr::from_ref(op).addr(),
             Self::Reduction(op) => std::ptr::from_ref(op).addr(),
+            Self::Gather => 0,
         }
     }
 }
@@ -70,12 +75,13 @@ pub(crate) enum Walk {
     Linear(linear::Linear),
     Tiled(tiled::Tiled),
     Reduce(reduce::Reduce),
+    Gather(gather::Gather),
 }
 
 impl Walk {
     pub fn name(self) -> &'static str {
         match self {
-            Self::Linear(_) => "linear",
+            Self::Linear(_) | Self::Gather(_) => "linear",
             Self::Tiled(_) => "tiled",
             Self::Reduce(reduce) if reduce.merges => "merge",
             Self::Reduce(_) => "fold",
@@ -90,7 +96,7 @@ pub fn pointwise(queue: &dyn Queue, op: &'static PointwiseOp, calls: &[Pointwise
         match spec.walk {
             Walk::Tiled(tiled) => tiled.generate(b, entry, &spec.operands, &program),
             Walk::Linear(linear) => linear.generate(b, entry, &spec.operands, &program),
-            Walk::Reduce(_) => unreachable!("planned below"),
+            Walk::Reduce(_) | Walk::Gather(_) => unreachable!("planned below"),
         }
     };
     let (mut batch, mut record) = (Batch::new(queue, &generate), Record::default());

@@ -194,7 +194,7 @@ impl Bound<'_> {
     }
 
     /// The accesses that reach a group: an address, a byte offset and a number of elements each.
-    fn accesses(&self, b: &mut Builder, index: usize, place: &Place) -> Vec<(Reg, usize, usize)> {
+    pub fn accesses(&self, b: &mut Builder, index: usize, place: &Place) -> Vec<(Reg, usize, usize)> {
         let (tensor, start, strides) = (self.operands.tensors[index], self.addresses[index], &self.strides[index]);
         let (size, count) = (tensor.dtype.size(), place.coordinates.len());
         let at = |b: &mut Builder, item: usize| {

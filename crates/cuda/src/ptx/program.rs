@@ -24,6 +24,11 @@ struct Renderer<'a> {
 }
 
 impl Builder {
+    pub fn fail_if(&mut self, mask: Reg, fault: Fault, faults: Faults) {
+        let code = self.or(faults.tag, FAULTS.iter().position(|&known| known == fault).unwrap_or(FAULTS.len() - 1));
+        self.guarded(mask, |b| b.store(Space::Global, faults.address, 0, 4, &[code]));
+    }
+
     /// Runs `program` on the parts of each input, and gives those of each output. Integers come out unsigned.
     pub fn run(&mut self, program: &Program, inputs: &[Vec<Reg>], faults: Faults) -> Vec<Vec<Reg>> {
         let mut renderer = Renderer { program, faults, values: vec![None; program.types.len()] };
@@ -95,13 +100,7 @@ impl Renderer<'_> {
                     };
                     b.repeat(condition, |b| this.borrow_mut().assign(b, state, step));
                 }
-                Step::FailIf { mask, fault } => {
-                    let code = b.or(
-                        self.faults.tag,
-                        FAULTS.iter().position(|known| known == fault).unwrap_or(FAULTS.len() - 1),
-                    );
-                    b.guarded(self.get(*mask), |b| b.store(Space::Global, self.faults.address, 0, 4, &[code]));
-                }
+                Step::FailIf { mask, fault } => b.fail_if(self.get(*mask), *fault, self.faults),
                 _ => unreachable!("this backend is released together with the tracer"),
             }
         }
