@@ -26,3 +26,16 @@ pub fn devices() -> Vec<Device> {
 pub fn tensor<T: Element>(values: &[T], device: &Device) -> Tensor {
     Tensor::from_vec(values.to_vec(), [values.len()]).unwrap().to(device).unwrap()
 }
+
+/// The devices again, with a stream of this test's own on the GPU. A GPU reports a fault to whichever thread
+/// waits for the stream next, and counts launches by stream, so tests of those must not share one.
+pub fn private_devices() -> Vec<Device> {
+    #[cfg(feature = "cuda")]
+    let gpu = cuda().map(|_| {
+        // SAFETY: the default stream always exists, and belongs to the primary context.
+        unsafe { polyop::cuda::adopt_stream(0, std::ptr::null_mut()) }.unwrap()
+    });
+    #[cfg(not(feature = "cuda"))]
+    let gpu = cuda();
+    std::iter::once(Device::cpu()).chain(gpu).collect()
+}

@@ -1,0 +1,104 @@
+//! Ops over lists.
+
+use polyop::prelude::*;
+use polyop::{ErrorKind, Result};
+
+use crate::common::{devices, private_devices, tensor};
+
+fn values(list: &[Tensor]) -> Result<Vec<Vec<f64>>> {
+    list.iter().map(|x| x.cast(DType::F64)?.to_vec()).collect()
+}
+
+#[test]
+fn each_kind_of_list_operand_works() -> Result<()> {
+    for device in devices() {
+        let list = [tensor(&[1.0_f32, 2.0], &device), tensor(&[3], &device)];
+        let scale = Tensor::full([], 2, DType::I32, &device)?;
+        assert_eq!(values(&ops::foreach_mul(&list, &list)?)?, [vec![1.0, 4.0], vec![9.0]]);
+        assert_eq!(values(&ops::foreach_sub(10, &list)?)?, [vec![9.0, 8.0], vec![7.0]]);
+        assert_eq!(values(&ops::foreach_mul(&list, [0.5, -1.0])?)?, [vec![0.5, 1.0], vec![-3.0]]);
+        assert_eq!(values(&ops::foreach_pow(&list, &scale)?)?, [vec![1.0, 4.0], vec![9.0]]);
+        assert!(ops::foreach_neg(&list[..0])?.is_empty());
+    }
+    Ok(())
+}
+
+#[test]
+fn results_equal_those_of_a_loop_whatever_the_members() -> Result<()> {
+    for device in devices() {
+        let mut generator = Generator::new(1);
+        let shapes = [[1, 5], [300, 300], [0, 4], [33, 65], [1, 1], [2, 70_001]];
+        let dtypes = [DType::F32, DType::BF16, DType::F64, DType::F32];
+        let owners = (0..24)
+            .map(|i| ops::randn(shapes[i % 6], dtypes[i / 6], &device, &mut generator))
+            .collect::<Result<Vec<_>>>()?;
+        let views = owners
+            .iter()
+            .enumerate()
+            .map(|(i, x)| if i % 5 == 0 { x.flip([1]) } else { Ok(x.view()) })
+            .collect::<Result<Vec<_>>>()?;
+        let looped = views.iter().zip(&owners).map(|(a, b)| a.atan2(b)).collect::<Result<Vec<_>>>()?;
+        assert_eq!(values(&ops::foreach_atan2(&views, &owners)?)?, values(&looped)?);
+        let norms = views.iter().map(|x| x.norm(2, ..)).collect::<Result<Vec<_>>>()?;
+        assert_eq!(values(&ops::foreach_norm(&views, 2)?)?, values(&norms)?);
+    }
+    Ok(())
+}
+
+/// Adds 1 to tensors of these lengths, and checks every element.
+fn increment(lens: impl Iterator<Item = usize> + Clone, device: &Device) -> Result<()> {
+    let total = lens.clone().sum::<usize>();
+    let flat = Tensor::arange(0, total, 1, DType::I32, device)?;
+    let starts = lens.clone().scan(0, |start, len| Some(std::mem::replace(start, *start + len)));
+    let list = starts.zip(lens).map(|(start, len)| flat.narrow(0, start, len)).collect::<Result<Vec<_>>>()?;
+    assert_eq!(ops::cat(&ops::foreach_add(&list, 1)?, 0)?.to_vec::<i32>()?, Vec::from_iter(1..=total as i32));
+    Ok(())
+}
+
+#[test]
+fn an_empty_tensor_may_stand_anywhere_in_a_list_of_several_launches() -> Result<()> {
+    // A launch holds fewer than 1200 of these.
+    const LEN: usize = 2400;
+    devices().iter().try_for_each(|device| {
+        (0..LEN).try_for_each(|empty| increment((0..LEN).map(|i| 4 * usize::from(i != empty)), device))
+    })
+}
+
+#[test]
+fn a_list_may_have_ten_thousand_tensors() -> Result<()> {
+    devices()
+        .iter()
+        .try_for_each(|device| increment((0..10_000).map(|i| i % 67 + 5000 * usize::from(i % 1000 == 0)), device))
+}
+
+#[test]
+fn a_bad_member_is_named_before_anything_is_written() -> Result<()> {
+    for device in devices() {
+        let mut list = vec![tensor(&[1.0_f32], &device), tensor(&[2.0_f32], &device), tensor(&[3], &device)];
+        let error = ops::foreach_mul_(&mut list, 0.5).unwrap_err();
+        assert_eq!((error.kind(), error.op(), error.index()), (ErrorKind::DType, Some("foreach_mul"), Some(2)));
+        assert_eq!(ops::foreach_mul_(&mut list, [1, 2]).unwrap_err().kind(), ErrorKind::Shape);
+        assert_eq!(values(&list)?, [[1.0], [2.0], [3.0]]);
+    }
+    Ok(())
+}
+
+#[test]
+fn one_list_may_span_devices() -> Result<()> {
+    let list: Vec<_> = devices().iter().cycle().take(5).map(|device| tensor(&[2.0_f32], device)).collect();
+    assert_eq!(values(&ops::foreach_square(&list)?)?, [[4.0]; 5]);
+    Ok(())
+}
+
+#[cfg(feature = "cuda")]
+#[test]
+fn a_thousand_small_tensors_take_at_most_two_launches() -> Result<()> {
+    for gpu in private_devices().iter().skip(1) {
+        let ones = || (0..1000).map(|_| Tensor::ones([1024], DType::F32, gpu)).collect::<Result<Vec<_>>>();
+        let (mut a, b, before) = (ones()?, ones()?, polyop::cuda::kernel_stats(gpu)?.launched);
+        ops::foreach_add_(&mut a, &b)?;
+        assert!(polyop::cuda::kernel_stats(gpu)?.launched - before <= 2);
+        assert_eq!(ops::cat(&a, 0)?.to_vec::<f32>()?, vec![2.0; 1_024_000]);
+    }
+    Ok(())
+}

@@ -1,0 +1,16 @@
+//! The public API, as a user's crate sees it. Most tests run on every device.
+
+#[path = "../common/mod.rs"]
+mod common;
+
+mod allocations;
+mod errors;
+mod foreach;
+mod iterator;
+mod kernels;
+mod large;
+mod random;
+mod reductions;
+mod reported;
+mod tensors;
+mod user_ops;
