@@ -12,7 +12,7 @@ pub fn cuda() -> Option<Device> {
         assert!(std::env::var_os("POLYOP_REQUIRE_CUDA").is_none_or(|value| value != "1"), "a GPU is required: {error}");
         // Straight to the stream, because the harness hides what a passing test prints.
         let test = std::thread::current().name().unwrap_or("a test").to_owned();
-        let _ = writeln!(std::io::stderr(), "skipped on the GPU: {test} ({error})");
+        let _ = std::io::stderr().write_all(format!("skipped on the GPU: {test} ({error})\n").as_bytes());
     };
     "cuda".parse().map_err(skip).ok()
 }

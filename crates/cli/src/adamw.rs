@@ -35,7 +35,7 @@ fn by_name(call: &mut Call<'_>) -> Result<Vec<Tensor>> {
         *value = option.map_or(Ok(*value), |option| option.float())?;
     }
     let [lr, beta1, beta2, eps, weight_decay, step] = values;
-    let grads = required(grads, "grads")?.list()?.iter().map(Argument::operand).collect::<Result<Vec<_>>>()?;
+    let grads = required(grads, "grads")?.operands()?;
     let correction = (1.0 - beta2.powf(step)).sqrt();
     foreach_adamw_(
         &mut written(params, "params")?,

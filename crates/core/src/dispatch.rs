@@ -25,8 +25,11 @@ use crate::error::{Result, ensure, error};
 pub struct DispatchStub<K: 'static> {
     name: &'static str,
     fallback: Option<&'static Self>,
-    slots: OnceLock<Box<[OnceLock<Result<K>>]>>,
+    slots: OnceLock<Box<[Slot<K>]>>,
 }
+
+/// A kernel, and whether one of polyop's own backends made it from a formula.
+type Slot<K> = OnceLock<Result<(K, bool)>>;
 
 impl<K: Copy + Send + Sync> DispatchStub<K> {
     /// A stub for the op `name`. It must be a `static`: registrations find it by its address.
@@ -47,7 +50,12 @@ impl<K: Copy + Send + Sync> DispatchStub<K> {
     /// The kernel for `device`. It is an error if there is none, or more than one.
     #[inline]
     pub fn kernel(&'static self, device: &Device) -> Result<K> {
-        self.slot(device.slot()).clone()
+        self.slot(device.slot()).as_ref().map(|&(kernel, _)| kernel).map_err(Clone::clone)
+    }
+
+    /// Whether the kernel for `device` is one that polyop's own backends made from a formula.
+    pub(crate) fn is_generated(&'static self, device: &Device) -> Result<bool> {
+        self.slot(device.slot()).as_ref().map(|&(_, generated)| generated).map_err(Clone::clone)
     }
 
     /// Whether `backend` has exactly one kernel.
@@ -56,13 +64,13 @@ impl<K: Copy + Send + Sync> DispatchStub<K> {
     }
 
     #[inline]
-    fn slot(&'static self, slot: usize) -> &'static Result<K> {
+    fn slot(&'static self, slot: usize) -> &'static Result<(K, bool)> {
         let slots = self.slots.get_or_init(|| registry::entries().iter().map(|_| OnceLock::new()).collect());
         slots[slot]
             .get_or_init(|| self.resolve(registry::entries()[slot].backend).map_err(|error| error.in_op(self.name)))
     }
 
-    fn resolve(&'static self, backend: &Backend) -> Result<K> {
+    fn resolve(&'static self, backend: &Backend) -> Result<(K, bool)> {
         let mut variants = (backend.variants)()?;
         variants.push("");
         let mut candidates: Vec<_> = inventory::iter::<Registration>()
@@ -79,7 +87,10 @@ impl<K: Copy + Send + Sync> DispatchStub<K> {
             let (a, b) = (best.place, other.place);
             ensure!(*other_rank != rank, Unsupported, "two kernels are registered for {device}, at {a} and {b}");
         }
-        Ok(*best.kernel.downcast_ref().expect("`Registration::new` takes a kernel of the stub's type"))
+        Ok((
+            *best.kernel.downcast_ref().expect("`Registration::new` takes a kernel of the stub's type"),
+            best.generated,
+        ))
     }
 }
 
@@ -120,7 +131,7 @@ impl Registration {
         Self { stub, backend, variant, kernel, generated: false, place }
     }
 
-    /// Marks the kernel as made from a formula.
+    /// Marks the kernel as made from a formula. If elementwise, it must also run each call's followers.
     pub const fn generated(self) -> Self {
         Self { generated: true, ..self }
     }

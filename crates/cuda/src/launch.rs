@@ -79,24 +79,36 @@ pub(crate) struct Batch<'a> {
     queue: &'a dyn Queue,
     generate: &'a Generate<'a>,
     groups: SmallVec<[Group; 1]>,
+    /// The words in the largest table.
+    room: usize,
 }
 
 impl<'a> Batch<'a> {
     pub fn new(queue: &'a dyn Queue, generate: &'a Generate<'a>) -> Self {
-        Self { queue, generate, groups: SmallVec::new() }
+        Self {
+            queue,
+            generate,
+            groups: SmallVec::new(),
+            room: TABLES[if queue.target().large_params { TABLES.len() - 1 } else { 0 }],
+        }
     }
 
+    /// The number of the group for calls with `spec`.
     #[inline]
-    pub fn add(&mut self, spec: Spec, example: usize, blocks: usize, record: &mut Record) -> Result<()> {
-        record.align();
-        let index = self.groups.iter().position(|group| group.spec == spec).unwrap_or_else(|| {
+    pub fn group(&mut self, spec: Spec, example: usize) -> usize {
+        self.groups.iter().position(|group| group.spec == spec).unwrap_or_else(|| {
             self.groups.push(Group { spec, example, ends: SmallVec::new(), records: SmallVec::new() });
             self.groups.len() - 1
-        });
+        })
+    }
+
+    /// Adds a call to a group, which is launched first if it is full.
+    #[inline]
+    pub fn add(&mut self, index: usize, blocks: usize, record: &mut Record) -> Result<()> {
+        record.align();
         let group = &self.groups[index];
-        let room = if self.queue.target().large_params { TABLES[TABLES.len() - 1] } else { TABLES[0] };
         let start = group.ends.last().map_or(0, |&end| end as usize);
-        if group.table_words() + record.0.len() + 2 > room || start + blocks > i32::MAX as usize {
+        if group.table_words() + record.0.len() + 1 > self.room || start + blocks > i32::MAX as usize {
             self.launch(index)?;
         }
         let group = &mut self.groups[index];

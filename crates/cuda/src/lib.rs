@@ -10,18 +10,25 @@ mod ptx;
 use std::ffi::c_void;
 
 use driver::Stream;
+use polyop_core::__private::Registration;
 use polyop_core::kernel::{
     Backend, CROSS, GATHER, POINTWISE, REDUCTION, cross_by_components, register_backend, register_kernel,
 };
+use polyop_core::kernel::{PointwiseCall, PointwiseKernel, PointwiseOp};
 use polyop_core::{Device, Error, ErrorKind, Result};
 
 register_backend!(
     Backend::new("cuda", driver::count, |ordinal| Ok(Box::new(Stream::create(ordinal)?))).with_priority(100)
 );
-register_kernel!(POINTWISE, "cuda", |op, calls| kernels::pointwise(stream_of(calls[0].iter().device())?, op, calls));
+// Spelled out, because this kernel also runs a call's followers.
+inventory::submit!(Registration::new(&POINTWISE, "cuda", "", &(run_pointwise as PointwiseKernel), file!()).generated());
 register_kernel!(REDUCTION, "cuda", |op, calls| kernels::reduction(stream_of(calls[0].iter().device())?, op, calls));
 register_kernel!(GATHER, "cuda", |iter| kernels::gather(stream_of(iter.device())?, iter));
 register_kernel!(CROSS, "cuda", cross_by_components);
+
+fn run_pointwise(op: &'static PointwiseOp, calls: &[PointwiseCall<'_>]) -> Result<()> {
+    calls.first().map_or(Ok(()), |first| kernels::pointwise(stream_of(first.iter().device())?, op, calls))
+}
 
 fn stream_of(device: &Device) -> Result<&Stream> {
     device.driver().ok_or_else(|| Error::new(ErrorKind::DeviceMismatch, format!("{device} is no CUDA device")))

@@ -151,7 +151,8 @@ fn every_kind_of_kernel_is_generated_and_assembles() -> Result<()> {
         let sources = collector(&device).sources.lock().unwrap();
         let kinds: BTreeSet<_> =
             sources.keys().map(|key| key.entry().splitn(4, '_').last().unwrap().to_owned()).collect();
-        let expected = ["fold", "fold_list", "linear", "linear_list", "merge", "merge_list", "tiled", "tiled_list"];
+        let expected =
+            ["fold", "fold_list", "linear", "linear_list", "merge", "merge_list", "short", "tiled", "tiled_list"];
         assert_eq!(Vec::from_iter(kinds), expected);
         let Some(ptxas) = std::env::var_os("PTXAS") else {
             eprintln!("skipped assembling {} kernels: PTXAS is not set", sources.len());

@@ -6,7 +6,7 @@ use smallvec::{SmallVec, smallvec};
 
 use super::{IterOperand, TensorIterator, memory_order};
 use crate::error::{Result, ensure};
-use crate::layout::{Layout, Shape, Strides, broadcast, checked_numel};
+use crate::layout::{Layout, MAX_RANK, Shape, Strides, broadcast, checked_numel};
 use crate::tensor::Raw;
 use crate::{DType, Device, Tensor};
 
@@ -44,7 +44,7 @@ pub(crate) fn broadcast_shape<'a>(mut tensors: impl Iterator<Item = &'a Raw>) ->
 
 /// Slice equality without the call to `memcmp`, which costs more than these few numbers.
 #[inline]
-fn same(a: &[usize], b: &[usize]) -> bool {
+pub(crate) fn same(a: &[usize], b: &[usize]) -> bool {
     a.len() == b.len() && a.iter().zip(b).all(|(a, b)| a == b)
 }
 
@@ -98,27 +98,34 @@ impl Request<'_, '_> {
     #[inline]
     fn is_flat(&self) -> bool {
         let flat = |(index, spec): (usize, &Spec<'_>)| match spec {
+            Spec::Tensor(_) if index < self.outputs && self.reduced.is_some() => false,
             Spec::Tensor(raw) if same(raw.shape(), self.shape) => raw.layout.is_contiguous(),
             Spec::Tensor(raw) => raw.shape().is_empty() && index >= self.outputs,
             _ => true,
         };
-        self.squashed.is_none() && self.reduced.is_none() && self.specs.iter().enumerate().all(flat)
+        let all_or_none = self.reduced.is_none_or(|dims| dims.count_ones() as usize == self.shape.len());
+        self.squashed.is_none() && all_or_none && self.specs.iter().enumerate().all(flat)
     }
 
     #[inline]
     fn plan_flat(&self, iter: &mut TensorIterator<'_>, created: &mut impl FnMut(Tensor)) -> Result<()> {
         let numel = self.shape.iter().product();
-        iter.shape.push(numel);
+        iter.reduced = usize::from(self.reduced.is_some());
+        iter.shape = Shape::from_buf_and_len([numel, 1, 0, 0], 1 + iter.reduced);
         for spec in self.specs {
             let (data, dtype, stride) = match *spec {
                 Spec::Tensor(raw) => (raw.data(), raw.dtype, isize::from(raw.shape().len() == self.shape.len())),
                 Spec::Position => (std::ptr::null_mut(), DType::U8, 1),
+                Spec::New(dtype) if self.reduced.is_some() => {
+                    let layout = Layout::dense(&[1; MAX_RANK][..self.shape.len()], 0..self.shape.len());
+                    (allocate(layout, 1, dtype, &iter.device, created)?, dtype, 0)
+                }
                 Spec::New(dtype) => {
                     let layout = Layout::dense(self.shape, (0..self.shape.len()).rev());
                     (allocate(layout, numel, dtype, &iter.device, created)?, dtype, 1)
                 }
             };
-            let strides = Strides::from_buf_and_len([stride, 0, 0, 0], 1);
+            let strides = Strides::from_buf_and_len([stride, 0, 0, 0], 1 + iter.reduced);
             iter.operands.push(IterOperand { data, dtype, strides, squashed: (1, 0) });
         }
         Ok(())

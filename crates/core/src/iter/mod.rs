@@ -141,7 +141,7 @@ impl<'a> TensorIterator<'a> {
 
     /// The same plan over other operands, borrowed from this one.
     pub(crate) fn with_operands(&self, operands: SmallVec<[IterOperand; 4]>, outputs: usize) -> TensorIterator<'_> {
-        let (device, shape) = (self.device.clone(), self.shape.clone());
+        let (device, shape) = (self.device.clone(), Shape::from_slice(&self.shape));
         TensorIterator {
             device,
             shape,
@@ -151,6 +151,21 @@ impl<'a> TensorIterator<'a> {
             created: Vec::new(),
             borrows: PhantomData,
         }
+    }
+
+    /// A one-dimensional plan over other memory.
+    ///
+    /// # Safety
+    /// Each address must be valid for its operand over `len` elements, for as long as this plan's operands are.
+    #[inline]
+    pub(crate) unsafe fn moved(&self, len: usize, addresses: &[*mut u8]) -> TensorIterator<'_> {
+        let mut moved = self.with_operands(SmallVec::new(), self.outputs);
+        moved.shape[0] = len;
+        for (operand, &data) in self.operands.iter().zip(addresses) {
+            let strides = Strides::from_buf_and_len([operand.strides[0], 0, 0, 0], 1);
+            moved.operands.push(IterOperand { data, strides, ..*operand });
+        }
+        moved
     }
 
     /// The plan with each step along the squashed dimension as an operand of its own.

@@ -31,6 +31,12 @@ impl Clone for Layout {
     }
 }
 
+/// Strides of 0, without the loop of `smallvec![0; rank]`.
+#[inline]
+pub(crate) fn zeros(rank: usize) -> Strides {
+    if rank <= 4 { Strides::from_buf_and_len([0; 4], rank) } else { smallvec![0; rank] }
+}
+
 /// The number of elements, if the shape is one that a tensor can have.
 #[inline]
 pub(crate) fn checked_numel(shape: &[usize]) -> Result<usize> {
@@ -77,8 +83,7 @@ impl Layout {
     /// Without gaps, with the dimensions in `order` from fastest to slowest. The shape must be valid.
     #[inline]
     pub fn dense(shape: &[usize], order: impl Iterator<Item = usize>) -> Self {
-        let mut strides: Strides = smallvec![0; shape.len()];
-        let mut step = 1;
+        let (mut strides, mut step) = (zeros(shape.len()), 1);
         for dim in order {
             strides[dim] = step;
             step *= shape[dim].max(1) as isize;

@@ -2,9 +2,7 @@
 
 use std::ops::{Bound, RangeBounds};
 
-use smallvec::smallvec;
-
-use super::{Layout, Shape, Strides, checked_numel, wrap_dim};
+use super::{Layout, Shape, Strides, checked_numel, wrap_dim, zeros};
 use crate::error::{Result, ensure, error};
 
 impl Layout {
@@ -103,7 +101,7 @@ impl Layout {
 
     /// The strides for reading it as `shape`, to which it broadcasts.
     pub fn broadcast_strides(&self, shape: &[usize]) -> Strides {
-        let mut strides: Strides = smallvec![0; shape.len()];
+        let mut strides = zeros(shape.len());
         let added = shape.len() - self.shape.len();
         for (axis, (&len, &stride)) in self.shape.iter().zip(&self.strides).enumerate() {
             strides[added + axis] = if len == shape[added + axis] { stride } else { 0 };

@@ -5,7 +5,7 @@ use crate::error::{Result, ensure, error, named};
 use crate::iter::memory_order;
 use crate::layout::{Layout, Shape, checked_numel, wrap_dim};
 use crate::operand::{Input, Target};
-use crate::table::{Argument, Call, Custom, required};
+use crate::table::{Call, Custom, required};
 use crate::tensor::Raw;
 use crate::{AsOperand, Operand, Tensor, register_op};
 
@@ -104,7 +104,7 @@ pub fn stack(list: &[impl AsOperand], dim: isize) -> Result<Tensor> {
 
 fn by_name(call: &mut Call<'_>, join: fn(&[Operand<'_>], isize) -> Result<Tensor>) -> Result<Vec<Tensor>> {
     let [list, dim] = call.arguments(["list", "dim"])?;
-    let list = required(list, "list")?.list()?.iter().map(Argument::operand).collect::<Result<Vec<_>>>()?;
+    let list = required(list, "list")?.operands()?;
     Ok(vec![join(&list, dim.map_or(Ok(0), |dim| dim.int())?)?])
 }
 

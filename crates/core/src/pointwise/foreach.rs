@@ -2,6 +2,7 @@
 
 use smallvec::SmallVec;
 
+use super::followers::Leaders;
 use super::{PointwiseCall, PointwiseOp};
 use crate::Tensor;
 use crate::error::{Result, ensure, error};
@@ -29,9 +30,15 @@ impl PointwiseOp {
         let mutable = self.signature.params.iter().filter(|param| param.mode == Mode::Mutable).count();
         let new = mutable + self.signature.result_count() - targets.len();
         let mut results: Vec<_> = (0..new).map(|_| Vec::with_capacity(len)).collect();
-        let mut calls = Vec::with_capacity(len);
+        let (mut calls, mut leaders) = (Vec::new(), Leaders::new(&self.signature, lists));
         let (mut operands, mut outputs) = (SmallVec::<[Operand<'a>; 16]>::new(), SmallVec::<[Target<'a>; 4]>::new());
         for index in 0..len {
+            let is_flat = leaders.look_at(index, &targets);
+            if is_flat
+                && leaders.try_follow(&mut calls, &mut results, len - index).map_err(|error| error.at_index(index))?
+            {
+                continue;
+            }
             operands.clear();
             operands.extend(lists.iter().map(|&list| AsOperandList::list_item(list, index)));
             outputs.clear();
@@ -41,7 +48,9 @@ impl PointwiseOp {
             // SAFETY: the kernels write the new tensors, and they are dropped if one fails.
             let call =
                 unsafe { self.prepare(&mut operands, &outputs, created) }.map_err(|error| error.at_index(index))?;
-            self.stub.kernel(call.iter.device()).map_err(|error| error.at_index(index))?;
+            if self.stub.is_generated(call.iter.device()).map_err(|error| error.at_index(index))? && is_flat {
+                leaders.add(calls.len(), &call);
+            }
             if call.iter.numel() > 0 {
                 calls.push(call);
             }

@@ -1,11 +1,13 @@
 //! Elementwise ops: from operands to the calls that a backend runs.
 
+mod followers;
 mod foreach;
 
 use std::sync::OnceLock;
 
 use smallvec::SmallVec;
 
+use self::followers::Followers;
 use crate::dispatch::DispatchStub;
 use crate::error::{Result, error, named};
 use crate::formula::signature::{Mode, Role, Signature};
@@ -39,6 +41,7 @@ pub struct PointwiseCall<'a> {
     iter: TensorIterator<'a>,
     compute: DType,
     slots: Slots,
+    followers: Option<Box<Followers>>,
 }
 
 impl<'a> PointwiseCall<'a> {
@@ -149,7 +152,7 @@ impl PointwiseOp {
         let outputs = signature.bind(types, operands, targets, &mut slots, &mut specs)?;
         let request = Request { specs: &specs, outputs, shape: &shape, squashed: None, reduced: None };
         // SAFETY: passed on to the caller.
-        Ok(PointwiseCall { iter: unsafe { request.plan(created)? }, compute: types.compute, slots })
+        Ok(PointwiseCall { iter: unsafe { request.plan(created)? }, compute: types.compute, slots, followers: None })
     }
 
     /// Puts each destination where it is also read: in `&mut` parameters, and for [`Dest`](crate::Dest).
@@ -186,7 +189,11 @@ impl PointwiseOp {
         };
         let slots = (outputs..operands.len()).chain(0..outputs).map(slot).collect::<Result<_>>()?;
         let kernel = self.stub.kernel(iter.device())?;
-        if iter.numel() == 0 { Ok(()) } else { kernel(self, &[PointwiseCall { iter, compute: types.compute, slots }]) }
+        if iter.numel() == 0 {
+            Ok(())
+        } else {
+            kernel(self, &[PointwiseCall { iter, compute: types.compute, slots, followers: None }])
+        }
     }
 }
 

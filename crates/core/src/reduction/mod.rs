@@ -241,8 +241,10 @@ impl ReductionOp {
             let mut dropped = (0..shape.len()).filter(|dim| !dims.keep && is_reduced(dim));
             Ok(raw.with_layout(dropped.try_fold(raw.layout.clone(), |layout, dim| layout.unsqueeze(dim as isize))?))
         };
-        let kept = targets.iter().map(restore).collect::<Result<Vec<Raw>>>()?;
-        let specs: Specs<'_> = kept.iter().map(Spec::Tensor).chain(specs[kept.len()..].iter().copied()).collect();
+        let kept =
+            if targets.is_empty() { Vec::new() } else { targets.iter().map(restore).collect::<Result<Vec<Raw>>>()? };
+        let mut specs = Specs::from_slice(&specs);
+        specs.iter_mut().zip(&kept).for_each(|(spec, raw)| *spec = Spec::Tensor(raw));
         let request = Request { specs: &specs, outputs, shape: &shape, squashed: None, reduced: Some(mask) };
         let reshaped = |mut tensor: Tensor| {
             tensor.raw.layout = Layout::dense(&shown, (0..shown.len()).rev());

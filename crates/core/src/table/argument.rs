@@ -79,6 +79,7 @@ impl<'a> Argument<'a> {
     }
 
     /// It as a tensor, a number or nothing.
+    #[inline]
     pub fn operand(&self) -> Result<Operand<'_>> {
         match self {
             Self::None => Ok(Operand::NONE),
@@ -99,6 +100,7 @@ impl<'a> Argument<'a> {
     }
 
     /// It as a tensor to write.
+    #[inline]
     pub fn tensor_mut(&mut self) -> Result<&mut TensorViewMut<'a>> {
         match self {
             Self::Mut(view) => Ok(view),
@@ -109,6 +111,13 @@ impl<'a> Argument<'a> {
     /// It as a list.
     pub fn list(&self) -> Result<&[Self]> {
         if let Self::List(items) = self { Ok(items) } else { Err(self.mismatch("a list")) }
+    }
+
+    /// It as a list of tensors and numbers.
+    pub fn operands(&self) -> Result<Vec<Operand<'_>>> {
+        let mut operands = Vec::with_capacity(self.list()?.len());
+        self.list()?.iter().try_for_each(|item| item.operand().map(|operand| operands.push(operand)))?;
+        Ok(operands)
     }
 
     /// It as a list whose tensors may be written.
@@ -165,6 +174,8 @@ impl<'a> Argument<'a> {
                 .and_then(Destination::target)
                 .map_err(|error| if listed { error.at_index(index) } else { error })
         };
-        items.iter_mut().enumerate().map(target).collect()
+        let mut targets = Vec::with_capacity(items.len());
+        items.iter_mut().enumerate().try_for_each(|item| target(item).map(|target| targets.push(target)))?;
+        Ok(targets)
     }
 }

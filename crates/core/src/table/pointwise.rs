@@ -52,9 +52,7 @@ pub(super) fn run(op: &'static PointwiseOp, modes: Modes, call: &mut Call<'_>) -
             continue;
         }
         lists.push(match argument.map(|argument| &*argument) {
-            Some(Argument::List(items)) if is_foreach => {
-                Box::new(items.iter().map(Argument::operand).collect::<Result<Vec<_>>>()?)
-            }
+            Some(list @ Argument::List(_)) if is_foreach => Box::new(list.operands()?),
             argument => Box::new(operand(param, argument)?),
         });
     }

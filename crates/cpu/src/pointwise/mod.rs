@@ -9,6 +9,7 @@ pub(crate) use feed::is_plain;
 use polyop_core::__private::Formula;
 use polyop_core::kernel::{IterOperand, PointwiseCall, PointwiseOp};
 use polyop_core::{DType, Result};
+use smallvec::SmallVec;
 use tiling::Tiling;
 
 use crate::dense::Loop;
@@ -30,16 +31,21 @@ pub(crate) fn copy_kernel<F, L: Level>(op: &'static PointwiseOp, calls: &[Pointw
     run(op, calls, None, L::movers())
 }
 
-/// A rough time on one core: memory at 32 bytes a nanosecond, and 4 vector operations.
-fn nanoseconds(op: &PointwiseOp, call: &PointwiseCall<'_>) -> usize {
+/// About how long 64 elements take one core, in nanoseconds: it moves 32 bytes or does 4 vector operations in one.
+fn pace(op: &PointwiseOp, call: &PointwiseCall<'_>) -> usize {
     let bytes: usize = call.iter().operands().iter().map(|operand| operand.dtype().size().max(4)).sum();
-    call.iter().numel().saturating_mul(2 * bytes + op.cost(call) * call.compute().lane_bits() as usize / 32) / 64
+    2 * bytes + op.cost(call) * call.compute().lane_bits() as usize / 32
+}
+
+#[inline]
+fn is_direct(call: &PointwiseCall<'_>) -> bool {
+    let direct = |operand: &IterOperand| operand.dtype() == call.compute() && matches!(operand.strides()[0], 0 | 1);
+    call.iter().operands().iter().all(direct)
 }
 
 #[inline]
 fn tiling(call: &PointwiseCall<'_>) -> Tiling {
-    let direct = |operand: &IterOperand| operand.dtype() == call.compute() && matches!(operand.strides()[0], 0 | 1);
-    Tiling::of(call.iter(), call.iter().operands().iter().all(direct))
+    Tiling::of(call.iter(), is_direct(call))
 }
 
 fn run(op: &PointwiseOp, calls: &[PointwiseCall<'_>], loops: Option<fn(DType) -> Loop>, movers: &Movers) -> Result<()> {
@@ -51,13 +57,26 @@ fn run(op: &PointwiseOp, calls: &[PointwiseCall<'_>], loops: Option<fn(DType) ->
     };
     if let [call] = calls
         && call.iter().numel() <= TINY
+        && call.follower_lens().is_empty()
     {
         let tiling = tiling(call);
         return run_tiles(call, tiling, 0..tiling.count).map_or(Ok(()), |fault| Err(fault.into()));
     }
+    // Each call is an item, and so is each of its followers.
+    let ends: SmallVec<[usize; 1]> =
+        calls.iter().scan(0, |end, call| Some((*end += 1 + call.follower_lens().len(), *end).1)).collect();
+    let items = calls.iter().flat_map(|call| {
+        let (pace, is_direct) = (pace(op, call), is_direct(call));
+        let item = move |tiles: usize, numel: usize| (tiles, 50 + numel.saturating_mul(pace) / 64);
+        let followers = call.follower_lens().iter().map(move |&len| item(Tiling::flat(len, is_direct).count, len));
+        std::iter::once(item(tiling(call).count, call.iter().numel())).chain(followers)
+    });
     let shared = Shared(calls);
-    team::run_list(calls.iter().map(|call| (tiling(call).count, 50 + nanoseconds(op, call))), &|index, tiles| {
+    team::run_list(items, &|item, tiles| {
+        let index = ends.partition_point(|&end| end <= item);
         let call = &shared.get()[index];
+        let follower = (item + call.follower_lens().len()).checked_sub(ends[index]).map(|index| call.follower(index));
+        let call = follower.as_ref().unwrap_or(call);
         run_tiles(call, tiling(call), tiles)
     })
 }

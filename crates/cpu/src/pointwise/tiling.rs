@@ -36,12 +36,19 @@ pub(super) struct Tile {
 }
 
 impl Tiling {
+    /// The tiles of one dimension.
+    #[inline]
+    pub fn flat(len: usize, is_direct: bool) -> Self {
+        let (width, count) =
+            if is_direct { (DIRECT, len.div_ceil(DIRECT)) } else { (BUFFERED, len.div_ceil(BUFFERED)) };
+        Self { row_dim: 0, width: width.min(len), height: 1, across: count, down: 1, count }
+    }
+
     #[inline]
     pub fn of(iter: &TensorIterator<'_>, is_direct: bool) -> Self {
         let (shape, room) = (iter.shape(), if is_direct { DIRECT } else { BUFFERED });
         if let [len] = *shape {
-            let (width, count) = (len.min(room), len.div_ceil(room));
-            return Self { row_dim: 0, width, height: 1, across: count, down: 1, count };
+            return Self::flat(len, is_direct);
         }
         let transposed = iter.tile_dim();
         let mut row_dim = transposed.unwrap_or(1);

@@ -33,6 +33,8 @@ pub(super) struct Worker<'a> {
     /// Arrays of states, `level_bytes` apart: one for each level of the tree.
     levels: *mut u8,
     level_bytes: usize,
+    /// The states of a block's leaves, for each result of a batch.
+    leaves: States,
     _scratch: Scratch,
 }
 
@@ -48,9 +50,12 @@ impl<'a> Worker<'a> {
         let buffer_bytes = elements * call.compute().size().max(4) + 64;
         let level_bytes = words * plan.width().max(COLUMNS * MAX_LANES) * word(call).size() + 64;
         let buffers_bytes = inputs.max(call.outputs().len()) * buffer_bytes + inputs * 256 + scratch_bytes(elements);
-        let mut scratch = Scratch::new(buffers_bytes + (count.max(1).ilog2() as usize + 6) * level_bytes);
+        let levels_bytes = (count.max(1).ilog2() as usize + 6) * level_bytes;
+        let leaf_columns = if plan.along { (BLOCK / LEAF * plan.batch_len + 1) * COLUMNS } else { 0 };
+        let mut scratch = Scratch::new(buffers_bytes + levels_bytes + words * leaf_columns * word(call).size());
         let (splats, cursors) = (scratch.start(), smallvec![Cursor::UNUSED; inputs + 2 + call.outputs().len()]);
         let (buffers, levels) = (splats.wrapping_add(inputs * 256), splats.wrapping_add(buffers_bytes));
+        let leaves = States::new(levels.wrapping_add(levels_bytes), word(call), leaf_columns);
         let mut frame = Frame { cursors, inputs, loops };
         for (index, slot) in
             call.inputs().iter().enumerate().filter(|(_, slot)| matches!(slot.source, Source::Scalar(_)))
@@ -59,7 +64,7 @@ impl<'a> Worker<'a> {
             unsafe { movers.copy(Grid::of_slot(slot, &[], |_| [0; 3]), splat, (MAX_LANES, 1)) };
             frame.cursors[index].start = splat.start;
         }
-        Self { call, plan, movers, frame, words, buffers, buffer_bytes, levels, level_bytes, _scratch: scratch }
+        Self { call, plan, movers, frame, words, buffers, buffer_bytes, levels, level_bytes, leaves, _scratch: scratch }
     }
 
     pub fn level(&self, depth: usize) -> States {
@@ -116,10 +121,7 @@ impl<'a> Worker<'a> {
         }
         // Spread each row over columns, turn those to a lane for each result, and halve them.
         let (spread, turned) = (self.level(1), self.level(2));
-        for index in 0..batch.len {
-            let one = Batch { first: batch.first + index, len: 1, ..batch };
-            self.tree(one, range.start..tail, spread.from(index * COLUMNS), 2, true);
-        }
+        self.tree(batch, range.start..tail, spread, 2, true);
         for word in 0..self.words {
             let (from, to) = (
                 Grid { column: COLUMNS as isize, row: 1, ..spread.0.at(0, word) },
@@ -141,16 +143,13 @@ impl<'a> Worker<'a> {
     fn tree(&mut self, batch: Batch, range: Range<usize>, into: States, depth: usize, along: bool) {
         let (unit, spare) = (if along { BLOCK } else { MAX_RUN }, self.level(depth));
         if range.len() <= unit {
-            return if along {
-                self.fold_along(batch, range, into, spare)
-            } else {
-                self.fold_across(batch, range, into)
-            };
+            return if along { self.fold_along(batch, range, into) } else { self.fold_across(batch, range, into) };
         }
         let middle = range.start + range.len().div_ceil(unit).div_ceil(2) * unit;
         self.tree(batch, range.start..middle, into, depth, along);
         self.tree(batch, middle..range.end, spare, depth + 1, along);
-        unsafe { self.frame.combine(into, spare, into, batch.len.next_multiple_of(MAX_LANES)) };
+        let width = if along { batch.len * COLUMNS } else { batch.len.next_multiple_of(MAX_LANES) };
+        unsafe { self.frame.combine(into, spare, into, width) };
     }
 
     /// Folds one run, with a lane for each result.
@@ -179,40 +178,41 @@ impl<'a> Worker<'a> {
         unsafe { self.frame.run(self.frame.loops.fold, width, 1, range.len()) };
     }
 
-    /// Folds up to a block of one result's elements, a multiple of `COLUMNS`, into that many states.
-    fn fold_along(&mut self, batch: Batch, range: Range<usize>, into: States, spare: States) {
-        let varying = self.varying();
-        for &(index, slot) in &varying {
-            let grid = self.grid(slot, batch, range.start, [0, 1]);
-            let (mut start, mut bytes) = (grid.start, slot.dtype.size() as isize);
-            if !(is_plain(slot, grid) && grid.column == 1 && self.is_one_row(&range)) {
-                let constant = grid.column == 0 && self.is_one_row(&range);
-                self.stage_row(
-                    slot,
-                    batch,
-                    if constant { range.start..range.start + COLUMNS } else { range.clone() },
-                    index,
-                );
-                (start, bytes) = (self.buffer(index), if constant { 0 } else { bytes });
+    /// Folds up to a block of each result's elements, a multiple of `COLUMNS`, into that many states each.
+    fn fold_along(&mut self, batch: Batch, range: Range<usize>, into: States) {
+        let (whole, leaves, width) = (range.len() / LEAF, range.len().div_ceil(LEAF), batch.len * COLUMNS);
+        let (states, is_one_row) = (if leaves == 1 { into } else { self.leaves }, self.is_one_row(&range));
+        let place = |(index, slot)| (index, slot, self.grid(slot, batch, range.start, [0, self.plan.batch_dim]));
+        let inputs: SmallVec<[_; 4]> = self.varying().into_iter().map(place).collect();
+        for result in 0..batch.len {
+            for &(index, slot, grid) in &inputs {
+                let (mut start, mut bytes) = (grid.at(0, result).start, slot.dtype.size() as isize);
+                if !(is_plain(slot, grid) && grid.column == 1 && is_one_row) {
+                    let constant = grid.column == 0 && is_one_row;
+                    // What is the same for every result is still in the buffer.
+                    if result == 0 || grid.row != 0 {
+                        let end = if constant { range.start + COLUMNS } else { range.end };
+                        self.stage_row(slot, Batch { first: batch.first + result, ..batch }, range.start..end, index);
+                    }
+                    (start, bytes) = (self.buffer(index), if constant { 0 } else { bytes });
+                }
+                self.frame.cursors[index] =
+                    Cursor { start, column: bytes, row: LEAF as isize * bytes, item: COLUMNS as isize * bytes };
             }
-            self.frame.cursors[index] =
-                Cursor { start, column: bytes, row: LEAF as isize * bytes, item: COLUMNS as isize * bytes };
-        }
-        let (whole, leaves) = (range.len() / LEAF, range.len().div_ceil(LEAF));
-        let states = if leaves == 1 { into } else { spare };
-        if whole > 0 {
-            self.frame.set_output(0, states.cursor(COLUMNS));
-            unsafe { self.frame.run(self.frame.loops.fold, COLUMNS, whole, MAX_RUN) };
-        }
-        if whole < leaves {
-            for &(index, _) in &varying {
-                let cursor = &mut self.frame.cursors[index];
-                cursor.start = cursor.start.wrapping_offset(whole as isize * cursor.row);
+            if whole > 0 {
+                self.frame.set_output(0, states.from(result * COLUMNS).cursor(width));
+                unsafe { self.frame.run(self.frame.loops.fold, COLUMNS, whole, MAX_RUN) };
             }
-            self.frame.set_output(0, states.from(whole * COLUMNS).cursor(0));
-            unsafe { self.frame.run(self.frame.loops.fold, COLUMNS, 1, range.len() % LEAF / COLUMNS) };
+            if whole < leaves {
+                for &(index, ..) in &inputs {
+                    let cursor = &mut self.frame.cursors[index];
+                    cursor.start = cursor.start.wrapping_offset(whole as isize * cursor.row);
+                }
+                self.frame.set_output(0, states.from(whole * width + result * COLUMNS).cursor(0));
+                unsafe { self.frame.run(self.frame.loops.fold, COLUMNS, 1, range.len() % LEAF / COLUMNS) };
+            }
         }
-        unsafe { self.frame.halve(states, leaves, COLUMNS, into) };
+        unsafe { self.frame.halve(states, leaves, width, into) };
     }
 
     /// Gathers one result's elements into buffer `index`, as many rows at a time as lie evenly.

@@ -41,7 +41,7 @@ pub fn gather(queue: &dyn Queue, iter: &TensorIterator<'_>) -> Result<()> {
         };
         let group = Some(16 / x.dtype().size()).filter(suits).unwrap_or(1);
         let (mut operands, mut record) = (Operands::of(iter, &[], &[]), Record::default());
-        operands.tensors.iter_mut().enumerate().for_each(|(index, tensor)| tensor.pattern = pattern(index, group));
+        operands.choose_patterns(|index| pattern(index, group));
         Operands::write(&mut record, iter, &[]);
         record.long(x.squashed_len() as u64);
         record.long(x.squashed_stride() as u64);
@@ -50,7 +50,8 @@ pub fn gather(queue: &dyn Queue, iter: &TensorIterator<'_>) -> Result<()> {
         operands.write_strides(&mut record, iter, shape.len(), false);
         let walk = Walk::Gather(Gather { rank: shape.len() as u8, group: group as u8 });
         let blocks = iter.numel().div_ceil(THREADS * UNROLL * group);
-        batch.add(Spec { op: Op::Gather, compute: x.dtype(), walk, operands }, 0, blocks, &mut record)
+        let group = batch.group(Spec { op: Op::Gather, compute: x.dtype(), walk, operands }, 0);
+        batch.add(group, blocks, &mut record)
     })?;
     batch.finish()
 }

@@ -9,8 +9,6 @@ use super::operands::{Bound, Loaded, Operands, Pattern, Place};
 use crate::launch::{Entry, THREADS};
 use crate::ptx::{Axes, Builder, Faults, Record, Ty};
 
-/// Bytes of an input that a thread has in flight. Chosen on the race's `stream` group.
-const IN_FLIGHT: usize = 32;
 /// About how many primitives a thread may run, which bounds a kernel's size and compile time.
 const BUDGET: usize = 768;
 
@@ -38,11 +36,11 @@ pub(super) fn plan(
     record: &mut Record,
 ) -> (Walk, usize) {
     let (shape, numel) = (iter.shape(), iter.numel());
-    let (mut widest, mut widest_input) = (1, 0);
+    let (mut widest, mut bytes, mut streams_input) = (1, 0, false);
     for (index, (tensor, operand)) in operands.tensors.iter().zip(iter.operands()).enumerate() {
         if !tensor.is_position && operand.strides()[0] != 0 {
-            widest = tensor.dtype.size().max(widest);
-            widest_input = widest_input.max(if operands.reads(index) { tensor.dtype.size() } else { 0 });
+            (widest, bytes) = (tensor.dtype.size().max(widest), bytes + tensor.dtype.size());
+            streams_input |= operands.reads(index) && !operand.strides().contains(&0);
         }
     }
     let most = floor_power_of_two(BUDGET / cost.max(1));
@@ -52,9 +50,16 @@ pub(super) fn plan(
     if !(0..iter.outputs()).all(|index| matches!(pattern(index, group), Pattern::Dense | Pattern::Vector)) {
         group = 1;
     }
-    operands.tensors.iter_mut().enumerate().for_each(|(index, tensor)| tensor.pattern = pattern(index, group));
-    let unroll =
-        (IN_FLIGHT / (group * if widest_input == 0 { widest } else { widest_input })).min(most / group).clamp(1, 4);
+    operands.choose_patterns(|index| pattern(index, group));
+    // Chosen on the race. A kernel that only streams is fastest with one 16-byte group a thread. More groups pay
+    // where accesses are narrow, or where arithmetic or indexing has a thread's set-up to share.
+    let unroll = match group * widest {
+        ..16 => 4,
+        _ if cost >= 4 * bytes => 4,
+        _ if cost >= 2 * bytes && widest == 8 || !streams_input || iter.tile_dim().is_some() => 2,
+        _ => 1,
+    };
+    let unroll = unroll.min(most / group);
 
     let per_block = THREADS * unroll * group;
     let mut blocks = numel.div_ceil(per_block);
@@ -72,6 +77,13 @@ pub(super) fn plan(
 }
 
 impl Linear {
+    /// The blocks for `numel` elements in one dimension.
+    #[inline]
+    pub(super) fn blocks(self, numel: usize) -> usize {
+        let per_block = THREADS * usize::from(self.unroll * self.group);
+        (numel + per_block - 1) >> per_block.ilog2()
+    }
+
     pub(super) fn generate(self, b: &mut Builder, entry: Entry, operands: &Operands, program: &Program) {
         let (Entry { mut block, mut reader, faults }, group, unroll) =
             (entry, usize::from(self.group), usize::from(self.unroll));
@@ -120,6 +132,7 @@ fn compute(
     loaded: &[Option<Loaded>],
     count: usize,
 ) {
-    let results: Vec<_> = bound.inputs(b, loaded, count).iter().map(|inputs| b.run(program, inputs, faults)).collect();
+    let inputs = bound.inputs(b, loaded, count);
+    let results = b.run_together(program, &inputs, faults);
     bound.store(b, place, &results);
 }

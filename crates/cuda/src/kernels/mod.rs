@@ -5,6 +5,7 @@ mod linear;
 mod operands;
 mod reduce;
 mod reduce_plan;
+mod short;
 mod tiled;
 
 use std::hash::{Hash, Hasher};
@@ -75,6 +76,7 @@ pub(crate) enum Walk {
     Linear(linear::Linear),
     Tiled(tiled::Tiled),
     Reduce(reduce::Reduce),
+    Short(short::Short),
     Gather(gather::Gather),
 }
 
@@ -85,6 +87,7 @@ impl Walk {
             Self::Tiled(_) => "tiled",
             Self::Reduce(reduce) if reduce.merges => "merge",
             Self::Reduce(_) => "fold",
+            Self::Short(_) => "short",
         }
     }
 }
@@ -96,7 +99,7 @@ pub fn pointwise(queue: &dyn Queue, op: &'static PointwiseOp, calls: &[Pointwise
         match spec.walk {
             Walk::Tiled(tiled) => tiled.generate(b, entry, &spec.operands, &program),
             Walk::Linear(linear) => linear.generate(b, entry, &spec.operands, &program),
-            Walk::Reduce(_) | Walk::Gather(_) => unreachable!("planned below"),
+            _ => unreachable!("planned below"),
         }
     };
     let (mut batch, mut record) = (Batch::new(queue, &generate), Record::default());
@@ -105,14 +108,18 @@ pub fn pointwise(queue: &dyn Queue, op: &'static PointwiseOp, calls: &[Pointwise
             record.0.clear();
             let (mut operands, cost) = (Operands::of(iter, call.inputs(), call.outputs()), op.cost(call));
             Operands::write(&mut record, iter, call.inputs());
+            let numel_at = record.0.len();
             let (walk, blocks) = tiled::plan(iter, cost, &mut operands, &mut record)
                 .unwrap_or_else(|| linear::plan(iter, cost, &mut operands, &mut record));
-            batch.add(
-                Spec { op: Op::Pointwise(op), compute: call.compute(), walk, operands },
-                index,
-                blocks,
-                &mut record,
-            )
+            let group = batch.group(Spec { op: Op::Pointwise(op), compute: call.compute(), walk, operands }, index);
+            batch.add(group, blocks, &mut record)?;
+            // A call with followers is flat, so it was not split, and their records differ only in these words.
+            let Walk::Linear(linear) = walk else { return Ok(()) };
+            call.follower_lens().iter().enumerate().try_for_each(|(follower, &len)| {
+                Operands::rewrite_addresses(&mut record, call.follower_addresses(follower));
+                record.0[numel_at] = len as u32;
+                batch.add(group, linear.blocks(len), &mut record)
+            })
         })?;
     }
     batch.finish()

@@ -115,6 +115,25 @@ impl Operands {
         &self.ports[..self.ports.len() - self.outputs]
     }
 
+    #[inline]
+    pub fn choose_patterns(&mut self, pattern: impl Fn(usize) -> Pattern) {
+        self.tensors.iter_mut().enumerate().for_each(|(index, tensor)| tensor.pattern = pattern(index));
+    }
+
+    /// The largest element among a reduction's inputs, in bytes.
+    pub fn widest_input(&self) -> usize {
+        let inputs = self.tensors[self.outputs..].iter().filter(|tensor| !tensor.is_position);
+        inputs.map(|tensor| tensor.dtype.size()).max().unwrap_or(16)
+    }
+
+    /// Writes a reduction's kept dimensions.
+    pub fn write_kept(record: &mut Record, iter: &TensorIterator<'_>, wide: bool) {
+        Axes::write(record, &iter.shape()[iter.reduced_dims()..], wide);
+        for operand in iter.operands() {
+            operand.strides()[iter.reduced_dims()..].iter().for_each(|&stride| record.index(stride, wide));
+        }
+    }
+
     /// Whether the formula reads tensor `index`.
     #[inline]
     pub fn reads(&self, index: usize) -> bool {
@@ -129,6 +148,13 @@ impl Operands {
             if let Source::Scalar(bytes) = &slot.source {
                 record.scalar(bytes, slot.dtype);
             }
+        }
+    }
+
+    #[inline]
+    pub fn rewrite_addresses(record: &mut Record, addresses: &[*mut u8]) {
+        for (words, address) in record.0.as_chunks_mut().0.iter_mut().zip(addresses) {
+            *words = [address.addr() as u32, (address.addr() >> 32) as u32];
         }
     }
 
@@ -159,6 +185,7 @@ pub(super) enum Loaded {
 }
 
 /// The operands in a kernel's registers.
+#[derive(Clone)]
 pub(super) struct Bound<'a> {
     pub operands: &'a Operands,
     pub addresses: Vec<Reg>,
@@ -181,6 +208,44 @@ impl Place {
             axes.split(b, index)
         };
         Self { index, coordinates: (0..count).map(split).collect() }
+    }
+}
+
+/// A reduction's kept dimensions, and each tensor's strides in them.
+pub(super) struct Kept(Axes, Vec<Vec<Reg>>);
+
+/// What reductions need.
+impl Bound<'_> {
+    /// Reads what [`Operands::write_kept`] wrote.
+    pub fn read_kept(&self, b: &mut Builder, reader: &mut Reader, rank: usize, ty: Ty) -> Kept {
+        let axes = Axes::read(b, reader, rank, ty);
+        Kept(axes, self.addresses.iter().map(|_| (0..rank).map(|_| reader.read(b, ty)).collect()).collect())
+    }
+
+    /// The operands with each address moved to a result.
+    pub fn at_result(&self, b: &mut Builder, kept: &Kept, result: Reg) -> Self {
+        let (coordinates, mut moved) = (kept.0.split(b, result), self.clone());
+        for ((address, tensor), strides) in moved.addresses.iter_mut().zip(&self.operands.tensors).zip(&kept.1) {
+            let offset = b.dot(&coordinates, strides);
+            *address = b.address(*address, offset, tensor.dtype.size());
+        }
+        moved
+    }
+
+    /// A fold's inputs, from loads of `group` elements each.
+    pub fn runs(&self, b: &mut Builder, loaded: &[Vec<Option<Loaded>>], group: usize) -> Vec<Vec<Reg>> {
+        let elements: Vec<_> = loaded.iter().flat_map(|loaded| self.inputs(b, loaded, group)).collect();
+        (0..self.scalars.len())
+            .map(|input| elements.iter().flat_map(|inputs| inputs[input].clone()).collect())
+            .collect()
+    }
+
+    /// Stores one element of each output, at its address.
+    pub fn store_result(&self, b: &mut Builder, outputs: Vec<Element>) {
+        for index in 0..self.operands.outputs {
+            let bits = self.output(b, index, std::slice::from_ref(&outputs));
+            b.store_bits(Space::Global, self.addresses[index], 0, &bits);
+        }
     }
 }
 

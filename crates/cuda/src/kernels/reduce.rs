@@ -71,12 +71,8 @@ impl Reduce {
         let (task, last_member) = (b.shr(global, team_bits), b.sub(team, one));
         let member = b.and(global, last_member);
         let [result, split] = Axes::read(b, &mut reader, 2, ty).split(b, task)[..] else { unreachable!("two axes") };
-        let coordinates = Axes::read(b, &mut reader, self.kept.into(), ty).split(b, result);
-        for (address, tensor) in bound.addresses.iter_mut().zip(&operands.tensors) {
-            let strides: Vec<_> = coordinates.iter().map(|_| reader.read(b, ty)).collect();
-            let offset = b.dot(&coordinates, &strides);
-            *address = b.address(*address, offset, tensor.dtype.size());
-        }
+        let kept = bound.read_kept(b, &mut reader, self.kept.into(), ty);
+        bound = bound.at_result(b, &kept, result);
         let axes = Axes::read(b, &mut reader, self.reduced.into(), ty);
         bound.read_strides(b, &mut reader, self.reduced.into(), ty);
         let (trace, states) = (|stage| op.trace(call, stage), b.address(from, result, word.bits() / 8));
@@ -137,11 +133,8 @@ impl Kernel<'_> {
     }
 
     fn finish(&self, b: &mut Builder, state: &[Reg]) {
-        let results = [self.run(b, &(self.trace)(Stage::Finish), state, &[])];
-        for index in 0..self.bound.operands.outputs {
-            let bits = self.bound.output(b, index, &results);
-            b.store_bits(Space::Global, self.bound.addresses[index], 0, &bits);
-        }
+        let results = self.run(b, &(self.trace)(Stage::Finish), state, &[]);
+        self.bound.store_result(b, results);
     }
 
     /// The state of `len` items from `start` on. The team's first thread has it.
@@ -189,10 +182,7 @@ impl Kernel<'_> {
             self.bound.load(b, &place)
         };
         let loaded: Vec<_> = (0..run).step_by(group).map(load).collect();
-        let elements: Vec<_> = loaded.iter().flat_map(|loaded| self.bound.inputs(b, loaded, group)).collect();
-        let runs: Vec<Vec<Reg>> = (0..elements[0].len())
-            .map(|input| elements.iter().flat_map(|inputs| inputs[input].clone()).collect())
-            .collect();
+        let runs = self.bound.runs(b, &loaded, group);
         b.run(&(self.trace)(Stage::Fold(run)), &runs, self.faults).remove(0)
     }
 

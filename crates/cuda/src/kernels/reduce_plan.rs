@@ -2,12 +2,12 @@
 //! never on addresses or on the GPU.
 
 use polyop_core::Result;
-use polyop_core::kernel::{MAX_RUN, ReductionCall, ReductionOp};
+use polyop_core::kernel::{MAX_RUN, ReductionCall, ReductionOp, Source};
 use smallvec::SmallVec;
 
 use super::operands::{Operands, Pattern};
 use super::reduce::{MERGE_RUN, Reduce};
-use super::{Op, Spec, Walk};
+use super::{Op, Spec, Walk, short};
 use crate::launch::{Batch, Entry, Queue, THREADS};
 use crate::ptx::{Axes, Builder, Record};
 
@@ -31,8 +31,9 @@ struct Pass {
 }
 
 impl Pass {
-    fn new(count: usize, results: usize, along: bool, run: usize) -> Self {
-        let steps = (count.saturating_mul(results) / (run * BUSY) * if along { 1 } else { 2 }).clamp(1, MAX_STEPS);
+    /// `heavy` says that combining a team's states, or writing them, costs enough to give each thread more items.
+    fn new(count: usize, results: usize, along: bool, heavy: bool, run: usize) -> Self {
+        let steps = (count.saturating_mul(results) / (run * BUSY) * if heavy { 2 } else { 1 }).clamp(1, MAX_STEPS);
         let (most, enough) = (1 << (count / run).max(1).ilog2(), (count / (run * steps)).next_power_of_two().max(WARP));
         let team = if along { THREADS.min(most).min(enough) } else { 1 };
         // A few more steps cost less than another launch.
@@ -41,29 +42,25 @@ impl Pass {
         Self { count, team, chunk, splits: count.div_ceil(chunk).max(1), along }
     }
 
-    fn first(call: &ReductionCall<'_>, operands: &Operands) -> Self {
+    fn first(op: &ReductionOp, call: &ReductionCall<'_>) -> Self {
         let (iter, (count, results)) = (call.iter(), call.counts());
         let kept = iter.reduced_dims();
-        let mut inputs = iter
-            .operands()
-            .iter()
-            .zip(&operands.tensors)
-            .skip(iter.outputs())
-            .filter(|(_, tensor)| !tensor.is_position);
-        let across =
-            iter.shape()[kept] >= 4 && inputs.all(|(input, _)| input.strides()[kept].abs() <= input.strides()[0].abs());
-        Self::new(count, results, !across, MAX_RUN)
+        let mut inputs = call.inputs().iter().filter_map(|slot| match slot.source {
+            Source::Operand(index) => Some(iter.operands()[usize::from(index)].strides()),
+            _ => None,
+        });
+        let across = iter.shape()[kept] >= 4 && inputs.all(|strides| strides[kept].abs() <= strides[0].abs());
+        Self::new(count, results, !across, across || op.state_len(call) > 2, MAX_RUN)
     }
 
     fn next(self, results: usize) -> Option<Self> {
-        (self.splits > 1).then(|| Self::new(self.splits, results, results < 8 * WARP, MERGE_RUN))
+        (self.splits > 1).then(|| Self::new(self.splits, results, results < BUSY / 8, false, MERGE_RUN))
     }
 }
 
 /// A call, and where in the scratch memory its pass reads and writes states.
 struct Planned {
     call: usize,
-    operands: Operands,
     pass: Pass,
     from: usize,
     to: usize,
@@ -78,16 +75,16 @@ pub fn reduction(queue: &dyn Queue, op: &'static ReductionOp, calls: &[Reduction
     };
     let (mut planned, mut bytes) = (SmallVec::<[Planned; 1]>::with_capacity(calls.len()), 0);
     for (index, call) in calls.iter().enumerate() {
-        let operands = Operands::of(call.iter(), call.inputs(), call.outputs());
-        let pass = Pass::first(call, &operands);
-        planned.push(Planned { call: index, operands, pass, from: 0, to: bytes });
+        let pass = Pass::first(op, call);
+        planned.push(Planned { call: index, pass, from: 0, to: bytes });
         bytes += std::iter::successors(Some(pass), |pass| pass.next(call.counts().1))
             .map(|pass| state_bytes(call, pass))
             .sum::<usize>();
     }
-    let generate = |b: &mut Builder, entry: Entry, spec: &Spec, example: usize| {
-        let Walk::Reduce(reduce) = spec.walk else { unreachable!("planned below") };
-        reduce.generate(b, entry, &spec.operands, op, &calls[example]);
+    let generate = |b: &mut Builder, entry: Entry, spec: &Spec, example: usize| match spec.walk {
+        Walk::Reduce(reduce) => reduce.generate(b, entry, &spec.operands, op, &calls[example]),
+        Walk::Short(short) => short.generate(b, entry, &spec.operands, op, &calls[example]),
+        _ => unreachable!("planned below"),
     };
     queue.with_scratch(bytes, &mut |scratch| {
         let mut merges = false;
@@ -96,7 +93,8 @@ pub fn reduction(queue: &dyn Queue, op: &'static ReductionOp, calls: &[Reduction
             for item in &planned {
                 let mut record = Record::default();
                 let (spec, blocks) = item.describe(op, &calls[item.call], merges, scratch.addr().get(), &mut record);
-                batch.add(spec, item.call, blocks, &mut record)?;
+                let group = batch.group(spec, item.call);
+                batch.add(group, blocks, &mut record)?;
             }
             batch.finish()?;
             planned.retain(|item| {
@@ -123,26 +121,23 @@ impl Planned {
         let (iter, pass, (reduced, kept), results) = (call.iter(), self.pass, call.shapes(), call.counts().1);
         // The margin keeps an index that steps past the end from wrapping.
         let wide = !iter.fits_32_bits() || iter.numel().max(results) > 1 << 30;
-        let mut operands = self.operands.clone();
-        let inputs = operands.tensors[iter.outputs()..].iter().filter(|tensor| !tensor.is_position);
-        let widest = inputs.map(|tensor| tensor.dtype.size()).max().unwrap_or(16);
-        let group = if pass.along && !merges { 16 / widest } else { 1 };
-        for (index, (tensor, operand)) in operands.tensors.iter_mut().zip(iter.operands()).enumerate() {
-            tensor.pattern = match merges || index < iter.outputs() {
-                true => Pattern::Uniform,
-                false => Pattern::of(iter.shape(), operand, reduced.len(), group),
-            };
+        let mut operands = Operands::of(iter, call.inputs(), call.outputs());
+        if !merges && short::suits(call) {
+            let (walk, blocks) = short::plan(call, &mut operands, record);
+            return (Spec { op: Op::Reduction(op), compute: call.compute(), walk, operands }, blocks);
         }
+        let group = if pass.along && !merges { 16 / operands.widest_input() } else { 1 };
+        operands.choose_patterns(|index| match merges || index < iter.outputs() {
+            true => Pattern::Uniform,
+            false => Pattern::of(iter.shape(), &iter.operands()[index], reduced.len(), group),
+        });
         Operands::write(record, iter, call.inputs());
         record.long((scratch + self.from) as u64);
         record.long((scratch + self.to) as u64);
         record.word(pass.team.ilog2());
         [pass.count, pass.chunk, results, pass.splits].into_iter().for_each(|count| record.index(count as isize, wide));
         Axes::write(record, &[results, pass.splits], wide);
-        Axes::write(record, kept, wide);
-        for operand in iter.operands() {
-            operand.strides()[reduced.len()..].iter().for_each(|&stride| record.index(stride, wide));
-        }
+        Operands::write_kept(record, iter, wide);
         let reduced = if merges { &[pass.count][..] } else { reduced };
         Axes::write(record, reduced, wide);
         operands.write_strides(record, iter, reduced.len(), wide);

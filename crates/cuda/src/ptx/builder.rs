@@ -50,7 +50,7 @@ impl Display for Ty {
 }
 
 /// A register. Its bits can be read as any type of its width.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) struct Reg {
     pub ty: Ty,
     id: u32,

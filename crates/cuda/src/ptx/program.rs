@@ -1,5 +1,8 @@
 //! Renders a traced formula.
 
+use std::cell::RefCell;
+use std::ops::Range;
+
 use polyop_core::DType;
 use polyop_core::lanes::Fault;
 use polyop_core::trace::{Block, Primitive, Program, Step, Type, Value};
@@ -16,11 +19,13 @@ pub(crate) struct Faults {
     pub tag: Reg,
 }
 
+/// Renders a program for several elements in step. What they share, such as work on scalars, is done once, and a
+/// branch is tested once for all of them.
 struct Renderer<'a> {
     program: &'a Program,
     faults: Faults,
-    /// The register of each value that has been defined.
-    values: Vec<Option<Reg>>,
+    /// For each element, the register of each value that has been defined.
+    values: Vec<Vec<Option<Reg>>>,
 }
 
 impl Builder {
@@ -31,15 +36,30 @@ impl Builder {
 
     /// Runs `program` on the parts of each input, and gives those of each output. Integers come out unsigned.
     pub fn run(&mut self, program: &Program, inputs: &[Vec<Reg>], faults: Faults) -> Vec<Vec<Reg>> {
-        let mut renderer = Renderer { program, faults, values: vec![None; program.types.len()] };
-        for (values, registers) in program.inputs.iter().zip(inputs) {
+        self.run_together(program, &[inputs.to_vec()], faults).remove(0)
+    }
+
+    /// [`run`](Self::run) for each of some elements.
+    pub fn run_together(
+        &mut self,
+        program: &Program,
+        elements: &[Vec<Vec<Reg>>],
+        faults: Faults,
+    ) -> Vec<Vec<Vec<Reg>>> {
+        let mut renderer = Renderer { program, faults, values: vec![vec![None; program.types.len()]; elements.len()] };
+        for (element, inputs) in elements.iter().enumerate() {
             // A scalar is one value for every item of a run.
-            for (&value, &register) in values.iter().zip(registers.iter().cycle()) {
-                renderer.set(value, register);
-            }
+            let pairs = program
+                .inputs
+                .iter()
+                .zip(inputs)
+                .flat_map(|(values, registers)| values.iter().zip(registers.iter().cycle()));
+            pairs.for_each(|(&value, &register)| renderer.set(element, value, register));
         }
-        renderer.steps(self, &program.steps);
-        program.outputs.iter().map(|values| renderer.all(values)).collect()
+        renderer.steps(self, 0..elements.len(), &program.steps);
+        (0..elements.len())
+            .map(|element| program.outputs.iter().map(|values| renderer.all(element, values)).collect())
+            .collect()
     }
 }
 
@@ -54,53 +74,97 @@ impl Renderer<'_> {
         }
     }
 
-    fn set(&mut self, value: Value, register: Reg) {
-        self.values[value.index()] = Some(register.read_as(self.ty(value)));
+    fn set(&mut self, element: usize, value: Value, register: Reg) {
+        self.values[element][value.index()] = Some(register.read_as(self.ty(value)));
     }
 
-    fn get(&self, value: Value) -> Reg {
-        self.values[value.index()].expect("a value is defined before it is used")
+    fn get(&self, element: usize, value: Value) -> Reg {
+        self.values[element][value.index()].expect("a value is defined before it is used")
     }
 
-    fn all(&self, values: &[Value]) -> Vec<Reg> {
-        values.iter().map(|&value| self.get(value)).collect()
+    fn all(&self, element: usize, values: &[Value]) -> Vec<Reg> {
+        values.iter().map(|&value| self.get(element, value)).collect()
+    }
+
+    /// Whether the elements have these values in the same registers.
+    fn is_shared(&self, mut elements: Range<usize>, values: &[Value]) -> bool {
+        let first = self.all(elements.start, values);
+        elements.all(|element| self.all(element, values) == first)
+    }
+
+    /// Defines `result` for each element, from its arguments.
+    fn define(
+        &mut self,
+        elements: Range<usize>,
+        result: Value,
+        arguments: &[Value],
+        mut emit: impl FnMut(&[Reg]) -> Reg,
+    ) {
+        let shared = self.is_shared(elements.clone(), arguments).then(|| emit(&self.all(elements.start, arguments)));
+        for element in elements {
+            let register = shared.unwrap_or_else(|| emit(&self.all(element, arguments)));
+            self.set(element, result, register);
+        }
     }
 
     /// Defines `variables` as copies of `values`.
-    fn declare(&mut self, b: &mut Builder, variables: &[Value], values: &[Value]) {
-        for (&variable, &value) in variables.iter().zip(values) {
-            self.set(variable, b.variable(self.get(value)));
+    fn declare(&mut self, b: &mut Builder, elements: Range<usize>, variables: &[Value], values: &[Value]) {
+        for element in elements {
+            for (&variable, &value) in variables.iter().zip(values) {
+                self.set(element, variable, b.variable(self.get(element, value)));
+            }
         }
     }
 
     /// Runs a block and assigns what it yields, all of which is read first.
-    fn assign(&mut self, b: &mut Builder, variables: &[Value], block: &Block) {
-        self.steps(b, &block.steps);
-        let copies: Vec<_> = block.yields.iter().map(|&value| b.variable(self.get(value))).collect();
-        variables.iter().zip(copies).for_each(|(&variable, copy)| b.assign(self.get(variable), copy));
+    fn assign(&mut self, b: &mut Builder, elements: Range<usize>, variables: &[Value], block: &Block) {
+        self.steps(b, elements.clone(), &block.steps);
+        for element in elements {
+            let copies: Vec<_> = block.yields.iter().map(|&value| b.variable(self.get(element, value))).collect();
+            variables.iter().zip(copies).for_each(|(&variable, copy)| b.assign(self.get(element, variable), copy));
+        }
     }
 
-    fn steps(&mut self, b: &mut Builder, steps: &[Step]) {
+    fn when(&mut self, b: &mut Builder, elements: Range<usize>, mask: Value, results: &[Value], then: &Block) {
+        if self.is_shared(elements.clone(), &[mask]) {
+            return b.when(self.get(elements.start, mask), |b| self.assign(b, elements, results, then));
+        }
+        let masks: Vec<_> = elements.clone().map(|element| self.get(element, mask)).collect();
+        let any = masks[1..].iter().fold(masks[0], |any, &mask| b.or(any, mask));
+        b.when(any, |b| elements.for_each(|element| self.when(b, element..element + 1, mask, results, then)));
+    }
+
+    fn repeat(&mut self, b: &mut Builder, element: usize, state: &[Value], unfinished: &Block, step: &Block) {
+        let this = RefCell::new(self);
+        let condition = |b: &mut Builder| {
+            this.borrow_mut().steps(b, element..element + 1, &unfinished.steps);
+            this.borrow().get(element, unfinished.yields[0])
+        };
+        b.repeat(condition, |b| this.borrow_mut().assign(b, element..element + 1, state, step));
+    }
+
+    fn steps(&mut self, b: &mut Builder, elements: Range<usize>, steps: &[Step]) {
         for step in steps {
+            let elements = elements.clone();
             match step {
-                Step::Constant { result, bits } => self.set(*result, b.constant(self.ty(*result), *bits)),
+                Step::Constant { result, bits } => {
+                    let ty = self.ty(*result);
+                    self.define(elements, *result, &[], |_| b.constant(ty, *bits));
+                }
                 Step::Apply { result, primitive, arguments } => {
-                    self.set(*result, apply(b, *primitive, &self.all(arguments)))
+                    self.define(elements, *result, arguments, |arguments| apply(b, *primitive, arguments));
                 }
                 Step::When { results, mask, then, otherwise } => {
-                    self.declare(b, results, otherwise);
-                    b.when(self.get(*mask), |b| self.assign(b, results, then));
+                    self.declare(b, elements.clone(), results, otherwise);
+                    self.when(b, elements, *mask, results, then);
                 }
                 Step::Repeat { state, start, unfinished, step } => {
-                    self.declare(b, state, start);
-                    let this = std::cell::RefCell::new(&mut *self);
-                    let condition = |b: &mut Builder| {
-                        this.borrow_mut().steps(b, &unfinished.steps);
-                        this.borrow().get(unfinished.yields[0])
-                    };
-                    b.repeat(condition, |b| this.borrow_mut().assign(b, state, step));
+                    self.declare(b, elements.clone(), state, start);
+                    elements.for_each(|element| self.repeat(b, element, state, unfinished, step));
                 }
-                Step::FailIf { mask, fault } => b.fail_if(self.get(*mask), *fault, self.faults),
+                Step::FailIf { mask, fault } => {
+                    elements.for_each(|element| b.fail_if(self.get(element, *mask), *fault, self.faults))
+                }
                 _ => unreachable!("this backend is released together with the tracer"),
             }
         }

@@ -84,7 +84,17 @@ fn relative_power<T: Float>(x: T, unit: T, p: T) -> T {
 fn sum_of_powers<T: Float>(magnitudes: impl Run<T>, p: T) -> Powers<T> {
     let sign = T::from(1).copysign(p);
     let unit = magnitudes.map(move |x| x * sign).reduce(|a, b| a.max(b)).abs();
-    (unit, magnitudes.map(move |x| relative_power(x, unit, p)).reduce(|a, b| a + b))
+    // Small whole powers are products, and where the unit has an ordinary reciprocal they need no division.
+    let is_product = (p.eq(3) | p.eq(4)) & unit.gt(1e-30) & unit.lt(1e30);
+    let products = move || {
+        let (inverse, is_cube) = (unit.recip(), p.eq(3));
+        let power = move |ratio: T| ratio * ratio * is_cube.select(ratio, ratio * ratio);
+        magnitudes.map(move |x| power(x * inverse)).reduce(|a, b| a + b)
+    };
+    (
+        unit,
+        is_product.branch(products, move || magnitudes.map(move |x| relative_power(x, unit, p)).reduce(|a, b| a + b)),
+    )
 }
 
 #[formula]

@@ -195,7 +195,7 @@ register_op!(
     entry("norm", "x; p=2, dim, keepdim=false", &[Form::New, Form::Out, Form::Foreach], |call| {
         if call.form() == Form::Foreach {
             let [list, p] = call.arguments(["x", "p"])?;
-            let list = required(list, "x")?.list()?.iter().map(Argument::operand).collect::<Result<Vec<_>>>()?;
+            let list = required(list, "x")?.operands()?;
             return foreach_norm(list, p.map_or(Ok(2.into()), |p| p.scalar())?);
         }
         let [x, p, out, dim, keep] = call.arguments(["x", "p", "out", "dim", "keepdim"])?;

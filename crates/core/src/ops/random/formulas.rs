@@ -1,7 +1,7 @@
 //! Random numbers as formulas of a counter: each element of the op gives four values.
 
 use super::generator::{KEY_STEPS, MULTIPLIERS, ROUNDS};
-use crate::lanes::{Float, Int, Mask};
+use crate::lanes::{Float, Int};
 use crate::math::{log_of_normal, sin_cos_turns};
 use crate::{formula, pointwise};
 
@@ -77,11 +77,7 @@ pub fn uniform_blocks<T: Float>(
     #[position] index: T::Int,
 ) -> (T, T, T, T) {
     let bits = random_bits([c0, c1, c2, c3, k0, k1], index);
-    let value = |word: usize| {
-        let value = fraction::<T>(bits[word]).mul_add(span, low);
-        let value = value.lt(greatest).select(value, greatest);
-        value.gt(least).select(value, least)
-    };
+    let value = |word: usize| fraction::<T>(bits[word]).mul_add(span, low).clamp(least, greatest);
     (value(0), value(1), value(2), value(3))
 }
 
