@@ -106,6 +106,10 @@ impl<'a> Batch<'a> {
     }
 
     pub fn finish(mut self) -> Result<()> {
+        if let [first, _, ..] = &self.groups[..] {
+            let (op, kernels) = (first.spec.op.name(), self.groups.len());
+            tracing::debug!(op, kernels, "splitting a list whose tensors differ in dtype or layout");
+        }
         (0..self.groups.len()).try_for_each(|index| self.launch(index))
     }
 

@@ -74,6 +74,7 @@ impl Pool {
                 block.0
             }
             None => create(size).or_else(|_| {
+                tracing::debug!(bytes, cached = state.stats.cached, "out of memory; emptying the cache to try again");
                 state.trim(0, &release);
                 create(size)
             })?,

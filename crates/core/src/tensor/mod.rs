@@ -200,7 +200,10 @@ impl<S: Data> TensorBase<S> {
     pub fn to_tensor(&self) -> Result<Tensor> {
         match self.holder.owner() {
             Some(owner) => Ok(TensorBase { raw: self.raw.clone(), holder: owner.clone() }),
-            None => self.raw.duplicate(self.dtype()),
+            None => {
+                tracing::debug!(shape = ?self.shape(), "copying borrowed memory into a tensor");
+                self.raw.duplicate(self.dtype())
+            }
         }
     }
 }

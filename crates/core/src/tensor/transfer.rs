@@ -42,6 +42,9 @@ impl Raw {
         let layout = self.dense_layout();
         let in_place =
             (0..layout.shape.len()).all(|d| layout.shape[d] < 2 || layout.strides[d] == self.layout.strides[d]);
+        if !in_place {
+            tracing::debug!(shape = ?self.shape(), "packing a tensor with gaps before its transfer");
+        }
         let packed = if in_place { None } else { Some(self.duplicate(self.dtype)?) };
         // SAFETY: the transfer writes every element.
         let result = unsafe { Tensor::uninit(layout, self.layout.numel(), self.dtype, device)? };
@@ -84,6 +87,7 @@ impl Raw {
             // SAFETY: both are contiguous with one shape and dtype, and a target is ours to write.
             unsafe { self.transfer(to.data(), &to.device) }
         } else {
+            tracing::debug!(from = %self.device, to = %to.device, "copying between devices through a temporary");
             self.send(&to.device)?.raw.copy_into(target)
         }
     }

@@ -82,7 +82,10 @@ impl<S: Data> TensorBase<S> {
     pub fn reshape(&self, shape: impl AsRef<[usize]>) -> Result<Tensor> {
         named("reshape", || match (self.raw.layout.try_reshape(shape.as_ref())?, self.holder.owner()) {
             (Some(layout), Some(owner)) => Ok(TensorBase { raw: self.raw.with_layout(layout), holder: owner.clone() }),
-            _ => self.contiguous()?.relaid("reshape", |raw| raw.layout.clone().reshape(shape.as_ref())),
+            _ => {
+                tracing::debug!(from = ?self.shape(), to = ?shape.as_ref(), "copying a tensor to reshape it");
+                self.contiguous()?.relaid("reshape", |raw| raw.layout.clone().reshape(shape.as_ref()))
+            }
         })
     }
 }
