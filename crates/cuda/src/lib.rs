@@ -43,6 +43,28 @@ pub fn stream(device: &Device) -> Result<*mut c_void> {
     Ok(stream_of(device)?.handle().cast())
 }
 
+/// Makes the later work of a CUDA device wait for what the caller's `stream` has been given so far. The host
+/// does not wait. Call it before polyop uses memory that `stream` has used.
+///
+/// # Safety
+/// `stream` must be a `CUstream` of the primary context of the device's GPU, or null for the default stream.
+pub unsafe fn wait_for_stream(device: &Device, stream: *mut c_void) -> Result<()> {
+    let own = stream_of(device)?;
+    // SAFETY: passed on to the caller.
+    unsafe { own.order(stream.cast(), own.handle()) }
+}
+
+/// Makes the later work of the caller's `stream` wait for what a CUDA device has been given so far. The host
+/// does not wait. Call it before `stream` uses or frees memory that polyop has used.
+///
+/// # Safety
+/// As for [`wait_for_stream`].
+pub unsafe fn make_stream_wait(device: &Device, stream: *mut c_void) -> Result<()> {
+    let own = stream_of(device)?;
+    // SAFETY: passed on to the caller.
+    unsafe { own.order(own.handle(), stream.cast()) }
+}
+
 /// How many kernels polyop has launched on a CUDA device, and compiled for its GPU.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
@@ -56,6 +78,30 @@ pub struct KernelStats {
 /// The counts so far.
 pub fn kernel_stats(device: &Device) -> Result<KernelStats> {
     Ok(stream_of(device)?.kernel_stats())
+}
+
+/// What `polyop::interop` needs of the driver. Not part of the API.
+#[doc(hidden)]
+pub mod __interop {
+    use std::any::Any;
+    use std::sync::Arc;
+
+    use super::{Device, Result, c_void, stream_of};
+
+    /// [`adopt_stream`](super::adopt_stream), with a device that holds `owner` until it is done with the stream.
+    ///
+    /// # Safety
+    /// As for `adopt_stream`, where `owner` keeps the stream alive.
+    pub unsafe fn adopt(ordinal: usize, stream: *mut c_void, owner: Arc<dyn Any + Send + Sync>) -> Result<Device> {
+        let mut adopted = stream_of(&Device::open("cuda", ordinal)?)?.sibling(stream.cast())?;
+        adopted.owner = Some(owner);
+        Device::from_driver("cuda", ordinal, adopted)
+    }
+
+    /// Waits for every stream of the device's GPU, and leaves a fault for the next `synchronize`.
+    pub fn wait_for_gpu(device: &Device) -> Result<()> {
+        stream_of(device)?.wait_for_gpu()
+    }
 }
 
 /// Lets tests generate kernels without a GPU. Not part of the API.

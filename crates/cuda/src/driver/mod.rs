@@ -5,6 +5,7 @@
 
 mod gpu;
 mod memory;
+mod order;
 mod stream;
 mod transfer;
 

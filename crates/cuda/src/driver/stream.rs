@@ -28,6 +28,8 @@ pub(crate) struct Stream {
     /// A word that kernels write their faults to. It is host memory, so reading it takes no copy.
     faults: Pinned,
     launched: AtomicU64,
+    /// What keeps an adopted stream alive, if that is not left to the caller.
+    pub owner: Option<Arc<dyn Any + Send + Sync>>,
 }
 
 // SAFETY: the driver's handles may be used from any thread, and the fault word is atomic.
@@ -53,7 +55,7 @@ impl Stream {
 
     fn new(gpu: Arc<Gpu>, handle: sys::CUstream, is_adopted: bool) -> Result<Self> {
         let (memory, faults) = (Memory::new(gpu.memory), outside_capture(|| Pinned::new(4))?);
-        let stream = Self { gpu, handle, is_adopted, memory, staging: None.into(), faults, launched: 0.into() };
+        let stream = Self { gpu, handle, is_adopted, memory, staging: None.into(), faults, launched: 0.into(), owner: None };
         stream.fault_word().store(0, Relaxed);
         Ok(stream)
     }

@@ -43,11 +43,11 @@ impl Drop for Pinned {
     }
 }
 
-struct Event(sys::CUevent);
+pub(super) struct Event(pub sys::CUevent);
 
 impl Event {
     /// An event in the current context.
-    fn new() -> Result<Self> {
+    pub fn new() -> Result<Self> {
         // SAFETY: the callers have made a context current.
         unsafe { query!(cuEventCreate(sys::CUevent_flags::CU_EVENT_DISABLE_TIMING as u32)) }.map(Self)
     }
