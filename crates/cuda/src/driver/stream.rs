@@ -55,7 +55,8 @@ impl Stream {
 
     fn new(gpu: Arc<Gpu>, handle: sys::CUstream, is_adopted: bool) -> Result<Self> {
         let (memory, faults) = (Memory::new(gpu.memory), outside_capture(|| Pinned::new(4))?);
-        let stream = Self { gpu, handle, is_adopted, memory, staging: None.into(), faults, launched: 0.into(), owner: None };
+        let stream =
+            Self { gpu, handle, is_adopted, memory, staging: None.into(), faults, launched: 0.into(), owner: None };
         stream.fault_word().store(0, Relaxed);
         Ok(stream)
     }
