@@ -83,6 +83,11 @@ pub use polyop_core::{
     trace,
 };
 
+pub mod interop;
+mod warm_up;
+
+pub use warm_up::warm_up;
+
 /// The CPU backend.
 pub mod cpu {
     pub use polyop_cpu::{for_each_row, simd_level};

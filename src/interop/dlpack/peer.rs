@@ -1,0 +1,72 @@
+//! Ordering polyop's work with that of the library on the other side.
+
+use std::ffi::c_void;
+
+use crate::{Device, Result};
+
+/// Where the other library's GPU work goes.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Peer(Option<*mut c_void>);
+
+// SAFETY: a CUDA stream may be used from any thread.
+unsafe impl Send for Peer {}
+// SAFETY: as for `Send`.
+unsafe impl Sync for Peer {}
+
+/// Who uses the memory next.
+#[derive(Clone, Copy)]
+pub(super) enum Next {
+    Polyop,
+    Peer,
+}
+
+impl Peer {
+    /// To any stream.
+    pub const UNKNOWN: Self = Self(None);
+
+    /// # Safety
+    /// If this is used with a CUDA device, `stream` is then a stream of its GPU's primary context.
+    pub unsafe fn on(stream: *mut c_void) -> Self {
+        Self(Some(stream))
+    }
+
+    /// Puts the coming work of `next` after the other side's work so far.
+    pub fn hand_over(self, device: &Device, next: Next) -> Result<()> {
+        match (self.0, next) {
+            _ if device.is_cpu() => Ok(()),
+            #[cfg(feature = "cuda")]
+            // SAFETY: the contract of `on`.
+            (Some(stream), Next::Polyop) => unsafe { crate::cuda::wait_for_stream(device, stream) },
+            #[cfg(feature = "cuda")]
+            // SAFETY: the contract of `on`.
+            (Some(stream), Next::Peer) => unsafe { crate::cuda::make_stream_wait(device, stream) },
+            #[cfg(feature = "cuda")]
+            (None, _) => crate::cuda::__interop::wait_for_gpu(device),
+            #[cfg(not(feature = "cuda"))]
+            _ => Err(crate::Error::new(crate::ErrorKind::Unsupported, format!("{device} needs the feature `cuda`"))),
+        }
+    }
+}
+
+/// Memory that one side has lent to the other. Dropping it frees the memory, after the borrower's work.
+pub(super) struct Loan<T> {
+    memory: Option<T>,
+    device: Device,
+    peer: Peer,
+    lender: Next,
+}
+
+impl<T> Loan<T> {
+    pub fn new(memory: T, device: &Device, peer: Peer, lender: Next) -> Self {
+        Self { memory: Some(memory), device: device.clone(), peer, lender }
+    }
+}
+
+impl<T> Drop for Loan<T> {
+    fn drop(&mut self) {
+        if let Err(error) = self.peer.hand_over(&self.device, self.lender) {
+            tracing::warn!(%error, "leaking a DLPack tensor that a kernel may still be using");
+            std::mem::forget(self.memory.take());
+        }
+    }
+}
