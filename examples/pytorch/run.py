@@ -6,6 +6,7 @@ from ctypes import c_bool, c_char_p, c_double, c_int, c_void_p, py_object
 from pathlib import Path
 
 import torch
+from torch.utils.dlpack import from_dlpack
 
 # A capsule keeps the address of its name, so these must live as long as the module.
 FRESH = b"dltensor_versioned"
@@ -57,7 +58,7 @@ class Library:
         address = self.c.example_swish(lend(x), beta, stream_of(x))
         if address is None:
             raise ValueError(self.c.example_last_error().decode())
-        return torch.from_dlpack(new_capsule(address, FRESH, None))
+        return from_dlpack(new_capsule(address, FRESH, None))
 
 
 def expected(x: torch.Tensor, beta: float) -> torch.Tensor:
@@ -88,7 +89,8 @@ def check_error(library: Library, device: torch.device) -> None:
 
 def check_order(library: Library, device: torch.device) -> None:
     """On a busy stream, with each tensor dropped while kernels still need it."""
-    with torch.cuda.stream(torch.cuda.Stream(device)):
+    side = torch.cuda.Stream(device)  # type: ignore[no-untyped-call]
+    with torch.cuda.stream(side):
         start = torch.randn(1 << 24, device=device)
         ours, theirs = start.clone(), start.clone()
         for _ in range(20):

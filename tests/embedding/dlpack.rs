@@ -74,7 +74,7 @@ fn an_export_is_freed_by_its_deleter_and_not_before() {
 fn writing_to_an_export_leaves_the_tensors_clones_alone() {
     on_each_device(|device| {
         let x = crate::common::tensor(&[1, 2, 3], device);
-        for (shared, expected) in [(x.flip([0])?, vec![30, 20, 10]), (x.expand([2, 3])?, [10, 20, 30].repeat(2))] {
+        for (shared, expected) in [(x.narrow(0, 1, 2)?, vec![20, 30]), (x.expand([2, 3])?, [10, 20, 30].repeat(2))] {
             let mut imported = import(dlpack::export(shared.to_tensor()?)?)?;
             imported.view_mut()?.mul_(10)?;
             assert_eq!((imported.view().to_vec::<i32>()?, x.to_vec::<i32>()?), (expected, vec![1, 2, 3]));
@@ -92,6 +92,28 @@ fn empty_scalar_and_flipped_tensors_pass_both_ways() {
             let imported = import(dlpack::export(x)?)?;
             assert_eq!((imported.view().shape(), &imported.view().to_vec::<i32>()?[..]), (shape, values));
         }
+        Ok(())
+    });
+}
+
+#[test]
+fn an_export_has_no_negative_stride() {
+    on_each_device(|device| {
+        for dim in [0, 1] {
+            let x = Tensor::ones([1, 3], DType::F32, device)?.flip([dim])?.to_tensor()?;
+            assert!(dlpack::export(x)?.validate()?.strides().unwrap().iter().all(|&stride| stride >= 0));
+        }
+        Ok(())
+    });
+}
+
+#[test]
+fn an_import_may_have_negative_strides() {
+    on_cpu(|| {
+        let (data, mut strides) = (Arc::new([0, 1, 2, 3, 4, 5, 6, 7]), [-4, 1]);
+        let tensor: versioned::Dlpack =
+            foreign(&data, |tensor| (tensor.strides, tensor.byte_offset) = (strides.as_mut_ptr(), 16));
+        assert_eq!(import(tensor)?.view().to_vec::<i32>()?, [4, 5, 6, 0, 1, 2]);
         Ok(())
     });
 }

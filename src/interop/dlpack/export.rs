@@ -12,8 +12,8 @@ use crate::{ErrorKind, Result, Tensor};
 
 /// Gives a tensor to another library, which may write to it and frees it when it is done.
 ///
-/// Nothing is copied unless the tensor has clones. It keeps its strides; PyTorch refuses negative ones, so call
-/// `contiguous` on a flipped tensor first. On CUDA this waits for the device, and the free waits for the whole GPU.
+/// It is copied only if it has clones, or a negative stride, on which PyTorch would abort the process. On CUDA this
+/// waits for the whole GPU, and so does the free.
 pub fn export(tensor: Tensor) -> Result<Dlpack> {
     let device = tensor.device().clone();
     // Only a synchronisation reports a fault, which the other library would never hear of.
@@ -38,6 +38,10 @@ pub unsafe fn export_on(tensor: Tensor, stream: *mut c_void) -> Result<Dlpack> {
 fn hand_out(mut tensor: Tensor, peer: Peer) -> Result<Dlpack> {
     let (device, dtype) = (tensor.device().clone(), describe_dtype(tensor.dtype()));
     let described = describe_device(&device)?;
+    if tensor.shape().iter().zip(tensor.strides()).any(|(&len, &stride)| len > 1 && stride < 0) {
+        tracing::debug!(shape = ?tensor.shape(), "copying a flipped tensor to export it");
+        tensor = tensor.contiguous()?;
+    }
     // The other library may write, so no clone may keep the memory. A broadcast is not copied on write.
     match tensor.view_mut().map(drop) {
         Err(error) if error.kind() == ErrorKind::Overlap => tensor = tensor.contiguous()?,
@@ -45,7 +49,9 @@ fn hand_out(mut tensor: Tensor, peer: Peer) -> Result<Dlpack> {
     }
     peer.hand_over(&device, Next::Peer)?;
     let first = if tensor.numel() == 0 { std::ptr::null() } else { tensor.as_ptr() };
-    let layout = Dynamic::new(tensor.shape(), tensor.strides()).prepare().map_err(invalid)?;
+    // A stride that is still negative never reaches memory.
+    let strides: Vec<_> = tensor.strides().iter().map(|&stride| if stride < 0 { 1 } else { stride }).collect();
+    let layout = Dynamic::new(tensor.shape(), strides).prepare().map_err(invalid)?;
     let mut exported = layout.initialize(Box::new(Loan::new(tensor, &device, peer, Next::Polyop)));
     exported.set_data(first.cast_mut().cast()).set_dtype(dtype).set_device(described);
     // SAFETY: this describes the tensor, which lives until the deleter runs and shares its memory with no other.
