@@ -2,6 +2,7 @@
 
 use proc_macro2::{Span, TokenStream};
 use quote::{format_ident, quote};
+use syn::ext::IdentExt;
 use syn::{Attribute, Error, Expr, Ident, Item, ItemFn, ItemMod, Lit, Meta, Visibility};
 
 use crate::attributes::Attributes;
@@ -10,6 +11,7 @@ use crate::signature::{Formula, Mode, Param, Role};
 const MAX_OPERANDS: usize = 16;
 /// Which inputs are absent is a `u32`, and a reduction's states are two more inputs.
 const MAX_PARAMS: usize = 30;
+const OWN_METHODS: [&str; 8] = ["with", "op", "call", "call_", "call_out", "foreach", "foreach_", "foreach_out"];
 
 pub struct Op {
     pub name: Ident,
@@ -45,9 +47,22 @@ pub fn functions(module: &ItemMod) -> syn::Result<Vec<ItemFn>> {
         module.content.as_ref().ok_or_else(|| Error::new_spanned(module, "write the module's body here"))?;
     let function = |item: &Item| match item {
         Item::Fn(function) => Ok(function.clone()),
-        other => Err(Error::new_spanned(other, "only formulas go in here: move this outside, where they can see it")),
+        other => {
+            Err(Error::new_spanned(head(other), "only formulas go in here: move this outside, where they can see it"))
+        }
     };
     items.iter().map(function).collect()
+}
+
+/// The keyword of an item, which an error marks in place of all its lines.
+pub fn head(item: &Item) -> &dyn quote::ToTokens {
+    match item {
+        Item::Fn(item) => &item.sig.fn_token,
+        Item::Mod(item) => &item.mod_token,
+        Item::Struct(item) => &item.struct_token,
+        Item::Impl(item) => &item.impl_token,
+        other => other,
+    }
 }
 
 /// A local name that cannot meet one of the user's.
@@ -101,22 +116,40 @@ pub fn formula_impl(
 }
 
 impl Op {
-    pub fn validate(&self) -> syn::Result<()> {
+    pub fn validate(&self, formulas: &[&Formula]) -> syn::Result<()> {
         if let Some(extra) = self.params.iter().filter(|param| param.is_operand()).nth(MAX_OPERANDS) {
             let message = format!("an op has at most {MAX_OPERANDS} operands: mark scalars `#[option(default = ..)]`");
             return Err(Error::new_spanned(&extra.name, message));
         }
         if let Some(extra) = self.params.get(MAX_PARAMS) {
-            return Err(Error::new_spanned(&extra.name, format!("an op has at most {MAX_PARAMS} parameters")));
+            return Err(Error::new_spanned(
+                &extra.name,
+                format!("an op has at most {MAX_PARAMS} parameters: split it"),
+            ));
         }
         if self.result_count() > MAX_OPERANDS {
-            return Err(Error::new_spanned(&self.name, format!("an op has at most {MAX_OPERANDS} results")));
+            return Err(Error::new_spanned(&self.name, format!("an op has at most {MAX_OPERANDS} results: split it")));
         }
         if let Some(param) = self.params.iter().find(|param| matches!(param.mode, Mode::Option(None))) {
             return Err(Error::new_spanned(&param.name, "an option needs a default: write `#[option(default = 1)]`"));
         }
+        self.check_method_names(formulas)?;
         if self.attributes.has("bools") && self.results[1].is_none() {
             return Err(Error::new_spanned(&self.name, "`bools` runs the integer formula: add one, or remove it"));
+        }
+        Ok(())
+    }
+
+    /// Options and formulas become methods of the op's type, beside its own.
+    fn check_method_names(&self, formulas: &[&Formula]) -> syn::Result<()> {
+        let mut taken = OWN_METHODS.map(String::from).to_vec();
+        let options = self.params.iter().filter(|param| matches!(param.mode, Mode::Option(_))).map(|param| &param.name);
+        for name in formulas.iter().map(|formula| formula.name()).chain(options) {
+            if taken.contains(&name.to_string()) {
+                let message = format!("`{}::{name}` already means something else: choose another name", self.name);
+                return Err(Error::new_spanned(name, message));
+            }
+            taken.push(name.to_string());
         }
         Ok(())
     }
@@ -131,11 +164,16 @@ impl Op {
 
     /// The name in the op table.
     pub fn label(&self) -> String {
-        self.attributes.name.as_ref().map_or_else(|| self.name.to_string(), syn::LitStr::value)
+        self.attributes.name.as_ref().map_or_else(|| self.name.unraw().to_string(), syn::LitStr::value)
     }
 
     pub fn named(&self, prefix: &str, suffix: &str) -> Ident {
-        format_ident!("{prefix}{}{suffix}", self.name)
+        // Formatting drops the `r#` that a keyword needs.
+        if prefix.is_empty() && suffix.is_empty() {
+            self.name.clone()
+        } else {
+            format_ident!("{prefix}{}{suffix}", self.name)
+        }
     }
 
     /// The first paragraph of the documentation.

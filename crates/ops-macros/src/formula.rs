@@ -14,7 +14,10 @@ pub fn expand(arguments: TokenStream, item: TokenStream, optimised: bool) -> syn
     }
     let mut item: Item = syn::parse2(item)?;
     if !matches!(item, Item::Fn(_) | Item::Impl(_) | Item::Trait(_)) {
-        return Err(Error::new_spanned(item, "`#[formula]` goes on a function or an `impl` block"));
+        return Err(Error::new_spanned(
+            crate::common::head(&item),
+            "`#[formula]` goes on a function or an `impl` block",
+        ));
     }
     let mut rewriter = Rewriter::default();
     rewriter.visit_item_mut(&mut item);

@@ -5,7 +5,7 @@ use quote::{format_ident, quote};
 use syn::{Error, Ident, Item};
 
 use crate::attributes::Attributes;
-use crate::common::{Form, Op, Receiver, formula_impl, functions, private, store_results, tuple, unpack};
+use crate::common::{Form, Op, Receiver, formula_impl, functions, head, private, store_results, tuple, unpack};
 use crate::signature::{Formula, Mode, Param};
 
 const ARGUMENTS: &[&str] = &[
@@ -34,21 +34,22 @@ pub fn expand(arguments: TokenStream, item: TokenStream) -> syn::Result<TokenStr
 }
 
 fn parse(attributes: Attributes, item: Item) -> syn::Result<(Op, Vec<Formula>)> {
-    let (name, visibility, docs, functions) = match item {
+    let (name, visibility, docs, formulas) = match item {
         Item::Fn(mut function) => {
             let docs = function.attrs.extract_if(.., |attribute| attribute.path().is_ident("doc")).collect();
-            let name = function.sig.ident.clone();
-            function.sig.ident = Ident::new("formula", name.span());
-            (name, function.vis.clone(), docs, vec![function])
+            let (name, visibility) = (function.sig.ident.clone(), function.vis.clone());
+            let mut formula = Formula::parse(function, 0)?;
+            formula.function.sig.ident = Ident::new("formula", name.span());
+            (name, visibility, docs, vec![formula])
         }
-        Item::Mod(module) => (module.ident.clone(), module.vis.clone(), module.attrs.clone(), functions(&module)?),
-        other => return Err(Error::new_spanned(other, "`#[pointwise]` goes on a function, or on a module of them")),
+        Item::Mod(module) => {
+            let formulas = functions(&module)?.into_iter().map(|function| Formula::parse(function, 0));
+            (module.ident, module.vis, module.attrs, formulas.collect::<syn::Result<_>>()?)
+        }
+        other => {
+            return Err(Error::new_spanned(head(&other), "`#[pointwise]` goes on a function, or on a module of them"));
+        }
     };
-    let formulas = functions.into_iter().map(|function| Formula::parse(function, 0));
-    let formulas = formulas.collect::<syn::Result<Vec<_>>>().map_err(|error| {
-        // The function has been renamed, but the advice should use the op's name.
-        Error::new(error.span(), error.to_string().replace("fn formula<", &format!("fn {name}<")))
-    })?;
     let first = formulas
         .first()
         .ok_or_else(|| Error::new_spanned(&name, "add a formula, such as `fn float<T: Float>(x: T) -> T`"))?;
@@ -61,6 +62,7 @@ fn parse(attributes: Attributes, item: Item) -> syn::Result<(Op, Vec<Formula>)> 
             let message = format!("give this the parameters, and as many results, as `{}`", first.name());
             return Err(Error::new_spanned(formula.name(), message));
         }
+        op.params.iter_mut().zip(&formula.params).try_for_each(|(known, param)| known.merge(param))?;
         for category in (0..4).filter(|&category| formula.serves[category]) {
             if op.results[category].replace(results.clone()).is_some() {
                 let kind = ["bools", "integers", "floats", "complex numbers"][category];
@@ -80,7 +82,10 @@ fn parse(attributes: Attributes, item: Item) -> syn::Result<(Op, Vec<Formula>)> 
             "this op has no effect: return a value, or take an operand as `&mut T`",
         ));
     }
-    op.validate()?;
+    if op.attributes.has("needs_an_optional") && !op.params.iter().any(|param| matches!(param.mode, Mode::Optional)) {
+        return Err(Error::new_spanned(&op.name, "`needs_an_optional` needs an `Option<T>`: add one, or remove it"));
+    }
+    op.validate(&formulas.iter().collect::<Vec<_>>())?;
     Ok((op, formulas))
 }
 

@@ -1,11 +1,11 @@
 //! `#[reduction]`.
 
 use proc_macro2::TokenStream;
-use quote::{format_ident, quote};
-use syn::{Error, Item, ItemMod};
+use quote::{ToTokens, format_ident, quote};
+use syn::{Error, Item, ItemMod, Type};
 
 use crate::attributes::Attributes;
-use crate::common::{Form, Op, Receiver, formula_impl, functions, private, store_results, tuple};
+use crate::common::{Form, Op, Receiver, formula_impl, functions, head, private, store_results, tuple};
 use crate::signature::{Formula, Mode, Param};
 
 const ARGUMENTS: &[&str] = &["name", "unlisted", "bools", "no_promotion", "any_destination", "wide", "wide_integers"];
@@ -30,7 +30,7 @@ pub fn expand(arguments: TokenStream, item: TokenStream) -> syn::Result<TokenStr
         Item::Mod(module) => module,
         other => {
             return Err(Error::new_spanned(
-                other,
+                head(&other),
                 "`#[reduction]` goes on a module with `map`, `combine` and `finish`",
             ));
         }
@@ -38,12 +38,18 @@ pub fn expand(arguments: TokenStream, item: TokenStream) -> syn::Result<TokenStr
     let stages = stages(&module)?;
     let results = stages.finish.results()?;
     if results.is_empty() {
-        return Err(Error::new_spanned(stages.finish.name(), "`finish` must return the result"));
+        return Err(Error::new_spanned(stages.finish.name(), "`finish` must return the result: add `-> T`"));
     }
+    let narrower = |stage: &&Formula| stage.serves.iter().zip(stages.first.serves).any(|(&own, needed)| needed && !own);
+    if let Some(stage) = stages.all().into_iter().find(narrower) {
+        let message = format!("give this the bound of `{}`", stages.first.name());
+        return Err(Error::new_spanned(&stage.function.sig.generics, message));
+    }
+    check_states(&stages)?;
     let (name, visibility, docs) = (module.ident, module.vis, module.attrs);
     let results = stages.first.serves.map(|served| served.then(|| results.clone()));
     let op = Op { name, visibility, docs, attributes, params: params(&stages)?, results };
-    op.validate()?;
+    op.validate(&stages.all())?;
 
     let (name, signature, summary, has_empty) = (&op.name, op.signature(), op.summary(), stages.empty.is_some());
     let definition = op.definition(
@@ -88,6 +94,22 @@ fn stages(module: &ItemMod) -> syn::Result<Stages> {
     })
 }
 
+/// States pass between steps as untyped words, so rustc would not notice a step that reads or writes more of them.
+fn check_states(Stages { first, combine, finish, empty }: &Stages) -> syn::Result<()> {
+    let state = first.state_given()?;
+    let check = |stage: &Formula, ty: &Type| {
+        if stage.spelling(ty) == first.spelling(state) {
+            return Ok(());
+        }
+        let state = state.to_token_stream().to_string().replace(' ', "").replace(',', ", ");
+        Err(Error::new_spanned(ty, format!("write `{state}`, the state that `{}` gives", first.name())))
+    };
+    for stage in [combine, finish] {
+        stage.states_taken().try_for_each(|ty| check(stage, ty))?;
+    }
+    [combine].into_iter().chain(empty).try_for_each(|stage| check(stage, stage.state_given()?))
+}
+
 /// The parameters of every stage, each once.
 fn params(stages: &Stages) -> syn::Result<Vec<Param>> {
     let mut params: Vec<Param> = Vec::new();
@@ -95,12 +117,17 @@ fn params(stages: &Stages) -> syn::Result<Vec<Param>> {
         for param in &stage.params {
             let per_element = matches!(param.mode, Mode::Input | Mode::Position);
             let problem = match param.mode {
-                Mode::Optional | Mode::Mutable => Some("a reduction's operands are neither `&mut` nor `Option`"),
+                Mode::Optional | Mode::Mutable => {
+                    Some("a reduction's operands are neither `&mut` nor `Option`: write `T`")
+                }
+                Mode::Input | Mode::Option(_) if ["dim", "keepdim"].contains(&&*param.label()) => {
+                    Some("every reduction has `dim` and `keepdim` already: choose another name")
+                }
                 _ if per_element && index > 0 => {
                     Some("only `map` or `fold` sees operands: mark this `#[option]` or `#[count]`")
                 }
                 _ if param.is_run && !(per_element && stage.name() == "fold") => {
-                    Some("only the operands of `fold` are runs")
+                    Some("only the operands of `fold` are runs: write `T`")
                 }
                 _ if per_element && stage.name() == "fold" && !param.is_run => {
                     Some("`fold` takes each operand as `impl Run<T>`")
@@ -114,11 +141,10 @@ fn params(stages: &Stages) -> syn::Result<Vec<Param>> {
                 Some(known) if !known.same_as(param) => {
                     return Err(Error::new_spanned(
                         &param.name,
-                        "another step has this name with another type or marker",
+                        "another step has this name with another type or marker: make them alike, or rename one",
                     ));
                 }
-                Some(known) if matches!(known.mode, Mode::Option(None)) => known.mode = param.mode.clone(),
-                Some(_) => {}
+                Some(known) => known.merge(param)?,
                 None => params.push(param.clone()),
             }
         }

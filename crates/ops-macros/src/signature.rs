@@ -1,6 +1,6 @@
 //! Reads and validates the signature of one formula.
 
-use proc_macro2::TokenStream;
+use proc_macro2::{Delimiter, TokenStream, TokenTree};
 use quote::{ToTokens, format_ident, quote};
 use syn::{Attribute, Error, Expr, FnArg, GenericArgument, Ident, ItemFn, Lit, Pat, PathArguments, ReturnType, Type};
 use syn::{TypeParamBound, WherePredicate};
@@ -67,6 +67,18 @@ impl Param {
         (self.label(), self.role, std::mem::discriminant(&self.mode))
             == (other.label(), other.role, std::mem::discriminant(&other.mode))
     }
+
+    /// Joins another formula's mention of this parameter. An option has one default, which either may give.
+    pub fn merge(&mut self, other: &Self) -> syn::Result<()> {
+        match (&self.mode, &other.mode) {
+            (Mode::Option(None), _) => self.mode = other.mode.clone(),
+            (Mode::Option(Some(own)), Mode::Option(Some(theirs))) if own.to_string() != theirs.to_string() => {
+                return Err(Error::new_spanned(&other.name, "this option already has a default: write `#[option]`"));
+            }
+            _ => {}
+        }
+        Ok(())
+    }
 }
 
 pub struct Formula {
@@ -103,6 +115,33 @@ impl Formula {
 
     pub fn name(&self) -> &Ident {
         &self.function.sig.ident
+    }
+
+    /// The types of the states that a reduction's step takes.
+    pub fn states_taken(&self) -> impl Iterator<Item = &Type> {
+        let inputs = &self.function.sig.inputs;
+        let states = inputs.iter().take(inputs.len() - self.params.len());
+        states.filter_map(|input| if let FnArg::Typed(input) = input { Some(&*input.ty) } else { None })
+    }
+
+    /// The type of the state that a reduction's step gives.
+    pub fn state_given(&self) -> syn::Result<&Type> {
+        match &self.function.sig.output {
+            ReturnType::Type(_, ty) => Ok(ty),
+            ReturnType::Default => Err(Error::new_spanned(self.name(), "this must return the state: add `-> T`")),
+        }
+    }
+
+    /// A type as text that does not depend on trailing commas, or on what the lanes are called.
+    pub fn spelling(&self, ty: &impl ToTokens) -> String {
+        let spell = |token| match token {
+            TokenTree::Ident(name) if name == self.lanes => "$ ".into(),
+            TokenTree::Group(group) if group.delimiter() == Delimiter::None => self.spelling(&group.stream()),
+            TokenTree::Group(group) => format!("{:?}({})", group.delimiter(), self.spelling(&group.stream())),
+            TokenTree::Punct(mark) if mark.as_char() == ',' => String::new(),
+            other => format!("{other} "),
+        };
+        ty.to_token_stream().into_iter().map(spell).collect()
     }
 
     /// The role of each result.
@@ -173,7 +212,9 @@ fn wrapped<'a>(path: &'a syn::Path, wrapper: &str) -> Option<&'a Type> {
 }
 
 fn param(input: &mut FnArg, lanes: &Ident) -> syn::Result<Param> {
-    let FnArg::Typed(input) = input else { return Err(Error::new_spanned(input, "a formula has no `self`")) };
+    let FnArg::Typed(input) = input else {
+        return Err(Error::new_spanned(input, "a formula has no `self`: write `x: T`"));
+    };
     let Pat::Ident(pattern) = &*input.pat else {
         return Err(Error::new_spanned(&input.pat, "give this parameter a name, which callers will see"));
     };
@@ -196,7 +237,10 @@ fn param(input: &mut FnArg, lanes: &Ident) -> syn::Result<Param> {
     for attribute in std::mem::take(&mut input.attrs) {
         match marked_mode(&attribute)? {
             Some(_) if !matches!(mode, Mode::Input) => {
-                return Err(Error::new_spanned(attribute, "this does not go with `&mut`, `Option` or another marker"));
+                return Err(Error::new_spanned(
+                    attribute,
+                    "a marker goes alone on a plain `T`: remove this, or the `&mut`, `Option` or other marker",
+                ));
             }
             Some(Mode::Position | Mode::Count) if role == Role::Mask => {
                 return Err(Error::new_spanned(&input.ty, format!("this is a number: write `{lanes}::Int`")));
