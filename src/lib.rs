@@ -83,6 +83,8 @@ pub use polyop_core::{
     trace,
 };
 
+pub mod guide;
+
 /// The CPU backend.
 pub mod cpu {
     pub use polyop_cpu::{for_each_row, simd_level};

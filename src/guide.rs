@@ -1,0 +1,18 @@
+//! Pages of the manual. All of them are in the package's `docs` folder.
+
+#[doc = include_str!("../docs/writing-ops.md")]
+pub mod writing_ops {}
+
+// A link's first definition wins, so these replace the page's links to files.
+/// [a formula]: crate::guide::writing_ops
+/// [accuracy.md]: crate::guide::accuracy
+/// [random.md]: crate::guide::random
+///
+#[doc = include_str!("../docs/ops.md")]
+pub mod ops {}
+
+#[doc = include_str!("../docs/random.md")]
+pub mod random {}
+
+#[doc = include_str!("../docs/accuracy.md")]
+pub mod accuracy {}
