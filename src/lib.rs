@@ -87,6 +87,7 @@ pub mod interop;
 mod warm_up;
 
 pub use warm_up::warm_up;
+pub mod guide;
 
 /// The CPU backend.
 pub mod cpu {
