@@ -1,0 +1,91 @@
+//! A tensor on the host: a whole storage, and a view of it.
+
+use polyop::kernel::dispatch_dtype;
+use polyop::{DType, Device, Result, Tensor, TensorView, bf16, c64, c128, f16};
+
+use crate::value::Value;
+
+#[derive(Clone, Debug)]
+pub(crate) struct Array {
+    pub dtype: DType,
+    pub shape: Vec<usize>,
+    pub strides: Vec<isize>,
+    pub offset: usize,
+    pub storage: Vec<u8>,
+}
+
+/// `start + index . strides` for every index of `shape`, in row-major order.
+pub(crate) fn offsets(shape: &[usize], strides: &[isize], start: usize) -> Vec<usize> {
+    shape.iter().zip(strides).fold(vec![start], |outer, (&len, &stride)| {
+        let mut inner = Vec::with_capacity(outer.len() * len);
+        for offset in outer {
+            inner.extend((0..len as isize).map(|index| offset.wrapping_add_signed(index * stride)));
+        }
+        inner
+    })
+}
+
+pub(crate) fn row_major(shape: &[usize]) -> Vec<isize> {
+    (0..shape.len()).map(|dim| shape[dim + 1..].iter().product::<usize>() as isize).collect()
+}
+
+macro_rules! with_number {
+    ($dtype:expr, $T:ident => $body:expr) => {
+        dispatch_dtype!($dtype, $T in [u8, u16, u32, u64, i8, i16, i32, i64, f16, bf16, f32, f64, c64, c128] => $body)?
+    };
+}
+
+/// The bytes of a flat tensor.
+pub(crate) fn download(flat: &TensorView<'_>) -> Result<Vec<u8>> {
+    if flat.dtype() == DType::Bool {
+        return Ok(flat.to_vec::<bool>()?.into_iter().map(u8::from).collect());
+    }
+    Ok(with_number!(flat.dtype(), T => bytemuck::cast_slice(&flat.to_vec::<T>()?).to_vec()))
+}
+
+impl Array {
+    /// A result, read without running a kernel.
+    pub fn of(tensor: &Tensor) -> Result<Self> {
+        let (shape, strides, offset) = (tensor.shape().to_vec(), tensor.strides().to_vec(), tensor.offset());
+        let len = offsets(&shape, &strides, offset).into_iter().max().map_or(0, |last| last + 1);
+        let storage = download(&tensor.as_strided([len], [1], 0)?)?;
+        Ok(Self { dtype: tensor.dtype(), shape, strides, offset, storage })
+    }
+
+    /// The whole storage as a flat tensor.
+    pub fn upload(&self, device: &Device) -> Result<Tensor> {
+        let len = [self.storage.len() / self.dtype.size()];
+        let flat = match self.dtype {
+            DType::Bool => Tensor::from_vec(self.storage.iter().map(|&byte| byte != 0).collect(), len),
+            dtype => {
+                with_number!(dtype, T => Tensor::from_vec(bytemuck::pod_collect_to_vec::<u8, T>(&self.storage), len))
+            }
+        };
+        flat?.to(device)
+    }
+
+    /// Where its elements lie in the storage.
+    pub fn places(&self) -> Vec<usize> {
+        offsets(&self.shape, &self.strides, self.offset)
+    }
+
+    pub fn get(&self, place: usize) -> Value {
+        Value::read(&self.storage[place * self.dtype.size()..], self.dtype)
+    }
+
+    pub fn set(&mut self, place: usize, value: Value) {
+        value.to(self.dtype).write(&mut self.storage[place * self.dtype.size()..], self.dtype);
+    }
+
+    /// Its elements in row-major order.
+    pub fn values(&self) -> Vec<Value> {
+        self.broadcast(&self.shape)
+    }
+
+    /// Its elements as seen in `shape`, in row-major order.
+    pub fn broadcast(&self, shape: &[usize]) -> Vec<Value> {
+        let own = self.shape.iter().zip(&self.strides).map(|(&len, &stride)| if len == 1 { 0 } else { stride });
+        let strides: Vec<_> = std::iter::repeat_n(0, shape.len() - self.shape.len()).chain(own).collect();
+        offsets(shape, &strides, self.offset).into_iter().map(|place| self.get(place)).collect()
+    }
+}

@@ -1,0 +1,58 @@
+//! Checks a polyop backend, or an op of your own, against naive scalar references.
+//!
+//! Backends share each formula, and so its faults. The references here share nothing with them.
+//! `docs/conformance.md` says what the cases cover and how each element is judged.
+//!
+//! ```
+//! use polyop::prelude::*;
+//!
+//! /// `x * sigmoid(beta * x)`.
+//! #[pointwise]
+//! fn swish<T: Float>(x: T, beta: T) -> T {
+//!     x * (beta * x).sigmoid()
+//! }
+//!
+//! polyop_conformance::check_op("swish", 16.0, |[x, beta]| x / (1.0 + (-beta * x).exp()));
+//! ```
+
+mod array;
+mod case;
+mod draw;
+mod format;
+mod judge;
+mod reference;
+mod report;
+mod suite;
+mod value;
+mod want;
+
+use polyop::Device;
+pub use report::{Cell, Counts, Failure, Report};
+pub use suite::Suite;
+
+/// Runs the default [`Suite`] on `device`.
+///
+/// # Panics
+/// With the report, unless it [passed](Report::passed).
+#[track_caller]
+pub fn check_backend(device: &Device) {
+    let report = Suite::new().run(device);
+    assert!(report.passed(), "{report}");
+}
+
+/// Checks a user's elementwise op on every device, as [`Suite::reference`] describes.
+///
+/// # Panics
+/// With the report of the first device on which it fails.
+#[track_caller]
+pub fn check_op<const N: usize, R: Into<Option<f64>>>(
+    op: &str,
+    ulps: f64,
+    reference: impl Fn([f64; N]) -> R + Send + Sync + 'static,
+) {
+    let suite = Suite::new().only([op]).reference(op, ulps, reference);
+    for device in Device::all() {
+        let report = suite.run(&device);
+        assert!(report.passed(), "{report}");
+    }
+}

@@ -1,0 +1,70 @@
+//! A user's elementwise op, with a scalar closure as its reference.
+
+use std::sync::Arc;
+
+use polyop::table::{self, Form};
+use polyop::{Category, DType, Device, Tensor};
+
+use super::Reference;
+use super::elementwise::{Plan, kinds};
+use crate::case::Case;
+use crate::draw::{Draw, Values, pick};
+use crate::format::Format;
+use crate::value::Value;
+use crate::want::Want;
+
+type Function = dyn Fn(&[Option<Value>]) -> Option<f64> + Send + Sync;
+
+#[derive(Clone)]
+pub(crate) struct Closure {
+    arity: usize,
+    ulps: f64,
+    function: Arc<Function>,
+}
+
+impl Closure {
+    pub fn new<const N: usize, R: Into<Option<f64>>>(
+        ulps: f64,
+        function: impl Fn([f64; N]) -> R + Send + Sync + 'static,
+    ) -> Self {
+        const { assert!(N > 0, "an op has at least one operand") };
+        let function =
+            move |row: &[Option<Value>]| function(std::array::from_fn(|i| row[i].map_or(0.0, Value::real))).into();
+        Self { arity: N, ulps, function: Arc::new(function) }
+    }
+
+    /// A closure says nothing about dtypes, so the op is asked, with empty operands.
+    fn result(&self, draw: &Draw) -> Option<DType> {
+        let empty = Tensor::zeros([0], draw.dtype, &Device::cpu()).ok()?;
+        let name = format!("{}::{}", draw.schema.module(), draw.schema.spelling(Form::New));
+        let operands = (0..self.arity).map(|_| empty.view().into()).collect();
+        Some(table::call(&name, operands, Vec::new()).ok()?.first()?.dtype())
+    }
+}
+
+impl Reference for Closure {
+    fn covers(&self, dtype: DType) -> bool {
+        dtype.category() != Category::Complex
+    }
+
+    fn case(&self, draw: &mut Draw) -> Case {
+        let (form, rank, dtype) = (draw.form(), draw.rank(), draw.dtype);
+        let (kinds, common) = kinds(draw, self.arity, 0, rank, dtype);
+        let result = self.result(draw).unwrap_or(dtype);
+        // A formula promises nothing where its steps overflow, so the values are moderate or not finite.
+        let values = pick(&mut draw.data, &[Values::Ordinary, Values::Positive, Values::Few, Values::Spiked(4)]);
+        let value =
+            |_, own: DType, rng: &mut fastrand::Rng| values.one(if own == DType::F64 { dtype } else { own }, rng);
+        let want = |row: &[Option<Value>]| {
+            Some(match (self.function)(row) {
+                Some(x) if result.category() >= Category::Float => {
+                    let format = Format::of(result.compute());
+                    Want::near(x, self.ulps * format.ulp(x))
+                }
+                Some(x) if x.abs() < 9e15 => Want::Exact(Value::Int(x as i128)),
+                _ => Want::Open,
+            })
+        };
+        Plan { form, rank, kinds, common, result, options: Vec::new() }.case(draw, &value, &want)
+    }
+}

@@ -1,0 +1,59 @@
+//! A naive scalar reference for each built-in op, and the cases that it is asked about.
+//!
+//! Nothing here calls a formula or polyop's conversions, so the references share no fault with them.
+
+mod closure;
+mod complex;
+mod cross;
+mod elementwise;
+mod movement;
+mod random;
+mod reduction;
+mod scalar;
+mod statistics;
+
+pub(crate) use closure::Closure;
+use polyop::DType;
+
+use crate::case::Case;
+use crate::draw::Draw;
+
+pub(crate) trait Reference: Send + Sync {
+    /// Whether it can answer for operands of `dtype`. Except for `bool`, the op must then take them.
+    fn covers(&self, dtype: DType) -> bool;
+
+    fn case(&self, draw: &mut Draw) -> Case;
+}
+
+/// A reference that is two functions.
+struct Plain(fn(DType) -> bool, fn(&mut Draw) -> Case);
+
+impl Reference for Plain {
+    fn covers(&self, dtype: DType) -> bool {
+        self.0(dtype)
+    }
+
+    fn case(&self, draw: &mut Draw) -> Case {
+        self.1(draw)
+    }
+}
+
+pub(crate) fn builtin(name: &str) -> Option<Box<dyn Reference>> {
+    let any = |_| true;
+    let floats = |dtype: DType| dtype.category() == polyop::Category::Float;
+    Some(Box::new(match name {
+        "cross" => Plain(|dtype| dtype != DType::Bool, cross::case),
+        "cast" => Plain(any, movement::cast),
+        "contiguous" => Plain(any, movement::contiguous),
+        "cat" | "stack" => Plain(any, movement::join),
+        "index_select" => Plain(any, movement::index_select),
+        "gather" => Plain(any, movement::gather),
+        "rand" | "randn" | "uniform" | "normal" => Plain(floats, random::case),
+        "dist" => Plain(reduction::is_inexact, reduction::dist),
+        "renorm" => Plain(reduction::is_inexact, reduction::renorm),
+        _ => {
+            let elementwise = scalar::find(name).map(|op| Box::new(op) as Box<dyn Reference>);
+            return elementwise.or_else(|| Some(Box::new(reduction::find(name)?)));
+        }
+    }))
+}

@@ -1,0 +1,145 @@
+//! What each reduction makes of a list of elements.
+
+use polyop::{Category, DType, c128};
+
+use super::complex::size;
+use super::scalar::{maximum, minimum};
+use crate::format::{Format, two_to};
+use crate::value::Value;
+use crate::want::Want;
+
+/// The promised accuracy of a sum, in ULP of the sum of magnitudes.
+const SUM_ULPS: f64 = 16.0;
+
+/// A compensated sum, which is as good as one in twice the precision.
+fn total(terms: impl Iterator<Item = f64>) -> f64 {
+    let (sum, lost) = terms.fold((0.0, 0.0), |(sum, lost): (f64, f64), term| {
+        let next = sum + term;
+        (next, lost + if sum.abs() >= term.abs() { (sum - next) + term } else { (term - next) + sum })
+    });
+    if sum.is_finite() { sum + lost } else { sum }
+}
+
+fn complex_total(terms: &[c128]) -> c128 {
+    c128::new(total(terms.iter().map(|z| z.re)), total(terms.iter().map(|z| z.im)))
+}
+
+/// The elements in units of a power of two that brings the greatest finite part near 1, and that unit.
+fn scaled(elements: &[Value]) -> (Vec<c128>, f64) {
+    let parts = elements.iter().flat_map(|value| [value.complex().re, value.complex().im]);
+    let greatest = parts.filter(|part| part.is_finite()).fold(f64::MIN_POSITIVE, |a, b| a.max(b.abs()));
+    let unit = two_to(libm::frexp(greatest).1 - 1);
+    (elements.iter().map(|value| value.complex() / unit).collect(), unit)
+}
+
+/// The sum over `divisor`, and the same of the finite magnitudes.
+fn sum_over(elements: &[Value], divisor: f64) -> (c128, f64) {
+    let (terms, unit) = scaled(elements);
+    let parts = terms.iter().flat_map(|z| [z.re.abs(), z.im.abs()]).filter(|part| part.is_finite());
+    (complex_total(&terms) / divisor * unit, total(parts) / divisor * unit)
+}
+
+fn format(dtype: DType) -> Format {
+    Format::of(dtype.compute())
+}
+
+pub(super) fn sum(elements: &[Value], dtype: DType) -> Want {
+    if dtype.category() <= Category::Int {
+        return Want::Exact(Value::Int(elements.iter().map(|value| value.int()).sum()));
+    }
+    let (sum, magnitude) = sum_over(elements, 1.0);
+    if format(dtype).holds(magnitude) { Want::near(sum, SUM_ULPS * format(dtype).ulp(magnitude)) } else { Want::Open }
+}
+
+pub(super) fn mean(elements: &[Value], dtype: DType) -> Want {
+    let (mut mean, magnitude) = sum_over(elements, elements.len() as f64);
+    if dtype.category() == Category::Float {
+        mean.im = 0.0;
+    }
+    Want::near(mean, SUM_ULPS * format(dtype).ulp(magnitude))
+}
+
+/// The mean that comes with a variance, which has no meaning unless the elements are finite.
+pub(super) fn mean_of_finite(elements: &[Value], dtype: DType) -> Want {
+    let finite = !elements.is_empty() && elements.iter().all(|value| value.complex().is_finite());
+    if finite { mean(elements, dtype) } else { Want::Open }
+}
+
+pub(super) fn prod(elements: &[Value], dtype: DType) -> Want {
+    if dtype.category() <= Category::Int {
+        return Want::Exact(Value::Int(elements.iter().fold(1, |product, value| value.int().wrapping_mul(product))));
+    }
+    // The order is the backend's, so the product is known only if no order leaves the range.
+    let (format, sizes) = (format(dtype), elements.iter().map(|value| size(value.complex())));
+    let extreme = |keep: fn(&f64) -> bool| {
+        sizes.clone().filter(|size| size.is_finite() && *size > 0.0).filter(keep).product::<f64>()
+    };
+    if !format.holds(2.0 * extreme(|&size| size > 1.0)) || extreme(|&size| size < 1.0) < 2.0 * format.least_normal() {
+        return Want::Open;
+    }
+    let roundings = elements.len() as f64 * format.ulp(1.0);
+    if dtype.category() == Category::Float {
+        let product: f64 = elements.iter().map(|value| value.real()).product();
+        return Want::near(product, roundings * product.abs());
+    }
+    let product: c128 = elements.iter().map(|value| value.complex()).product();
+    if product.is_finite() { Want::near(product, 3.0 * roundings * size(product)) } else { Want::Open }
+}
+
+pub(super) fn logsumexp(elements: &[Value], dtype: DType) -> Want {
+    let greatest = elements.iter().map(|value| value.real()).fold(f64::NEG_INFINITY, maximum);
+    if !greatest.is_finite() {
+        return greatest.into();
+    }
+    let log = libm::log(total(elements.iter().map(|value| libm::exp(value.real() - greatest))));
+    Want::rounded(greatest + log, &[log; 2], SUM_ULPS * format(dtype).ulp(1.0), format(dtype))
+}
+
+/// The greatest or least element.
+pub(super) fn extreme(elements: &[Value], greatest: bool) -> Value {
+    let better = |a: Value, b: Value| match (a, b) {
+        (Value::Int(a), Value::Int(b)) => Value::Int(if greatest { a.max(b) } else { a.min(b) }),
+        _ => Value::Float(if greatest { maximum(a.real(), b.real()) } else { minimum(a.real(), b.real()) }),
+    };
+    elements.iter().copied().reduce(better).unwrap_or(Value::Int(0))
+}
+
+pub(super) fn position(elements: &[Value], greatest: bool) -> Want {
+    let best = extreme(elements, greatest);
+    let position = elements.iter().position(|&value| value == best || value.real().is_nan());
+    Want::Exact(Value::Int(position.unwrap_or(0) as i128))
+}
+
+/// The variance, or with `root` the standard deviation. It may be off by two sums' errors.
+pub(super) fn variance(elements: &[Value], correction: f64, root: bool, dtype: DType) -> Want {
+    let ((terms, unit), count) = (scaled(elements), elements.len() as f64);
+    let rough = complex_total(&terms) / count;
+    let gaps: Vec<_> = terms.iter().map(|term| term - rough).collect();
+    let squares = total(gaps.iter().map(c128::norm_sqr)) - complex_total(&gaps).norm_sqr() / count.max(1.0);
+    let variance = maximum(squares, 0.0) / (count - correction).max(0.0);
+    let value = if root { variance.sqrt() * unit } else { variance * unit * unit };
+    Want::near(value, 2.0 * SUM_ULPS * format(dtype).ulp(value))
+}
+
+/// The `p`-norm as a product of two factors, neither of which overflows.
+pub(super) fn norm_factors(elements: &[Value], p: f64) -> (f64, f64) {
+    let (terms, unit) = scaled(elements);
+    // Unlike `hypot`, a sum of squares lets a NaN win over an infinity; `hypot` is what `abs` gives.
+    let sizes = terms.iter().map(|&z| if p == 2.0 { z.norm_sqr().sqrt() } else { size(z) });
+    match p {
+        0.0 => (elements.iter().filter(|value| value.is_nonzero()).count() as f64, 1.0),
+        f64::INFINITY => (sizes.fold(0.0, maximum), unit),
+        f64::NEG_INFINITY => (sizes.fold(f64::INFINITY, minimum), unit),
+        _ => (libm::pow(total(sizes.map(|size| libm::pow(size, p))), 1.0 / p), unit),
+    }
+}
+
+/// The error of a norm in ULP. A root with `p` below 1 multiplies that of the sum.
+pub(super) fn norm_ulps(p: f64) -> f64 {
+    if p == 0.0 { 0.0 } else { SUM_ULPS / p.abs().min(1.0) }
+}
+
+pub(super) fn norm(elements: &[Value], p: f64, dtype: DType) -> Want {
+    let (root, unit) = norm_factors(elements, p);
+    Want::near(root * unit, norm_ulps(p) * format(dtype).ulp(root * unit))
+}

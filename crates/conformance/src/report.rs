@@ -1,0 +1,121 @@
+//! What a run found.
+
+use std::fmt;
+
+use polyop::DType;
+use serde::Serialize;
+
+/// The results of a [`Suite`](crate::Suite) on one device. It prints as a table of op by dtype.
+#[derive(Clone, Debug, Default, Serialize)]
+#[non_exhaustive]
+pub struct Report {
+    /// The device's name.
+    pub device: String,
+    /// The seed of the cases.
+    pub seed: u64,
+    /// The counts over all ops and dtypes.
+    pub total: Counts,
+    /// Result elements that were held against a reference.
+    pub judged_elements: u64,
+    /// Result elements for which polyop promises no particular value.
+    pub open_elements: u64,
+    /// A hash of every result's bits. It is the same at each SIMD level and thread count.
+    pub digest: String,
+    /// Each op with each dtype that it takes.
+    pub cells: Vec<Cell>,
+    /// One failure for each cell that has any.
+    pub failures: Vec<Failure>,
+}
+
+/// Numbers of cases.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct Counts {
+    /// Those that gave what they must.
+    pub passed: usize,
+    /// Those that did not.
+    pub failed: usize,
+    /// Those that did not run: the backend has no kernel, or a user's op has no reference.
+    pub unsupported: usize,
+}
+
+/// The cases of one op and dtype.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct Cell {
+    /// The op's name.
+    pub op: &'static str,
+    /// The name of its first operand's dtype.
+    pub dtype: &'static str,
+    /// How they went.
+    #[serde(flatten)]
+    pub counts: Counts,
+}
+
+/// A case that failed.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct Failure {
+    /// The op's name.
+    pub op: String,
+    /// The dtype's name, or empty if there is no such op.
+    pub dtype: &'static str,
+    /// What was wrong.
+    pub message: String,
+    /// A small case with the fault, as a line for `polyop eval`. `None` if the fault is a missing reference.
+    pub request: Option<String>,
+}
+
+impl Report {
+    /// Whether no case failed, and at least one element was judged.
+    pub fn passed(&self) -> bool {
+        self.total.failed == 0 && self.judged_elements > 0
+    }
+
+    fn table(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let width = self.cells.iter().map(|cell| cell.op.len()).max().unwrap_or(0);
+        write!(f, "{:width$}", "")?;
+        DType::ALL.iter().try_for_each(|dtype| write!(f, " {dtype:>5}"))?;
+        for row in self.cells.chunk_by(|a, b| a.op == b.op) {
+            write!(f, "\n{:width$}", row[0].op)?;
+            for dtype in DType::ALL {
+                let text = match row.iter().find(|cell| cell.dtype == dtype.name()).map(|cell| cell.counts) {
+                    Some(Counts { failed: failed @ 1.., .. }) => format!("!{failed}"),
+                    Some(Counts { unsupported: 1.., .. }) => "-".into(),
+                    Some(Counts { passed, .. }) => passed.to_string(),
+                    None => ".".into(),
+                };
+                write!(f, " {text:>5}")?;
+            }
+        }
+        writeln!(f, "\n\nN passed   !N failed   - unsupported   . the op does not take this dtype\n")
+    }
+}
+
+impl std::ops::AddAssign for Counts {
+    fn add_assign(&mut self, other: Self) {
+        self.passed += other.passed;
+        self.failed += other.failed;
+        self.unsupported += other.unsupported;
+    }
+}
+
+impl fmt::Display for Report {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if !self.cells.is_empty() {
+            self.table(f)?;
+        }
+        for Failure { op, dtype, message, request } in &self.failures {
+            writeln!(f, "FAILED {}: {message}", format!("{op} {dtype}").trim_end())?;
+            if let Some(request) = request {
+                writeln!(f, "  echo '{request}' | polyop eval --device {}", self.device)?;
+            }
+        }
+        let Self { device, seed, total: Counts { passed, failed, unsupported }, .. } = self;
+        writeln!(f, "{device}, seed {seed}: {passed} passed, {failed} failed, {unsupported} unsupported")?;
+        if *failed == 0 && self.judged_elements == 0 {
+            return write!(f, "the run did not judge any element, which is a failure");
+        }
+        write!(f, "{} elements judged, {} left open; digest {}", self.judged_elements, self.open_elements, self.digest)
+    }
+}

@@ -1,0 +1,53 @@
+//! The suite on the CPU, with built-ins and with a user's ops.
+
+use polyop::prelude::*;
+use polyop::table;
+use polyop_conformance::{Suite, check_op};
+
+/// `x * sigmoid(beta * x)`.
+#[pointwise]
+fn swish<T: Float>(x: T, beta: T) -> T {
+    x * (beta * x).sigmoid()
+}
+
+/// Whether `x` is from `low` to `high`.
+#[pointwise]
+fn between<T: Ordered>(x: T, low: T, high: T) -> T::Mask {
+    x.ge(low) & x.le(high)
+}
+
+#[test]
+fn every_builtin_has_a_reference_and_passes() {
+    let report = Suite::new().cases(8).seed(1).run(&Device::cpu());
+    assert!(report.passed(), "{report}");
+    for op in table::ops().into_iter().filter(|op| op.is_builtin()) {
+        let passed: usize =
+            report.cells.iter().filter(|cell| cell.op == op.name()).map(|cell| cell.counts.passed).sum();
+        assert_eq!(passed, 8 * op.dtypes().len(), "{}", op.name());
+    }
+    assert!(report.total.passed / 8 * Suite::CASES > 100_000);
+    assert!(report.open_elements < report.judged_elements / 20);
+}
+
+#[test]
+fn one_line_checks_a_users_op() {
+    check_op("between", 0.0, |[x, low, high]| f64::from(low <= x && x <= high));
+}
+
+#[test]
+#[should_panic(expected = "FAILED swish f32")]
+fn a_users_op_that_differs_from_its_closure_fails() {
+    check_op("swish", 16.0, |[x, beta]| x / (1.0001 + (-beta * x).exp()));
+}
+
+#[test]
+#[should_panic(expected = "swihs: there is no such op")]
+fn a_misspelt_op_fails() {
+    check_op("swihs", 16.0, |[x]| x);
+}
+
+#[test]
+#[should_panic(expected = "did not judge")]
+fn a_closure_with_no_opinion_proves_nothing() {
+    check_op("swish", 16.0, |[_, _]| None);
+}
