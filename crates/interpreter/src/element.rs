@@ -1,0 +1,48 @@
+//! Elements as bytes, and as the parts that a program computes with.
+
+use polyop::kernel::{Slot, dispatch_dtype};
+use polyop::{DType, Result, Scalar, bf16, c64, c128, f16};
+
+/// The bits of a value: one part, or two if it is complex.
+pub(crate) type Parts = [u64; 2];
+
+macro_rules! with_number {
+    ($dtype:expr, $T:ident => $body:expr) => {
+        dispatch_dtype!($dtype, $T in [u8, u16, u32, u64, i8, i16, i32, i64, f16, bf16, f32, f64, c64, c128] => $body)
+    };
+}
+
+/// The element of `dtype` at the start of `bytes`.
+pub(crate) fn decode(bytes: &[u8], dtype: DType) -> Result<Scalar> {
+    match dtype {
+        DType::Bool => Ok((bytes[0] != 0).into()),
+        _ => with_number!(dtype, T => bytemuck::pod_read_unaligned::<T>(&bytes[..size_of::<T>()]).into()),
+    }
+}
+
+/// `value` as an element of `dtype`, then zeros.
+pub(crate) fn encode(value: Scalar, dtype: DType) -> Result<[u8; 16]> {
+    let mut bytes = [0; 16];
+    match dtype {
+        DType::Bool => bytes[0] = value.cast::<bool>().into(),
+        _ => with_number!(dtype, T => bytes[..size_of::<T>()].copy_from_slice(bytemuck::bytes_of(&value.cast::<T>())))?,
+    }
+    Ok(bytes)
+}
+
+fn narrowed(value: Scalar, slot: &Slot) -> Result<Scalar> {
+    slot.via.map_or(Ok(value), |via| decode(&encode(value, via)?, via))
+}
+
+/// What a program reads for an input.
+pub(crate) fn to_parts(value: Scalar, slot: &Slot) -> Result<Parts> {
+    let bits = u128::from_le_bytes(encode(narrowed(value, slot)?, slot.dtype)?);
+    let width = 8 * slot.dtype.real().size();
+    Ok([(bits & ((1 << width) - 1)) as u64, (bits >> width) as u64])
+}
+
+/// What is stored for a program's output.
+pub(crate) fn from_parts([first, second]: Parts, slot: &Slot) -> Result<Scalar> {
+    let bits = u128::from(first) | u128::from(second) << (8 * slot.dtype.real().size());
+    narrowed(decode(&bits.to_le_bytes(), slot.dtype)?, slot)
+}

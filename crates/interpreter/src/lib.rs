@@ -1,0 +1,37 @@
+//! A polyop backend that interprets traced formulas, one element at a time, in memory of its own.
+//!
+//! It is slow and plain, uses the public API alone, and is the worked example of `docs/backends.md`. Naming the
+//! crate adds the device `interpreter`, which [`Device::best`](polyop::Device::best) never chooses unasked.
+//!
+//! ```
+//! use polyop::prelude::*;
+//!
+//! let x = Tensor::from_vec(vec![3, 4], [2])?.to(&polyop_interpreter::device()?)?;
+//! assert_eq!(x.square()?.sum(..)?.item::<i64>()?, 25);
+//! # Ok::<(), polyop::Error>(())
+//! ```
+
+mod element;
+mod kernels;
+mod machine;
+mod memory;
+#[cfg(test)]
+mod planted;
+mod primitive;
+mod walk;
+
+use polyop::kernel::{
+    Backend, CROSS, GATHER, POINTWISE, REDUCTION, cross_by_components, register_backend, register_kernel,
+};
+use polyop::{Device, Result};
+
+register_backend!(Backend::new("interpreter", || Ok(1), |_| Ok(Box::new(memory::Memory::default()))));
+register_kernel!(POINTWISE, "interpreter", kernels::pointwise);
+register_kernel!(REDUCTION, "interpreter", kernels::reduction);
+register_kernel!(GATHER, "interpreter", kernels::gather);
+register_kernel!(CROSS, "interpreter", cross_by_components);
+
+/// The interpreter's device.
+pub fn device() -> Result<Device> {
+    Device::open("interpreter", 0)
+}

@@ -1,0 +1,111 @@
+//! Interpreters with a fault planted in each, which the conformance suite must catch.
+
+use polyop::kernel::{Backend, POINTWISE, PointwiseCall, PointwiseOp, register_backend, register_kernel};
+use polyop::{DType, Device, Result};
+use polyop_conformance::{Report, Suite};
+
+use crate::kernels::map;
+use crate::memory::Memory;
+use crate::walk::Walk;
+
+/// The device's ordinal says which fault it has.
+const SOUND: usize = 0;
+const WRONG_TAIL: usize = 1;
+const IGNORED_STRIDE: usize = 2;
+const STRAY_WRITE: usize = 3;
+const FOUR_ULP: usize = 4;
+const ONE_ULP: usize = 5;
+const SWALLOWED_FAULT: usize = 6;
+
+register_backend!(Backend::new("planted", || Ok(7), |_| Ok(Box::new(Memory::default()))));
+register_kernel!(POINTWISE, "planted", |op, calls| calls.iter().try_for_each(|call| faulty(op, call)));
+
+fn faulty(op: &PointwiseOp, call: &PointwiseCall<'_>) -> Result<()> {
+    let (mut walk, device) = (Walk::of(call.iter()), call.iter().device());
+    match device.ordinal() {
+        WRONG_TAIL if walk.shape[0] > 16 && walk.shape[0] % 16 == 1 => walk.shape[0] -= 1,
+        IGNORED_STRIDE => walk.operands[1..].iter_mut().for_each(|input| input.strides[0] = input.strides[0].min(1)),
+        SWALLOWED_FAULT => return map(op, call, &walk).or(Ok(())),
+        _ => {}
+    }
+    map(op, call, &walk)?;
+    let (heap, dtype) = (&mut Memory::of(device)?.lock(), walk.operands[0].dtype);
+    let last = walk.address(0, walk.numel() - 1);
+    match device.ordinal() {
+        // Where the allocation ends, the interpreter's own check would give the fault away.
+        STRAY_WRITE => heap.bytes(last + dtype.size(), 1).into_iter().for_each(|bytes| bytes[0] = 0),
+        fault @ (FOUR_ULP | ONE_ULP) if matches!(dtype, DType::F32 | DType::F64) && call.compute() == dtype => {
+            let value: f64 = walk.read(heap, 0, walk.numel() - 1)?.cast();
+            let up = |x: f64| if dtype == DType::F32 { (x as f32).next_up().into() } else { x.next_up() };
+            let nudged = (0..if fault == FOUR_ULP { 4 } else { 1 }).fold(value, |x, _| up(x));
+            walk.write(heap, 0, walk.numel() - 1, if (0.1..0.9).contains(&value) { nudged } else { value }.into())?;
+        }
+        _ => {}
+    }
+    Ok(())
+}
+
+fn run(fault: usize, op: &str) -> Report {
+    Suite::new().only([op]).cases(48).patterns(48).run(&Device::open("planted", fault).unwrap())
+}
+
+/// The dtypes in which the suite's complaint has these words.
+fn caught(fault: usize, op: &str, words: &str) -> Vec<&'static str> {
+    let report = run(fault, op);
+    assert!(!report.passed());
+    report.failures.iter().filter(|failure| failure.message.contains(words)).map(|failure| failure.dtype).collect()
+}
+
+#[test]
+fn without_a_fault_the_same_cases_pass() {
+    for op in ["neg", "exp", "tanh", "fmod"] {
+        let report = run(SOUND, op);
+        assert!(report.passed(), "{report}");
+    }
+}
+
+#[test]
+fn a_wrong_tail_is_caught_in_every_dtype() {
+    assert_eq!(caught(WRONG_TAIL, "neg", "the reference gives").len(), 14);
+}
+
+#[test]
+fn an_ignored_stride_is_caught_in_every_dtype() {
+    assert_eq!(caught(IGNORED_STRIDE, "neg", "the reference gives").len(), 14);
+}
+
+#[test]
+fn a_stray_write_is_caught_in_every_dtype() {
+    assert_eq!(caught(STRAY_WRITE, "neg", "a stray write").len(), 14);
+}
+
+#[test]
+fn four_ulp_in_one_element_are_caught_by_the_reference() {
+    let dtypes = caught(FOUR_ULP, "exp", "the reference gives");
+    assert!(dtypes.contains(&"f32") && dtypes.contains(&"f64"), "{dtypes:?}");
+}
+
+#[test]
+fn one_ulp_within_the_bound_is_caught_by_the_cpus_bits() {
+    let dtypes = caught(ONE_ULP, "tanh", "the cpu gives");
+    assert!(dtypes.contains(&"f32") && dtypes.contains(&"f64"), "{dtypes:?}");
+}
+
+#[test]
+fn a_swallowed_division_by_zero_is_caught() {
+    assert!(!caught(SWALLOWED_FAULT, "fmod", "must fail").is_empty());
+}
+
+#[test]
+fn a_failure_is_shrunk_to_a_short_request() {
+    for failure in run(IGNORED_STRIDE, "neg").failures {
+        assert!(failure.request.unwrap().len() < 4000);
+    }
+}
+
+#[test]
+fn a_missing_kernel_is_unsupported_and_proves_nothing() {
+    let report = run(SOUND, "sum");
+    assert_eq!((report.total.passed, report.total.failed, report.total.unsupported), (0, 0, 15 * 48));
+    assert!(!report.passed());
+}
