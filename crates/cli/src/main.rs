@@ -1,6 +1,7 @@
 //! The `polyop` command.
 
 mod adamw;
+mod conform;
 mod eval;
 mod report;
 
@@ -9,8 +10,10 @@ use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
 use polyop::Device;
+// A crate that is never named is not linked, and its backend would be missing.
+use polyop_interpreter as _;
 
-/// Lists polyop's devices and ops, and runs ops.
+/// Lists polyop's devices and ops, runs ops, and checks backends.
 #[derive(Parser)]
 #[command(name = "polyop", version)]
 struct Arguments {
@@ -29,10 +32,12 @@ enum Command {
     },
     /// Answer JSON requests, one a line, from standard input (see docs/cli.md)
     Eval {
-        /// cpu, cuda or cuda:1 [default: the best one]
+        /// cpu, cuda, cuda:1 or interpreter [default: the best one]
         #[arg(long)]
         device: Option<Device>,
     },
+    /// Check a device against scalar references (see docs/conformance.md)
+    Conform(conform::Options),
 }
 
 fn run(command: Command) -> anyhow::Result<()> {
@@ -41,6 +46,7 @@ fn run(command: Command) -> anyhow::Result<()> {
         Command::Info => report::info(&mut out),
         Command::Ops { filter } => report::ops(&mut out, filter.as_deref().unwrap_or_default()),
         Command::Eval { device } => eval::serve(io::stdin().lock(), &mut out, &device.unwrap_or_else(Device::best)),
+        Command::Conform(options) => conform::run(options, &mut out),
     }
 }
 

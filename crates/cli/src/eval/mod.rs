@@ -42,8 +42,9 @@ pub fn serve(mut input: impl BufRead, out: &mut impl Write, device: &Device) -> 
     let mut line = Vec::new();
     while input.by_ref().take(MAX_REQUEST).read_until(b'\n', &mut line)? > 0 {
         let text = line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&line).trim_ascii();
-        if !text.is_empty() {
-            let reply = if line.len() as u64 == MAX_REQUEST && !line.ends_with(b"\n") {
+        let too_long = line.len() as u64 == MAX_REQUEST && !line.ends_with(b"\n");
+        if too_long || !text.is_empty() {
+            let reply = if too_long {
                 input.skip_until(b'\n')?;
                 Err(anyhow!("the request is longer than the limit of {MAX_REQUEST} bytes"))
             } else {

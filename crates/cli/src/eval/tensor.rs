@@ -7,6 +7,9 @@ use polyop::kernel::dispatch_dtype;
 use polyop::{Category, DType, Device, Element, Generator, Tensor, TensorView, TensorViewMut, bf16, c64, c128, f16};
 use serde::{Deserialize, Serialize};
 
+/// The most elements in a tensor. With strides of 0, a short line could otherwise ask for years of work.
+const MAX_ELEMENTS: usize = 1 << 36;
+
 #[derive(Deserialize, Serialize)]
 #[serde(deny_unknown_fields)]
 pub struct Wire {
@@ -78,7 +81,9 @@ fn random(
 
 impl Wire {
     pub fn decode(self, device: &Device, generator: &mut Generator) -> Result<Stored> {
-        let dtype = self.dtype.parse()?;
+        let (dtype, shape) = (self.dtype.parse()?, &self.shape);
+        let numel = shape.iter().fold(1, |product: usize, &len| product.saturating_mul(len));
+        ensure!(numel <= MAX_ELEMENTS, "shape {shape:?} has more elements than the limit of {MAX_ELEMENTS}");
         let storage = match (self.data, self.len, self.uniform) {
             (Some(data), None, None) => {
                 from_bytes(&BASE64_STANDARD.decode(data).context("`data` is not base64")?, dtype)?

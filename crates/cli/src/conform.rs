@@ -1,0 +1,56 @@
+//! `polyop conform`: the conformance suite on one device.
+
+use std::io::{IsTerminal, Write};
+
+use anyhow::{Result, ensure};
+use indicatif::{ProgressBar, ProgressStyle};
+use polyop::Device;
+use polyop_conformance::Suite;
+
+#[derive(clap::Args)]
+pub struct Options {
+    /// cpu, cuda, cuda:1 or interpreter [default: the best one]
+    #[arg(long)]
+    device: Option<Device>,
+    /// Check only these ops, such as add,sum
+    #[arg(long, value_delimiter = ',', value_name = "OPS")]
+    only: Option<Vec<String>>,
+    /// Pick other cases
+    #[arg(long, default_value_t = 0)]
+    seed: u64,
+    /// Cases for each op and dtype
+    #[arg(long, default_value_t = Suite::CASES)]
+    cases: usize,
+    /// Choices of form, layouts and operand dtypes that those cases share; a GPU compiles kernels for each
+    #[arg(long, default_value_t = Suite::PATTERNS)]
+    patterns: usize,
+    /// Print the report as JSON
+    #[arg(long)]
+    json: bool,
+}
+
+pub fn run(options: Options, out: &mut impl Write) -> Result<()> {
+    let device = options.device.unwrap_or_else(Device::best);
+    let mut suite = Suite::new().seed(options.seed).cases(options.cases).patterns(options.patterns);
+    if let Some(only) = options.only {
+        suite = suite.only(only);
+    }
+    eprintln!("checking {device}: {}", device.description());
+    let bar =
+        ProgressBar::no_length().with_style(ProgressStyle::with_template("{wide_bar} {pos}/{len} cases, {eta} left")?);
+    // The bar hides itself in a log, which gets a line now and then.
+    let logged = !std::io::stderr().is_terminal();
+    let report = suite.run_with_progress(&device, |done, total| {
+        bar.set_length(total as u64);
+        bar.inc(1);
+        if logged && done % 10_000 == 0 {
+            eprintln!("{done}/{total} cases in {:.0?}", bar.elapsed());
+        }
+    });
+    bar.finish_and_clear();
+    let printed =
+        if options.json { writeln!(out, "{}", serde_json::to_string(&report)?) } else { writeln!(out, "{report}") };
+    // A reader that left early must not turn a failure into success.
+    ensure!(report.passed(), "{device} did not pass");
+    Ok(printed?)
+}
