@@ -24,7 +24,8 @@ unsafe fn convert<I: Isa, A: Element, B: Element>(from: *const u8, to: *mut u8, 
         let buffer = buffer.as_mut_ptr().cast::<f32>();
         if const { is(A::DTYPE, DType::F16) && is(B::DTYPE, DType::F32) } {
             I::widen_f16(from.cast(), to.cast(), count);
-        } else if const { is(A::DTYPE, DType::F32) && is(B::DTYPE, DType::F16) } {
+        } else if const { is(A::DTYPE, DType::F32) && is(B::DTYPE, DType::F16) } && from.is_aligned() {
+            // A scalar is bytes at any address, of which no slice may be made.
             I::narrow_f16(from.cast(), to.cast(), count);
         } else if const { is(A::DTYPE, DType::F16) || (is(B::DTYPE, DType::F16) && A::DTYPE.size() <= 2) } {
             // `f32` holds these values exactly, and the hardware converts `f16` only from and to it.
