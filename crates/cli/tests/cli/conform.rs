@@ -1,0 +1,41 @@
+//! `polyop conform`.
+
+use crate::{polyop, run};
+
+#[test]
+fn the_table_has_a_row_for_each_op_and_a_column_for_each_dtype() {
+    let ran = run(&mut polyop(&["conform", "--device", "interpreter", "--only", "gcd,adamw,erf", "--cases", "3"]), "");
+    assert_eq!(ran.code, Some(0), "{ran:?}");
+    let rows: Vec<_> = ran.out.lines().map(|line| line.split_whitespace().collect::<Vec<_>>().join(" ")).collect();
+    assert_eq!(rows[0], "bool u8 u16 u32 u64 i8 i16 i32 i64 f16 bf16 f32 f64 c64 c128");
+    assert_eq!(rows[1], "adamw . . . . . . . . . - - - - . .");
+    assert_eq!(rows[2], "erf 3 3 3 3 3 3 3 3 3 3 3 3 3 . .");
+    assert_eq!(rows[3], "gcd . 3 3 3 3 3 3 3 3 . . . . . .");
+    assert!(ran.out.contains("63 passed, 0 failed, 12 unsupported"), "{}", ran.out);
+}
+
+#[test]
+fn a_run_of_no_cases_or_of_an_unknown_op_fails() {
+    let cases = [
+        (["--cases", "0"], "did not judge"),
+        (["--only", "adamw"], "did not judge"),
+        (["--only", "neg,nge"], "nge: there is no such op"),
+    ];
+    for (options, words) in cases {
+        let ran = run(polyop(&["conform", "--device", "cpu"]).args(options), "");
+        assert!(ran.code == Some(1) && ran.out.contains(words), "{ran:?}");
+    }
+}
+
+#[test]
+fn the_bits_follow_the_seed_and_not_the_simd_level_or_the_threads() {
+    let digest = |level, threads, seed| {
+        let mut command = polyop(&["conform", "--device", "cpu", "--cases", "2", "--json", "--seed", seed]);
+        let ran = run(command.env("POLYOP_CPU", level).env("RAYON_NUM_THREADS", threads), "");
+        assert_eq!(ran.code, Some(0), "{ran:?}");
+        ran.replies()[0]["digest"].as_str().unwrap().to_owned()
+    };
+    let best = digest("", "4", "1");
+    assert_eq!([digest("avx2", "1", "1"), digest("scalar", "3", "1")], [best.as_str(); 2]);
+    assert_ne!(digest("", "4", "2"), best);
+}
