@@ -21,7 +21,7 @@
 
 /// Turns a formula into an elementwise op for every device, dtype and layout.
 ///
-/// A function `f` becomes `f`, `f_` (in place), `f_out`, `foreach_f` and `foreach_f_`, methods of tensors,
+/// A function `f` becomes `f`, `f_` (in place), `f_out`, `foreach_f` and `foreach_f_`,
 /// an entry in the op [`table`], and a type `f` that holds the options and the formula.
 ///
 /// ```
@@ -128,18 +128,9 @@ pub mod __private {
     pub use crate::__methods as methods;
 }
 
-/// Gives tensors a user's op as methods, through a trait such as `SwishMethods`.
+/// A user's op gets no methods of tensors: a later built-in of the same name would silently take their place.
 #[doc(hidden)]
 #[macro_export]
 macro_rules! __methods {
-    ($visibility:vis $op:ident $([$($attributes:tt)*] [$($method:tt)*])*) => {
-        $crate::__private::paste::paste! {
-            #[doc = "The op `" $op "` as methods of tensors."]
-            #[allow(dead_code, unreachable_pub)]
-            $visibility trait [<$op:camel Methods>]: $crate::AsOperand + Sized {
-                $($($attributes)* $($method)*)*
-            }
-            impl<S: $crate::Data> [<$op:camel Methods>] for $crate::TensorBase<S> {}
-        }
-    };
+    ($($methods:tt)*) => {};
 }

@@ -78,7 +78,7 @@ impl<'env> Scope<'env> {
             self.on_return(move || link.pass_to_cudarc().map(|()| drop(slice.device_ptr(&link.stream))));
             // SAFETY: the slice stays borrowed for longer than the view, and the device's work on it is ordered
             // after its earlier writes, and before its later writes and its free.
-            unsafe { TensorView::from_raw_parts(first, T::DTYPE, &[len], &[1], device) }?.view_as(shape)
+            unsafe { TensorView::from_raw_parts(first, T::DTYPE, &[len], &[1], device) }?.reshape_view(shape)
         };
         view().map_err(|error| error.in_op("cudarc::view"))
     }
@@ -97,7 +97,7 @@ impl<'env> Scope<'env> {
             link.pass_to_polyop()?;
             self.on_return(move || link.pass_to_cudarc().map(|()| drop(slice.device_ptr_mut(&link.stream))));
             // SAFETY: as in `view`; the borrow is unique, and the slice's reads are ordered too.
-            unsafe { TensorViewMut::from_raw_parts(first, T::DTYPE, &[len], &[1], device) }?.view_as(shape)
+            unsafe { TensorViewMut::from_raw_parts(first, T::DTYPE, &[len], &[1], device) }?.reshape_view(shape)
         };
         view().map_err(|error| error.in_op("cudarc::view_mut"))
     }

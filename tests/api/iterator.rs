@@ -113,7 +113,7 @@ fn dimensions_are_ordered_joined_and_classified() -> Result<()> {
     assert_eq!(iter.into_outputs()[0].strides(), permuted.strides());
 
     let (dense, row, column) =
-        (permuted.contiguous()?, x.select(0, 0)?.select(1, 0)?, x.select(0, 0)?.select(0, 0)?.view_as([6, 1, 1])?);
+        (permuted.contiguous()?, x.select(0, 0)?.select(1, 0)?, x.select(0, 0)?.select(0, 0)?.reshape_view([6, 1, 1])?);
     let iter = TensorIterator::builder("test").input(&dense).input(&permuted).input(&row).input(&column).build()?;
     assert_eq!(
         [0, 1, 2, 3].map(|operand| iter.access(operand)),

@@ -9,7 +9,7 @@ use crate::common::{cuda, devices, tensor};
 /// Running sums along a squashed dimension.
 static CUMSUM: DispatchStub<fn(&TensorIterator<'_>) -> Result<()>> = DispatchStub::new("cumsum");
 
-register_kernel!(CUMSUM, "cpu", |iter| {
+register_kernel!(unsafe CUMSUM, "cpu", |iter| {
     let [(len, out_step), (_, in_step)] =
         [0, 1].map(|i| (iter.operands()[i].squashed_len(), iter.operands()[i].squashed_stride()));
     dispatch_dtype!(iter.operands()[0].dtype(), T in [i32, f32] => polyop::cpu::for_each_row(iter, len, |row| {
@@ -43,12 +43,12 @@ fn a_hand_written_kernel_walks_a_squashed_dimension() -> Result<()> {
 }
 
 static TWICE: DispatchStub<fn() -> u8> = DispatchStub::new("twice");
-register_kernel!(TWICE, "cpu", || 1);
-register_kernel!(TWICE, "cpu", || 2);
+register_kernel!(unsafe TWICE, "cpu", || 1);
+register_kernel!(unsafe TWICE, "cpu", || 2);
 static NEVER: DispatchStub<fn()> = DispatchStub::new("never");
 static LEVELS: DispatchStub<fn() -> &'static str> = DispatchStub::new("levels");
-register_kernel!(LEVELS, "cpu", || "any");
-register_kernel!(LEVELS, "cpu" / "avx2", || "avx2");
+register_kernel!(unsafe LEVELS, "cpu", || "any");
+register_kernel!(unsafe LEVELS, "cpu" / "avx2", || "avx2");
 
 #[test]
 fn a_slot_needs_exactly_one_kernel() {
@@ -72,7 +72,7 @@ fn overridden<T: Float>(x: T) -> T {
     x
 }
 
-register_kernel!(*overridden::op().stub(), "cpu", |_, _| Err(polyop::Error::new(ErrorKind::Backend, "by hand")));
+register_kernel!(unsafe *overridden::op().stub(), "cpu", |_, _| Err(polyop::Error::new(ErrorKind::Backend, "by hand")));
 
 #[test]
 fn a_hand_written_kernel_overrides_a_formula_on_its_backend_alone() {

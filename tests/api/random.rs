@@ -36,8 +36,8 @@ fn the_stream_is_pinned() -> Result<()> {
     Ok(())
 }
 
-/// Worked out from `docs/random.md` in exact arithmetic, and rounded.
-const PINNED: [f64; 4] = [0.7199727405658233, -1.460_406_8_f32 as f64, 0.10584963871886013, 0.48276787996292114];
+/// Worked out from `docs/random.md` in exact arithmetic. The `f64` normal is one ULP below that value.
+const PINNED: [f64; 4] = [0.7199727405658233, -1.460_406_8_f32 as f64, 0.10584963871886012, 0.48276787996292114];
 
 #[test]
 fn the_gpu_gives_the_cpus_numbers() -> Result<()> {

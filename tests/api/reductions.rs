@@ -151,7 +151,7 @@ mod weighted {
 fn a_users_reduction_broadcasts_and_has_options_and_several_results() -> Result<()> {
     for device in devices() {
         let (x, weights) = (tensor(&[1.0_f32, 5.0, 2.0, 2.0], &device).reshape([2, 2])?, tensor(&[3, 1], &device));
-        let (mean, heaviest) = x.weighted(&weights, keepdim(1))?;
+        let (mean, heaviest) = weighted(&x, &weights, keepdim(1))?;
         assert_eq!(
             (mean.shape(), mean.to_vec::<f32>()?, heaviest.to_vec::<f32>()?),
             (&[2, 1][..], vec![2.0; 2], vec![3.0; 2])
@@ -159,7 +159,7 @@ fn a_users_reduction_broadcasts_and_has_options_and_several_results() -> Result<
         let (mut wide, mut other) = (Tensor::zeros([], DType::F64, &device)?, Tensor::zeros([], DType::F16, &device)?);
         weighted::with().prior(1).call_out(&x, 1, .., &mut wide, &mut other)?;
         assert_eq!(wide.item::<f64>()?, 2.0);
-        assert!(x.narrow(0, 0, 0)?.weighted(1, 0).is_err());
+        assert!(weighted(x.narrow(0, 0, 0)?, 1, 0).is_err());
     }
     Ok(())
 }

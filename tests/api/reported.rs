@@ -104,7 +104,7 @@ whole! {
     partial_sums_of_f16: x = halves([4e4, 4e4, -4e4, -4e4, 5.0]) => x.sum(..) => halves([5.0]);
     variance_beside_a_large_mean: x = [0.25_f32, 0.5, 1.0].map(|x| x + 1e6) => x.var(..) => [7.0_f32 / 48.0], within 2.0;
     deviation_whose_squares_overflow: x = [1e200, -2e200, 4e200] => x.std_dev(..) => [3e200], within 2.0;
-    correction_above_the_count: x = [1.0_f32, 4.0, 2.0, 2.0] => ops::var::with().correction(5).call(x.view_as([2, 2])?, 1) => [INF, NAN];
+    correction_above_the_count: x = [1.0_f32, 4.0, 2.0, 2.0] => ops::var::with().correction(5).call(x.reshape_view([2, 2])?, 1) => [INF, NAN];
     argmax_takes_the_first_nan: x = [1.0, 9.0, NAN, NAN] => x.argmax(..) => [2_i64];
     lists_mix_dtypes_and_layouts: a = [7, 1], b = halves([3.0, 1.0]) => ops::cat(&ops::foreach_div([a.flip([0])?, b.view()], 2)?, 0) => [0.5_f32, 3.5, 1.5, 0.5];
 }

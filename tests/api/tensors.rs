@@ -24,12 +24,12 @@ fn views_pick_the_elements_that_numpy_would() -> Result<()> {
             (x.select(1, 1)?.unsqueeze(-1)?.expand([2, 2])?, &[2, 2], &[1, 1, 4, 4]),
             (x.narrow(0, 1, 1)?.squeeze(0)?, &[3], &[3, 4, 5]),
             (x.as_strided([2, 2], [1, -2], 3)?, &[2, 2], &[3, 1, 4, 2]),
-            (x.flip([0, 1])?.view_as([3, 2])?, &[3, 2], &[5, 4, 3, 2, 1, 0]),
+            (x.flip([0, 1])?.reshape_view([3, 2])?, &[3, 2], &[5, 4, 3, 2, 1, 0]),
         ];
         for (view, shape, values) in cases {
             assert_eq!((view.shape(), &view.to_vec::<i32>()?[..]), (shape, values));
         }
-        assert!(x.transpose(0, 1)?.view_as([6]).is_err());
+        assert!(x.transpose(0, 1)?.reshape_view([6]).is_err());
         assert_eq!(x.transpose(0, 1)?.reshape([6])?.to_vec::<i32>()?, [0, 3, 1, 4, 2, 5]);
     }
     Ok(())
@@ -139,6 +139,16 @@ fn devices_parse_in_any_case_and_are_listed() -> Result<()> {
     }
     for (name, word) in [("gpu", "cpu"), ("cuda:x", "cuda:1"), ("cpu:1", "cpu:1")] {
         assert!(name.parse::<Device>().unwrap_err().to_string().contains(word));
+    }
+    Ok(())
+}
+
+#[test]
+fn a_tensor_made_from_an_expanded_view_can_be_written() -> Result<()> {
+    let row = counting(&[2], &Device::cpu())?;
+    for mut x in [row.expand([2, 2])?.cast(DType::I32)?, row.expand([2, 2])?.reshape([2, 1, 2])?] {
+        x.add_(1)?;
+        assert_eq!(x.to_vec::<i32>()?, [1, 2, 1, 2]);
     }
     Ok(())
 }

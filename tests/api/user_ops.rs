@@ -32,16 +32,9 @@ fn a_users_op_has_every_form_and_a_table_entry() -> Result<()> {
         let by_name =
             table::call("fade", vec![0.into(), 16.into(), Argument::from(at.view())], vec![("gain", 2.into())])?;
         let with_option = fade::with().gain(4).call(0, 8, &at)?;
-        for result in [
-            &fade(0, 32, &at)?,
-            &zeros.fade(32, &at)?,
-            &in_place,
-            &out,
-            &list[0],
-            &foreach_fade(0, 32, [&at])?[0],
-            &by_name[0],
-            &with_option,
-        ] {
+        for result in
+            [&fade(0, 32, &at)?, &in_place, &out, &list[0], &foreach_fade(0, 32, [&at])?[0], &by_name[0], &with_option]
+        {
             assert_eq!(result.to_vec::<f32>()?, expected);
         }
     }
@@ -199,4 +192,19 @@ fn every_op_in_the_table_has_a_cpu_kernel() {
     let missing: Vec<_> =
         table::ops().into_iter().filter(|op| !op.runs_on(Device::cpu().backend())).map(|op| op.name()).collect();
     assert_eq!(missing, [""; 0]);
+}
+
+#[pointwise]
+fn count_above<T: Float>(count: &mut T::Int, x: T) {
+    *count += x.gt(0.0).select(T::Int::from(1), 0);
+}
+
+#[test]
+fn an_integer_operand_keeps_all_its_bits_beside_f32() -> Result<()> {
+    for device in devices() {
+        let mut count = tensor(&[(1_i64 << 32) + 5], &device);
+        count_above_(&mut count, tensor(&[1.0_f32], &device))?;
+        assert_eq!(count.item::<i64>()?, (1 << 32) + 6);
+    }
+    Ok(())
 }

@@ -17,7 +17,7 @@ use crate::error::{Result, ensure, error};
 /// use polyop::kernel::{DispatchStub, register_kernel};
 ///
 /// static GREET: DispatchStub<fn() -> &'static str> = DispatchStub::new("greet");
-/// register_kernel!(GREET, "cpu", || "hello");
+/// register_kernel!(unsafe GREET, "cpu", || "hello");
 ///
 /// assert_eq!(GREET.kernel(&polyop::Device::cpu())?(), "hello");
 /// # Ok::<(), polyop::Error>(())
@@ -139,11 +139,15 @@ impl Registration {
 
 /// Puts a kernel in a [`DispatchStub`]'s slot for a backend.
 ///
-/// `register_kernel!(STUB, "cpu", kernel)` serves every CPU. `register_kernel!(STUB, "cpu" / "avx2", kernel)`
+/// `register_kernel!(unsafe STUB, "cpu", kernel)` serves every CPU. `register_kernel!(unsafe STUB, "cpu" / "avx2", kernel)`
 /// is chosen over it where that SIMD level is allowed. Either overrides the kernel made from a formula.
+///
+/// # Safety
+/// The kernel must do all that its stub asks. In particular, results are not initialised before a kernel runs, so
+/// one that succeeds must have written them.
 #[macro_export]
 macro_rules! register_kernel {
-    ($stub:expr, $backend:literal $(/ $variant:literal)?, $kernel:expr $(,)?) => {
+    (unsafe $stub:expr, $backend:literal $(/ $variant:literal)?, $kernel:expr $(,)?) => {
         $crate::__private::inventory::submit!($crate::__private::Registration::new(
             &$stub,
             $backend,

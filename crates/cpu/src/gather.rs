@@ -11,7 +11,7 @@ const OUT: usize = 0;
 const INDEX: usize = 1;
 const X: usize = 2;
 
-register_kernel!(GATHER, "cpu", |iter| {
+register_kernel!(unsafe GATHER, "cpu", |iter| {
     dispatch_dtype!(iter.operands()[INDEX].dtype(), I in ints => match iter.operands()[X].dtype().size() {
         1 => gather::<[u8; 1], I>(iter),
         2 => gather::<[u8; 2], I>(iter),

@@ -57,4 +57,4 @@ macro_rules! __register_reduction {
 polyop_core::__builtin_pointwise!(__register_pointwise);
 polyop_core::__builtin_reductions!(__register_reduction);
 __each_level!(polyop_core::ops::__internal::copy, crate::pointwise::copy_kernel);
-register_kernel!(CROSS, "cpu", cross_by_components);
+register_kernel!(unsafe CROSS, "cpu", cross_by_components);

@@ -22,9 +22,9 @@ register_backend!(
 );
 // Spelled out, because this kernel also runs a call's followers.
 inventory::submit!(Registration::new(&POINTWISE, "cuda", "", &(run_pointwise as PointwiseKernel), file!()).generated());
-register_kernel!(REDUCTION, "cuda", |op, calls| kernels::reduction(stream_of(calls[0].iter().device())?, op, calls));
-register_kernel!(GATHER, "cuda", |iter| kernels::gather(stream_of(iter.device())?, iter));
-register_kernel!(CROSS, "cuda", cross_by_components);
+register_kernel!(unsafe REDUCTION, "cuda", |op, calls| kernels::reduction(stream_of(calls[0].iter().device())?, op, calls));
+register_kernel!(unsafe GATHER, "cuda", |iter| kernels::gather(stream_of(iter.device())?, iter));
+register_kernel!(unsafe CROSS, "cuda", cross_by_components);
 
 fn run_pointwise(op: &'static PointwiseOp, calls: &[PointwiseCall<'_>]) -> Result<()> {
     calls.first().map_or(Ok(()), |first| kernels::pointwise(stream_of(first.iter().device())?, op, calls))

@@ -249,7 +249,7 @@ impl Op {
     /// The type that holds the options and the formulas, with the forms as its methods and as functions.
     pub fn definition(
         &self,
-        formulas: &[&Formula],
+        (formulas, formula_visibility): (&[&Formula], TokenStream),
         forms: &[Form],
         op_type: &TokenStream,
         op: &TokenStream,
@@ -263,7 +263,7 @@ impl Op {
         let option_docs = options.iter().map(|option| format!("Sets the option `{option}`."));
         let formulas = formulas.iter().map(|formula| {
             let ItemFn { attrs, sig, block, .. } = &formula.function;
-            quote!(#(#attrs)* #[doc = "\n\nThis runs on lanes, and other formulas may call it."] #[::polyop::formula] pub #sig #block)
+            quote!(#(#attrs)* #[doc = "\n\nThis runs on lanes, and other formulas may call it."] #[::polyop::formula] #formula_visibility #sig #block)
         });
         let methods = forms.iter().map(|Form { method, doc, arguments, returns, body, .. }| {
             let (method, (names, types)) = (format_ident!("{method}"), split(arguments));
@@ -331,7 +331,7 @@ impl Op {
     }
 
     fn tensor_methods(&self, forms: &[Form]) -> TokenStream {
-        let (Self { name, visibility, .. }, allowed) = (self, allowed());
+        let (name, allowed) = (&self.name, allowed());
         let methods: Vec<_> = (forms.iter().filter(|_| !self.attributes.unlisted))
             .filter_map(|form| {
                 let (Form { returns, doc, .. }, function, receiver) = (form, form.function.as_ref()?, form.receiver?);
@@ -349,11 +349,7 @@ impl Op {
                 })
             })
             .collect();
-        if methods.is_empty() {
-            quote!()
-        } else {
-            quote!(::polyop::__private::methods!(#visibility #name #(#methods)*);)
-        }
+        if methods.is_empty() { quote!() } else { quote!(::polyop::__private::methods!(#(#methods)*);) }
     }
 }
 

@@ -24,7 +24,7 @@ pub fn expand(arguments: TokenStream, item: TokenStream) -> syn::Result<TokenStr
     let (op, formulas) = parse(Attributes::parse(arguments, ARGUMENTS)?, syn::parse2(item)?)?;
     let (name, signature) = (&op.name, op.signature());
     let definition = op.definition(
-        &formulas.iter().collect::<Vec<_>>(),
+        (&formulas.iter().collect::<Vec<_>>(), quote!(pub)),
         &forms(&op),
         &quote!(::polyop::kernel::PointwiseOp),
         &quote!(::polyop::kernel::PointwiseOp::new(#signature, ::polyop::__private::trace::<#name>)),

@@ -53,7 +53,8 @@ pub fn expand(arguments: TokenStream, item: TokenStream) -> syn::Result<TokenStr
 
     let (name, signature, summary, has_empty) = (&op.name, op.signature(), op.summary(), stages.empty.is_some());
     let definition = op.definition(
-        &stages.all(),
+        // A state is how a reduction works, which must stay free to change.
+        (&stages.all(), quote!(pub(crate))),
         &forms(&op),
         &quote!(::polyop::kernel::ReductionOp),
         &quote!(::polyop::kernel::ReductionOp::new::<#name>(#signature, #has_empty)),

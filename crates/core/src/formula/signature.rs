@@ -143,9 +143,12 @@ impl Signature {
     /// The dtypes of a call with an operand for each parameter.
     #[inline]
     pub(crate) fn types(&self, operands: &[Operand<'_>], targets: &[Target<'_>]) -> Result<Types> {
-        let mut promotion = Promotion::default();
+        let (mut promotion, mut has_long_integers) = (Promotion::default(), false);
         for (param, operand) in self.params.iter().zip(operands) {
             match (operand.0, param.mode, param.role) {
+                (Input::Tensor(raw), _, Role::Int) => {
+                    has_long_integers |= raw.dtype == DType::U32 || raw.dtype.size() > 4
+                }
                 (_, Mode::Option(_) | Mode::Count | Mode::Position, _) | (_, _, Role::Int | Role::Mask) => {}
                 (Input::Tensor(raw), ..) => promotion.tensor(raw.dtype, raw.shape().len())?,
                 (Input::Scalar(scalar), ..) => promotion.scalar(scalar),
@@ -166,7 +169,7 @@ impl Signature {
             // Such a scalar lies beyond every element, and becomes an infinity.
             return Ok(Types { compute: DType::F32, ..types });
         }
-        Ok(types)
+        Ok(if has_long_integers { Types { compute: types.compute.widest(), ..types } } else { types })
     }
 
     pub(crate) fn dtypes(&self) -> Vec<DType> {

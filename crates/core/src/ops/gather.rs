@@ -10,7 +10,9 @@ use crate::{Category, Data, Tensor, TensorBase, TensorView, register_op};
 
 /// The stub of [`gather`] and [`index_select`]. Its plan has the result, the indices (of any integer dtype) and
 /// `x`, whose squashed dimension they index. An index outside that is a fault, and its result is still written.
-pub static GATHER: DispatchStub<fn(&TensorIterator<'_>) -> Result<()>> = DispatchStub::new("gather");
+///
+/// Its kernels are `unsafe` to call, because they trust the plan to be such a one.
+pub static GATHER: DispatchStub<unsafe fn(&TensorIterator<'_>) -> Result<()>> = DispatchStub::new("gather");
 
 /// A 0-dim tensor counts as one element in one dimension.
 fn with_a_dim(raw: &Raw) -> Result<Layout> {
@@ -31,7 +33,8 @@ fn run(x: &Raw, axis: usize, index: &Raw, steps: &[usize], shape: &[usize]) -> R
     let iter = builder.raw_input(&index).raw_input(&table).static_shape(&steps).squash(-1).build()?;
     let kernel = GATHER.kernel(iter.device())?;
     if iter.numel() > 0 {
-        kernel(&iter)?;
+        // SAFETY: the plan is as the stub describes.
+        unsafe { kernel(&iter)? };
     }
     Ok(result)
 }
@@ -108,9 +111,9 @@ const fn entry(name: &'static str, call: fn(&mut Call<'_>) -> Result<Vec<Tensor>
 
 register_op!(
     "The elements that `index` picks along `dim`.",
-    entry("gather", |call| by_name(call, |x, dim, index| gather(x, dim, index)))
+    entry("gather", |call| by_name(call, |x, dim, index| x.gather(dim, index)))
 );
 register_op!(
     "The slices along `dim` that `index` lists.",
-    entry("index_select", |call| by_name(call, |x, dim, index| index_select(x, dim, index)))
+    entry("index_select", |call| by_name(call, |x, dim, index| x.index_select(dim, index)))
 );

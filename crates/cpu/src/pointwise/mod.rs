@@ -27,6 +27,7 @@ pub fn kernel<F: Formula, L: Level>(op: &'static PointwiseOp, calls: &[Pointwise
 }
 
 /// The kernel of `copy`, which moves elements in their own dtypes.
+#[allow(clippy::extra_unused_type_parameters, reason = "it is registered as a formula's kernel is")]
 pub(crate) fn copy_kernel<F, L: Level>(op: &'static PointwiseOp, calls: &[PointwiseCall<'_>]) -> Result<()> {
     run(op, calls, None, L::movers())
 }

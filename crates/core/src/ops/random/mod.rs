@@ -125,7 +125,7 @@ impl Distribution {
         if view.is_contiguous() && numel >= BLOCK && first.is_multiple_of(BLOCK) {
             self.write_blocks(view.target()?, generator, first / BLOCK, numel / BLOCK)?;
             let tail = numel % BLOCK;
-            self.overwrite(view.view_as([numel])?.narrow(0, numel - tail, tail)?, generator, first + numel - tail)
+            self.overwrite(view.reshape_view([numel])?.narrow(0, numel - tail, tail)?, generator, first + numel - tail)
         } else if numel <= STAGED {
             view.copy_(&self.draw(view.shape(), view.dtype(), view.device(), generator, first)?)
         } else if view.shape()[0] == 1 {
