@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any, TypeAlias
 
 import numpy as np
-from mpmath import mp  # type: ignore[import-untyped]
+from mpmath import mp
 from numpy.typing import NDArray
 
 Real: TypeAlias = Any  # mpmath has no type annotations.

@@ -94,9 +94,9 @@ def function(op: str, device: str) -> Callable[..., Any]:
     }
     if op in renamed:
         return renamed[op]
-    if op.startswith("foreach_"):
-        return getattr(torch, "_" + op)
-    return getattr(torch.Tensor if op.endswith("_") else torch, op)
+    owner, name = (torch, "_" + op) if op.startswith("foreach_") else (torch.Tensor if op.endswith("_") else torch, op)
+    found: Callable[..., Any] = getattr(owner, name)
+    return found
 
 
 def bind(request: Json, device: str, compiled: bool = False) -> tuple[Callable[[], Any], list[Any]]:
@@ -141,13 +141,14 @@ def main() -> None:
     flags = parser.parse_args()
     for line in sys.stdin:
         request = json.loads(line)
+        reply: dict[str, Json]
         try:
             if request.get("time"):
                 call, _ = bind(request, flags.device, flags.compile)
                 reply = {"seconds": seconds_per_call(call, flags.device)}
             else:
                 reply = {"results": encode(run(request, flags.device))}
-        except Exception as error:
+        except Exception as error:  # noqa: BLE001 - any failure is a reply
             reply = {"error": str(error)}
         print(json.dumps(reply), flush=True)
 

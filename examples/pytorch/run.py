@@ -89,7 +89,7 @@ def check_error(library: Library, device: torch.device) -> None:
 
 def check_order(library: Library, device: torch.device) -> None:
     """On a busy stream, with each tensor dropped while kernels still need it."""
-    side = torch.cuda.Stream(device)  # type: ignore[no-untyped-call]
+    side = torch.cuda.Stream(device)
     with torch.cuda.stream(side):
         start = torch.randn(1 << 24, device=device)
         ours, theirs = start.clone(), start.clone()

@@ -18,7 +18,9 @@ fn matrix(operand: &Operand) -> Result<ArrayView2<'static, f32>> {
     let storage = &Vec::leak(operand.values().map(|value| value as f32).collect())[operand.offset..];
     Ok(match (&operand.shape[..], &operand.strides[..]) {
         (&[len], &[step]) => ArrayView2::from_shape((1, len).strides((len * step, step)), storage)?,
-        (&[rows, columns], &[down, across]) => ArrayView2::from_shape((rows, columns).strides((down, across)), storage)?,
+        (&[rows, columns], &[down, across]) => {
+            ArrayView2::from_shape((rows, columns).strides((down, across)), storage)?
+        }
         _ => bail!("not expressible"),
     })
 }
@@ -31,7 +33,11 @@ fn unary(x: ArrayView2<'static, f32>, f: impl Fn(f32) -> f32 + Copy + Send + Syn
     timed(move || Zip::from(x).par_map_collect(|&x| f(x)))
 }
 
-fn binary(a: ArrayView2<'static, f32>, b: ArrayView2<'static, f32>, f: impl Fn(f32, f32) -> f32 + Copy + Send + Sync + 'static) -> Result<Work> {
+fn binary(
+    a: ArrayView2<'static, f32>,
+    b: ArrayView2<'static, f32>,
+    f: impl Fn(f32, f32) -> f32 + Copy + Send + Sync + 'static,
+) -> Result<Work> {
     let shape = (a.nrows().max(b.nrows()), a.ncols().max(b.ncols()));
     let widen = |x| Box::leak(Box::new(x) as Box<ArrayView2<'static, f32>>).broadcast(shape).context("no broadcast");
     let (a, b) = (widen(a)?, widen(b)?);
@@ -42,7 +48,10 @@ fn binary(a: ArrayView2<'static, f32>, b: ArrayView2<'static, f32>, f: impl Fn(f
 }
 
 pub fn work(request: Request) -> Result<Work> {
-    ensure!(!request.options.contains_key("out") && request.args.first().is_some_and(|x| x["shape"].is_array()), "not expressible");
+    ensure!(
+        !request.options.contains_key("out") && request.args.first().is_some_and(|x| x["shape"].is_array()),
+        "not expressible"
+    );
     let matrices = request.args.iter().filter_map(|arg| Operand::deserialize(arg).ok());
     let matrices = matrices.map(|operand| matrix(&operand)).collect::<Result<Vec<_>>>()?;
     let scalars: Vec<_> = request.args.iter().filter_map(number).map(|value| value as f32).collect();
@@ -70,13 +79,19 @@ pub fn work(request: Request) -> Result<Work> {
         ("div", &[a, b], ..) => binary(a, b, |a, b| a / b),
         ("atan2", &[a, b], ..) => binary(a, b, f32::atan2),
         ("lerp", &[a, b], &[weight], _) => binary(a, b, move |a, b| a + weight * (b - a)),
-        ("sum", &[x], ..) => timed(move || x.axis_chunks_iter(Axis(1), PARALLEL_FROM).into_par_iter().map(|part| part.sum()).sum::<f32>()),
-        ("mean", &[x], _, [1]) => timed(move || Zip::from(x.rows()).par_map_collect(|row| row.sum() / row.len() as f32)),
+        ("sum", &[x], ..) => timed(move || {
+            x.axis_chunks_iter(Axis(1), PARALLEL_FROM).into_par_iter().map(|part| part.sum()).sum::<f32>()
+        }),
+        ("mean", &[x], _, [1]) => {
+            timed(move || Zip::from(x.rows()).par_map_collect(|row| row.sum() / row.len() as f32))
+        }
         ("mean", &[x], _, [0]) => timed(move || -> Option<Array1<f32>> { x.mean_axis(Axis(0)) }),
         ("var", &[x], _, [1]) => timed(move || Zip::from(x.rows()).par_map_collect(|row| row.var(1.0))),
         ("var", &[x], _, [0]) => timed(move || x.var_axis(Axis(0), 1.0)),
         ("std", &[x], _, [1]) => timed(move || Zip::from(x.rows()).par_map_collect(|row| row.std(1.0))),
-        ("norm", &[x], _, [1]) if p == Some(2.0) => timed(move || Zip::from(x.rows()).par_map_collect(|row| row.dot(&row).sqrt())),
+        ("norm", &[x], _, [1]) if p == Some(2.0) => {
+            timed(move || Zip::from(x.rows()).par_map_collect(|row| row.dot(&row).sqrt()))
+        }
         _ => bail!("not expressible"),
     }
 }
