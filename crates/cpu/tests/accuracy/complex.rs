@@ -117,7 +117,8 @@ fn pow_is_within_its_bound() {
     let mut sampler = Sampler::default();
     let with_exponent = |(index, [x, y]): (usize, [f64; 2])| {
         let (u, v) = (sampler.within(9.0), sampler.within(9.0));
-        let [u, v] = [[u, v], [u / 9.0, v / 9.0], [u, 0.0], [u.round() / 2.0, 0.0]][index % 4];
+        let many_turns = [u / 90.0, if x > 1e3 * y.abs() { 1000.0 * v } else { v }];
+        let [u, v] = [[u, v], [u / 9.0, v / 9.0], [u, 0.0], [u.round() / 2.0, 0.0], many_turns][index % 5];
         [x, y, u, v]
     };
     let rows: Vec<_> = arguments::<f32>().into_iter().enumerate().map(with_exponent).collect();

@@ -43,12 +43,11 @@ fn other_power<T: Complex>(z: T, w: T) -> T {
     )
 }
 
-/// `a * b + c * d`. A zero `b` wins over an infinite `a`, and the low part is small even if the high one is
-/// huge or not finite.
+/// `a * b + c * d`. A zero `b` wins over an infinite `a`, and the low part is finite even if the high one is not.
 #[formula]
 fn dot<T: Float>(a: Wide<T>, b: T, c: Wide<T>, d: T) -> Wide<T> {
     let (high, low) = wide::sum(wide::times((b.eq(0.0).select(0.0, a.0), a.1), b), wide::times(c, d));
-    (high, low.abs().lt(0.01).select(low, 0.0))
+    (high, low.is_finite().select(low, 0.0))
 }
 
 /// `e^((u + iv) ln(x + iy))`. The exponent is kept wide, as its absolute error is the result's relative one.
@@ -61,6 +60,9 @@ fn general<T: Float>((x, y): (T, T), (u, v): (T, T)) -> (T, T) {
     let (growth, growth_low) = dot(log_size, u, angle, -v);
     let (turn, turn_low) = dot(log_size, v, angle, u);
     let (sin, cos) = sin_cos(turn);
-    let (sin, cos) = (cos.mul_add(turn_low, sin), sin.mul_add(-turn_low, cos));
+    // After thousands of turns, the low part is an angle in its own right.
+    let (low_sin, low_cos) = turn_low.abs().gt(0.001).rarely((turn_low, T::from(1.0)), move || sin_cos(turn_low));
+    let (sin, cos) = (cos.mul_add(low_sin, sin * low_cos), sin.mul_add(-low_sin, cos * low_cos));
+    let growth_low = growth_low.abs().lt(0.01).select(growth_low, 0.0);
     polar_exp(growth, (sin.mul_add(growth_low, sin), cos.mul_add(growth_low, cos)))
 }
