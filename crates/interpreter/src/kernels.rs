@@ -47,7 +47,8 @@ pub(crate) fn reduction(op: &'static ReductionOp, calls: &[ReductionCall<'_>]) -
         let mut finish = stage(Stage::Finish)?;
         let heap = &mut Memory::of(call.iter().device())?.lock();
         // The reduced dimensions are the fastest, so each result's elements are consecutive.
-        for first in (0..results).map(|result| result * count.max(1)) {
+        let step: usize = call.shapes().0.iter().map(|&len| len.max(1)).product();
+        for first in (0..results).map(|result| result * step) {
             finish.set(inputs.len(), &tree.state(heap, first..first + count)?);
             finish.run()?;
             tree.walk.store(heap, call.outputs(), first, &finish)?;

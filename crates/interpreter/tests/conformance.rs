@@ -21,3 +21,9 @@ fn its_tensors_do_not_mix_with_the_cpus() {
     let error = on(&polyop_interpreter::device().unwrap()).add(on(&Device::cpu())).unwrap_err();
     assert_eq!(error.kind(), polyop::ErrorKind::DeviceMismatch);
 }
+
+#[test]
+fn a_sum_of_nothing_over_dimensions_that_do_not_join_writes_every_result() {
+    let x = Tensor::ones([3, 2, 4], DType::I64, &polyop_interpreter::device().unwrap()).unwrap();
+    assert_eq!(x.narrow(0, 0, 0).unwrap().sum([0, 2]).unwrap().to_vec::<i64>().unwrap(), [0, 0]);
+}
