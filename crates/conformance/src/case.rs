@@ -21,14 +21,14 @@ pub(crate) enum Arg {
 }
 
 /// One result.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(crate) struct Expected {
     pub dtype: DType,
     pub shape: Vec<usize>,
     pub elements: Vec<Want>,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(crate) enum Outcome {
     Results(Vec<Expected>),
     /// An error, before anything is written.
@@ -36,7 +36,7 @@ pub(crate) enum Outcome {
     Fault(Fault),
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(crate) struct Case {
     /// The op's name in the form that is called.
     pub name: String,
@@ -47,6 +47,8 @@ pub(crate) struct Case {
     pub portable: bool,
     /// Whether the results must lie in row-major order.
     pub contiguous: bool,
+    /// Whether any part of its tensors makes a case too.
+    pub elementwise: bool,
 }
 
 /// What a call did.
@@ -103,7 +105,7 @@ impl Arg {
 
 impl Case {
     pub fn new(name: String, operands: Vec<Arg>, options: Vec<(&'static str, Arg)>, outcome: Outcome) -> Self {
-        Self { name, operands, options, outcome, portable: true, contiguous: false }
+        Self { name, operands, options, outcome, portable: true, contiguous: false, elementwise: false }
     }
 
     /// Every tensor among the arguments, and whether it is a destination.

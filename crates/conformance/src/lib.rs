@@ -22,6 +22,7 @@ mod format;
 mod judge;
 mod reference;
 mod report;
+mod shrink;
 mod suite;
 mod value;
 mod want;

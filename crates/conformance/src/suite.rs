@@ -15,6 +15,7 @@ use crate::draw::Draw;
 use crate::judge::{Evidence, Verdict, judge, mix};
 use crate::reference::{self, Closure, Reference};
 use crate::report::{Cell, Counts, Failure, Report};
+use crate::shrink::shrink;
 
 /// A seeded set of cases for the ops in the program's [`table`].
 ///
@@ -164,15 +165,11 @@ impl Suite {
         reference.case(&mut Draw { schema, dtype: *dtype, pattern, data, limit })
     }
 
-    /// A small case that fails as case `number` does, or else that case.
-    fn shrink(&self, subject: &Subject, number: usize, message: String, device: &Device) -> (String, Case) {
-        let attempts =
-            [1, 2, 4, 9, 17, 33, 65, 257].into_iter().flat_map(|limit| (1..=24).map(move |attempt| (attempt, limit)));
-        let mut cases = attempts.map(|(attempt, limit)| self.case(subject, number, attempt, limit));
-        let small = cases.find_map(|case| {
-            if let Verdict::Failed(message) = judge(&case, device) { Some((message, case)) } else { None }
-        });
-        small.unwrap_or_else(|| (message, self.case(subject, number, 0, usize::MAX)))
+    /// A small case that fails, of the same pattern as case `number`.
+    fn small_failure(&self, subject: &Subject, number: usize, message: String, device: &Device) -> (String, Case) {
+        let limits = [1, 2, 4, 9, 17, 33, 65, 257].into_iter();
+        let smaller = limits.flat_map(|limit| (1..=24).map(move |attempt| self.case(subject, number, attempt, limit)));
+        shrink((message, self.case(subject, number, 0, usize::MAX)), smaller, device)
     }
 
     fn report<'a>(&self, device: &Device, tallies: impl Iterator<Item = (&'a Subject, Tally)>) -> Report {
@@ -180,7 +177,7 @@ impl Suite {
         for (subject, Tally { mut counts, evidence, first_failure }) in tallies {
             let (op, dtype) = (subject.schema.name(), subject.dtype.name());
             if let Some((number, message)) = first_failure {
-                let (message, case) = self.shrink(subject, number, message, device);
+                let (message, case) = self.small_failure(subject, number, message, device);
                 report.failures.push(Failure { op: op.into(), dtype, message, request: Some(case.request()) });
             } else if subject.reference.is_none() && subject.schema.is_builtin() {
                 counts.failed = 1;

@@ -16,8 +16,9 @@ const STRAY_WRITE: usize = 3;
 const FOUR_ULP: usize = 4;
 const ONE_ULP: usize = 5;
 const SWALLOWED_FAULT: usize = 6;
+const RARE_VALUE: usize = 7;
 
-register_backend!(Backend::new("planted", || Ok(7), |_| Ok(Box::new(Memory::default()))));
+register_backend!(Backend::new("planted", || Ok(8), |_| Ok(Box::new(Memory::default()))));
 register_kernel!(POINTWISE, "planted", |op, calls| calls.iter().try_for_each(|call| faulty(op, call)));
 
 fn faulty(op: &PointwiseOp, call: &PointwiseCall<'_>) -> Result<()> {
@@ -34,6 +35,12 @@ fn faulty(op: &PointwiseOp, call: &PointwiseCall<'_>) -> Result<()> {
     match device.ordinal() {
         // Where the allocation ends, the interpreter's own check would give the fault away.
         STRAY_WRITE => heap.bytes(last + dtype.size(), 1).into_iter().for_each(|bytes| bytes[0] = 0),
+        RARE_VALUE if dtype == DType::I16 => {
+            for element in 0..walk.numel() {
+                let value: i16 = walk.read(heap, 0, element)?.cast();
+                walk.write(heap, 0, element, if (9000..9100).contains(&value) { 0 } else { value }.into())?;
+            }
+        }
         fault @ (FOUR_ULP | ONE_ULP) if matches!(dtype, DType::F32 | DType::F64) && call.compute() == dtype => {
             let value: f64 = walk.read(heap, 0, walk.numel() - 1)?.cast();
             let up = |x: f64| if dtype == DType::F32 { (x as f32).next_up().into() } else { x.next_up() };
@@ -97,10 +104,10 @@ fn a_swallowed_division_by_zero_is_caught() {
 }
 
 #[test]
-fn a_failure_is_shrunk_to_a_short_request() {
-    for failure in run(IGNORED_STRIDE, "neg").failures {
-        assert!(failure.request.unwrap().len() < 4000);
-    }
+fn a_fault_of_one_value_in_a_long_tensor_is_shrunk_to_that_value() {
+    let failures = Suite::new().only(["neg"]).cases(300).run(&Device::open("planted", RARE_VALUE).unwrap()).failures;
+    let request = failures.iter().find(|failure| failure.dtype == "i16").unwrap().request.as_ref().unwrap();
+    assert!(request.len() < 1500, "{request}");
 }
 
 #[test]

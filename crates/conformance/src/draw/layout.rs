@@ -7,7 +7,7 @@ use super::{one_in, pick};
 use crate::array::Array;
 
 /// The bytes of guard values at each end: the widest vector that a backend stores.
-const GUARD: usize = 64;
+pub(crate) const GUARD: usize = 64;
 
 /// A layout for any shape of one rank.
 #[derive(Clone, Debug)]

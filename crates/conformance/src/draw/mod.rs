@@ -4,7 +4,7 @@ mod layout;
 mod values;
 
 use fastrand::Rng;
-pub(crate) use layout::Layout;
+pub(crate) use layout::{GUARD, Layout};
 use polyop::DType;
 use polyop::table::{Form, Schema};
 pub(crate) use values::Values;

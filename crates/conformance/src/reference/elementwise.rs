@@ -94,7 +94,7 @@ impl Plan {
             let mut args: Vec<_> = list.into_iter().map(|(arg, _)| arg).collect();
             if shared { args.remove(0) } else { Arg::List(args) }
         });
-        let case = draw.case(form, operands.collect(), self.options, results);
+        let case = Case { elementwise: true, ..draw.case(form, operands.collect(), self.options, results) };
         if faults { Case { outcome: Outcome::Fault(Fault::DivisionByZero), ..case } } else { case }
     }
 
