@@ -12,7 +12,7 @@ pub fn cuda() -> Option<Device> {
         assert!(std::env::var_os("POLYOP_REQUIRE_CUDA").is_none_or(|value| value != "1"), "a GPU is required: {error}");
         // Straight to the stream, because the harness hides what a passing test prints.
         let test = std::thread::current().name().unwrap_or("a test").to_owned();
-        let _ = writeln!(std::io::stderr(), "skipped on the GPU: {test} ({error})");
+        let _ = std::io::stderr().write_all(format!("skipped on the GPU: {test} ({error})\n").as_bytes());
     };
     "cuda".parse().map_err(skip).ok()
 }
@@ -25,4 +25,17 @@ pub fn devices() -> Vec<Device> {
 /// A one-dimensional tensor on `device`.
 pub fn tensor<T: Element>(values: &[T], device: &Device) -> Tensor {
     Tensor::from_vec(values.to_vec(), [values.len()]).unwrap().to(device).unwrap()
+}
+
+/// The devices again, with a stream of this test's own on the GPU. A GPU reports a fault to whichever thread
+/// waits for the stream next, and counts launches by stream, so tests of those must not share one.
+pub fn private_devices() -> Vec<Device> {
+    #[cfg(feature = "cuda")]
+    let gpu = cuda().map(|_| {
+        // SAFETY: the default stream always exists, and belongs to the primary context.
+        unsafe { polyop::cuda::adopt_stream(0, std::ptr::null_mut()) }.unwrap()
+    });
+    #[cfg(not(feature = "cuda"))]
+    let gpu = cuda();
+    std::iter::once(Device::cpu()).chain(gpu).collect()
 }

@@ -80,7 +80,7 @@ fn cross_reaches_past_four_billion_elements() {
         let flat = square(device)?.reshape([SIDE * SIDE])?;
         // The components far apart, then side by side.
         for (dim, shape, steps) in [(0, [3, vectors], [vectors, 1]), (1, [vectors, 3], [1, 3])] {
-            let a = flat.narrow(0, 0, 3 * vectors)?.view_as(shape)?;
+            let a = flat.narrow(0, 0, 3 * vectors)?.reshape_view(shape)?;
             let product = a.cross(&tensor(&b, device).unsqueeze(1 - dim)?, dim)?;
             for vector in [0, (1 << 31) / 3, (1 << 31) / 3 + 1, (1 << 32) / 3, (1 << 32) / 3 + 1, vectors - 1] {
                 let a = [0, 1, 2].map(|i| i * steps[0] + vector * steps[1]).map(|at| element(at / SIDE, at % SIDE));

@@ -71,7 +71,7 @@ fn a_fault_is_reported_once_and_leaves_the_device_usable() {
             let by_zero = ErrorKind::Fault(Fault::DivisionByZero);
             assert_eq!(failure(device, x.remainder(&divisors)), by_zero);
             assert_usable(device);
-            assert_eq!(failure(device, ops::foreach_div_floor(&[&x, &x], &[&x, &divisors])), by_zero);
+            assert_eq!(failure(device, ops::foreach_div_floor([&x, &x], [&x, &divisors])), by_zero);
             assert_usable(device);
             for index in [len as i64, -1, 1 << 32, i64::MIN, i64::MAX] {
                 let picked = x.index_select(0, &tensor(&[0, index], device));

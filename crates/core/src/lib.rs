@@ -55,7 +55,7 @@ pub mod __private {
     pub use polyop_ops_macros::inlined;
     #[cfg(not(optimised))]
     pub use polyop_ops_macros::inlined_unoptimised as inlined;
-    pub use {inventory, linkme, paste};
+    pub use {inventory, linkme};
 
     pub use crate::__schema as schema;
     pub use crate::device::pool::Pool;

@@ -10,18 +10,25 @@ mod ptx;
 use std::ffi::c_void;
 
 use driver::Stream;
+use polyop_core::__private::Registration;
 use polyop_core::kernel::{
     Backend, CROSS, GATHER, POINTWISE, REDUCTION, cross_by_components, register_backend, register_kernel,
 };
+use polyop_core::kernel::{PointwiseCall, PointwiseKernel, PointwiseOp};
 use polyop_core::{Device, Error, ErrorKind, Result};
 
 register_backend!(
     Backend::new("cuda", driver::count, |ordinal| Ok(Box::new(Stream::create(ordinal)?))).with_priority(100)
 );
-register_kernel!(POINTWISE, "cuda", |op, calls| kernels::pointwise(stream_of(calls[0].iter().device())?, op, calls));
-register_kernel!(REDUCTION, "cuda", |op, calls| kernels::reduction(stream_of(calls[0].iter().device())?, op, calls));
-register_kernel!(GATHER, "cuda", |iter| kernels::gather(stream_of(iter.device())?, iter));
-register_kernel!(CROSS, "cuda", cross_by_components);
+// Spelled out, because this kernel also runs a call's followers.
+inventory::submit!(Registration::new(&POINTWISE, "cuda", "", &(run_pointwise as PointwiseKernel), file!()).generated());
+register_kernel!(unsafe REDUCTION, "cuda", |op, calls| kernels::reduction(stream_of(calls[0].iter().device())?, op, calls));
+register_kernel!(unsafe GATHER, "cuda", |iter| kernels::gather(stream_of(iter.device())?, iter));
+register_kernel!(unsafe CROSS, "cuda", cross_by_components);
+
+fn run_pointwise(op: &'static PointwiseOp, calls: &[PointwiseCall<'_>]) -> Result<()> {
+    calls.first().map_or(Ok(()), |first| kernels::pointwise(stream_of(first.iter().device())?, op, calls))
+}
 
 fn stream_of(device: &Device) -> Result<&Stream> {
     device.driver().ok_or_else(|| Error::new(ErrorKind::DeviceMismatch, format!("{device} is no CUDA device")))
@@ -44,6 +51,28 @@ pub fn stream(device: &Device) -> Result<*mut c_void> {
     Ok(stream_of(device)?.handle().cast())
 }
 
+/// Makes the later work of a CUDA device wait for what the caller's `stream` has been given so far. The host
+/// does not wait. Call it before polyop uses memory that `stream` has used.
+///
+/// # Safety
+/// `stream` must be a `CUstream` of the primary context of the device's GPU, or null for the default stream.
+pub unsafe fn wait_for_stream(device: &Device, stream: *mut c_void) -> Result<()> {
+    let own = stream_of(device)?;
+    // SAFETY: passed on to the caller.
+    unsafe { own.order(stream.cast(), own.handle()) }
+}
+
+/// Makes the later work of the caller's `stream` wait for what a CUDA device has been given so far. The host
+/// does not wait. Call it before `stream` uses or frees memory that polyop has used.
+///
+/// # Safety
+/// As for [`wait_for_stream`].
+pub unsafe fn make_stream_wait(device: &Device, stream: *mut c_void) -> Result<()> {
+    let own = stream_of(device)?;
+    // SAFETY: passed on to the caller.
+    unsafe { own.order(own.handle(), stream.cast()) }
+}
+
 /// How many kernels polyop has launched on a CUDA device, and compiled for its GPU.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
@@ -57,6 +86,30 @@ pub struct KernelStats {
 /// The counts so far.
 pub fn kernel_stats(device: &Device) -> Result<KernelStats> {
     Ok(stream_of(device)?.kernel_stats())
+}
+
+/// What `polyop::interop` needs of the driver. Not part of the API.
+#[doc(hidden)]
+pub mod __interop {
+    use std::any::Any;
+    use std::sync::Arc;
+
+    use super::{Device, Result, c_void, stream_of};
+
+    /// [`adopt_stream`](super::adopt_stream), with a device that holds `owner` until it is done with the stream.
+    ///
+    /// # Safety
+    /// As for `adopt_stream`, where `owner` keeps the stream alive.
+    pub unsafe fn adopt(ordinal: usize, stream: *mut c_void, owner: Arc<dyn Any + Send + Sync>) -> Result<Device> {
+        let mut adopted = stream_of(&Device::open("cuda", ordinal)?)?.sibling(stream.cast())?;
+        adopted.owner = Some(owner);
+        Device::from_driver("cuda", ordinal, adopted)
+    }
+
+    /// Waits for every stream of the device's GPU, and leaves a fault for the next `synchronize`.
+    pub fn wait_for_gpu(device: &Device) -> Result<()> {
+        stream_of(device)?.wait_for_gpu()
+    }
 }
 
 /// Lets tests generate kernels without a GPU. Not part of the API.

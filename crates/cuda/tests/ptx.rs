@@ -57,10 +57,10 @@ fn collector(device: &Device) -> &Collector {
 
 register_backend!(Backend::new("collector", || Ok(0), |_| unreachable!("it has no numbered devices")));
 register_backend!(Backend::new("cpu", || Ok(1), |_| Ok(Box::new(new_collector(false)))));
-register_kernel!(kernel::POINTWISE, "collector", |op, calls| pointwise(collector(calls[0].iter().device()), op, calls));
-register_kernel!(kernel::REDUCTION, "collector", |op, calls| reduction(collector(calls[0].iter().device()), op, calls));
-register_kernel!(kernel::GATHER, "collector", |iter| gather(collector(iter.device()), iter));
-register_kernel!(kernel::CROSS, "collector", kernel::cross_by_components);
+register_kernel!(unsafe kernel::POINTWISE, "collector", |op, calls| pointwise(collector(calls[0].iter().device()), op, calls));
+register_kernel!(unsafe kernel::REDUCTION, "collector", |op, calls| reduction(collector(calls[0].iter().device()), op, calls));
+register_kernel!(unsafe kernel::GATHER, "collector", |iter| gather(collector(iter.device()), iter));
+register_kernel!(unsafe kernel::CROSS, "collector", kernel::cross_by_components);
 
 fn new_collector(is_new: bool) -> Collector {
     Collector { target: Target { ampere: is_new, large_params: is_new }, sources: Mutex::default(), launches: 0.into() }
@@ -108,7 +108,7 @@ fn every_layout(device: &Device, dtype: DType) -> Result<()> {
         x.select(1, 0)?.unsqueeze(2)?.expand([4, 512, 64])?,
         long.as_strided([3, 1 << 20], [1, 3], 1)?,
         long.as_strided([20, 20], [1, 20], 0)?,
-        long.view_as([1 << 16, 1 << 17])?,
+        long.reshape_view([1 << 16, 1 << 17])?,
     ];
     for view in &views {
         view.contiguous()?.add_(view)?;
@@ -130,7 +130,7 @@ fn other_kernels(device: &Device) -> Result<()> {
         ops::randn([1000], dtype, device, &mut Generator::new(0))?;
         [0.0, 1.0, 2.0, 3.0, f64::INFINITY].into_iter().try_for_each(|p| x.norm(p, ..).map(drop))?;
         ops::foreach_norm([&x, &x], 2)?;
-        x.view_as([2, 1 << 19])?.var(1)?.div_floor(3)?;
+        x.reshape_view([2, 1 << 19])?.var(1)?.div_floor(3)?;
         Tensor::arange(0, 9, 1, dtype, device)?;
     }
     Tensor::zeros([1 << 33], DType::I8, device)?.argmax(..)?.div_trunc(3).map(drop)
@@ -151,7 +151,8 @@ fn every_kind_of_kernel_is_generated_and_assembles() -> Result<()> {
         let sources = collector(&device).sources.lock().unwrap();
         let kinds: BTreeSet<_> =
             sources.keys().map(|key| key.entry().splitn(4, '_').last().unwrap().to_owned()).collect();
-        let expected = ["fold", "fold_list", "linear", "linear_list", "merge", "merge_list", "tiled", "tiled_list"];
+        let expected =
+            ["fold", "fold_list", "linear", "linear_list", "merge", "merge_list", "short", "tiled", "tiled_list"];
         assert_eq!(Vec::from_iter(kinds), expected);
         let Some(ptxas) = std::env::var_os("PTXAS") else {
             eprintln!("skipped assembling {} kernels: PTXAS is not set", sources.len());

@@ -26,10 +26,10 @@ use polyop::kernel::{
 use polyop::{Device, Result};
 
 register_backend!(Backend::new("interpreter", || Ok(1), |_| Ok(Box::new(memory::Memory::default()))));
-register_kernel!(POINTWISE, "interpreter", kernels::pointwise);
-register_kernel!(REDUCTION, "interpreter", kernels::reduction);
-register_kernel!(GATHER, "interpreter", kernels::gather);
-register_kernel!(CROSS, "interpreter", cross_by_components);
+register_kernel!(unsafe POINTWISE, "interpreter", kernels::pointwise);
+register_kernel!(unsafe REDUCTION, "interpreter", kernels::reduction);
+register_kernel!(unsafe GATHER, "interpreter", kernels::gather);
+register_kernel!(unsafe CROSS, "interpreter", cross_by_components);
 
 /// The interpreter's device.
 pub fn device() -> Result<Device> {

@@ -19,7 +19,7 @@ const SWALLOWED_FAULT: usize = 6;
 const RARE_VALUE: usize = 7;
 
 register_backend!(Backend::new("planted", || Ok(8), |_| Ok(Box::new(Memory::default()))));
-register_kernel!(POINTWISE, "planted", |op, calls| calls.iter().try_for_each(|call| faulty(op, call)));
+register_kernel!(unsafe POINTWISE, "planted", |op, calls| calls.iter().try_for_each(|call| faulty(op, call)));
 
 fn faulty(op: &PointwiseOp, call: &PointwiseCall<'_>) -> Result<()> {
     let (mut walk, device) = (Walk::of(call.iter()), call.iter().device());

@@ -125,14 +125,14 @@ impl Stored {
         let (len, whole) = (self.storage.numel(), self.storage.view_mut()?);
         match &self.strides {
             Some(strides) => whole.as_strided(&self.shape, strides, self.offset),
-            None => whole.narrow(0, self.offset, len.saturating_sub(self.offset))?.view_as(&self.shape),
+            None => whole.narrow(0, self.offset, len.saturating_sub(self.offset))?.reshape_view(&self.shape),
         }
     }
 
     pub fn encode(&self) -> Result<Wire> {
         let row_major = self.storage.slice(0, self.offset as isize.., 1)?;
         let view = self.strides.as_ref().map_or_else(
-            || row_major.view_as(&self.shape),
+            || row_major.reshape_view(&self.shape),
             |strides| self.storage.as_strided(&self.shape, strides, self.offset),
         )?;
         Wire::over(&self.storage.view(), &view)

@@ -91,7 +91,7 @@ macro_rules! registered_by_backends {
 
 /// A built-in's methods need no trait.
 macro_rules! methods {
-    ($visibility:vis $op:ident $([$($attributes:tt)*] [$($method:tt)*])*) => {
+    ($([$($attributes:tt)*] [$($method:tt)*])*) => {
         impl<S: $crate::Data> $crate::TensorBase<S> {
             $($($attributes)* pub $($method)*)*
         }

@@ -195,12 +195,15 @@ impl<S: Data> TensorBase<S> {
     }
 
     /// A tensor with these elements. It shares the memory of a tensor or a read-only view of one, and
-    /// copies any other.
+    /// copies any other. An expanded view is copied too, so that every tensor can be written.
     #[doc(alias = "to_owned")]
     pub fn to_tensor(&self) -> Result<Tensor> {
-        match self.holder.owner() {
+        match self.holder.owner().filter(|_| self.raw.layout.check_writable().is_ok()) {
             Some(owner) => Ok(TensorBase { raw: self.raw.clone(), holder: owner.clone() }),
-            None => self.raw.duplicate(self.dtype()),
+            None => {
+                tracing::debug!(shape = ?self.shape(), "copying borrowed memory into a tensor");
+                self.raw.duplicate(self.dtype())
+            }
         }
     }
 }
@@ -228,7 +231,6 @@ impl<S: DataMut> TensorBase<S> {
 
 #[cold]
 fn copy_on_write(raw: &mut Raw, owner: &mut Owned) -> Result<()> {
-    raw.layout.check_writable()?;
     ensure!(
         !raw.device.dyn_driver().is_capturing(),
         Argument,

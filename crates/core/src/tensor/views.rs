@@ -69,7 +69,7 @@ views! {
     /// Adds a dimension of length 1 at `dim`.
     fn unsqueeze(dim: isize) = |raw| raw.layout.clone().unsqueeze(dim);
     /// The same elements in row-major order with another shape. An error where that needs a copy.
-    fn view_as(shape: impl AsRef<[usize]>) = |raw| raw.layout.clone().reshape(shape.as_ref());
+    fn reshape_view(shape: impl AsRef<[usize]>) = |raw| raw.layout.clone().reshape(shape.as_ref());
     /// Any layout that stays inside the storage. `strides` and `offset` count elements, from the
     /// storage's start.
     fn as_strided(shape: impl AsRef<[usize]>, strides: impl AsRef<[isize]>, offset: usize) =
@@ -78,11 +78,16 @@ views! {
 
 impl<S: Data> TensorBase<S> {
     /// A tensor with the same elements in row-major order and another shape. It shares memory where
-    /// [`to_tensor`](Self::to_tensor) does and the strides allow; `view_as` never copies.
+    /// [`to_tensor`](Self::to_tensor) does and the strides allow; `reshape_view` never copies.
     pub fn reshape(&self, shape: impl AsRef<[usize]>) -> Result<Tensor> {
         named("reshape", || match (self.raw.layout.try_reshape(shape.as_ref())?, self.holder.owner()) {
-            (Some(layout), Some(owner)) => Ok(TensorBase { raw: self.raw.with_layout(layout), holder: owner.clone() }),
-            _ => self.contiguous()?.relaid("reshape", |raw| raw.layout.clone().reshape(shape.as_ref())),
+            (Some(layout), Some(owner)) if layout.check_writable().is_ok() => {
+                Ok(TensorBase { raw: self.raw.with_layout(layout), holder: owner.clone() })
+            }
+            _ => {
+                tracing::debug!(from = ?self.shape(), to = ?shape.as_ref(), "copying a tensor to reshape it");
+                self.contiguous()?.relaid("reshape", |raw| raw.layout.clone().reshape(shape.as_ref()))
+            }
         })
     }
 }
