@@ -2,7 +2,7 @@
 
 use std::rc::Rc;
 
-use polyop::{Device, MAX_RANK, Result, Tensor};
+use polyop::{Device, MAX_RANK, Result, Tensor, TensorView};
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed, TestRunner};
 
@@ -178,29 +178,30 @@ impl Model {
     }
 }
 
-fn apply(x: &Tensor, step: &Step) -> Result<Tensor> {
-    let view = match *step {
-        Step::Transpose(a, b) => x.transpose(a, b),
-        Step::Narrow(dim, start, len) => x.narrow(dim, start, len),
-        Step::Select(dim, index) => x.select(dim, index),
-        Step::Slice(dim, start, end, step) => x.slice(dim, start..end, step),
-        Step::Flip(dim) => x.flip([dim]),
-        Step::Expand(len) => x.expand([&[len], x.shape()].concat()),
-        Step::Squeeze(dim) => x.squeeze(dim),
-        Step::Unsqueeze(dim) => x.unsqueeze(dim),
-        Step::Reshape(rows) => return x.reshape([rows, x.numel() / rows.max(1)]),
-        Step::Mix(factor, dim) => return x.mul(factor)?.sub(x.flip([dim])?),
-        Step::Sum(dim) => return x.sum(dim),
+/// Takes a step, and keeps a tensor that it creates in `created`.
+fn apply<'a>(x: &TensorView<'a>, step: &Step, created: &'a mut Option<Tensor>) -> Result<TensorView<'a>> {
+    let tensor = match *step {
+        Step::Transpose(a, b) => return x.transpose(a, b),
+        Step::Narrow(dim, start, len) => return x.narrow(dim, start, len),
+        Step::Select(dim, index) => return x.select(dim, index),
+        Step::Slice(dim, start, end, step) => return x.slice(dim, start..end, step),
+        Step::Flip(dim) => return x.flip([dim]),
+        Step::Expand(len) => return x.expand([&[len], x.shape()].concat()),
+        Step::Squeeze(dim) => return x.squeeze(dim),
+        Step::Unsqueeze(dim) => return x.unsqueeze(dim),
+        Step::Reshape(rows) => x.reshape([rows, x.numel() / rows.max(1)])?,
+        Step::Mix(factor, dim) => x.mul(factor)?.sub(x.flip([dim])?)?,
+        Step::Sum(dim) => x.sum(dim)?,
         Step::AddInPlace(dim, step, addend) => {
             let mut copy = x.contiguous()?;
             copy.view_mut()?.slice(dim, .., step)?.add_(addend)?;
-            return Ok(copy);
+            copy
         }
     };
-    view?.to_tensor()
+    Ok(created.insert(tensor).view())
 }
 
-fn compare(x: &Tensor, model: &Model) {
+fn compare(x: &TensorView<'_>, model: &Model) {
     assert_eq!(x.shape().iter().map(|&len| len as i128).collect::<Vec<_>>(), model.shape);
     let numel = model.numel();
     if numel <= SMALL {
@@ -212,34 +213,32 @@ fn compare(x: &Tensor, model: &Model) {
     }
 }
 
-fn check_chain(device: &Device, dims: &[(usize, isize)], offset: usize, steps: &[Step]) {
-    let storage = tensor(&(0..STORAGE as i64).collect::<Vec<_>>(), device);
-    let (shape, strides): (Vec<_>, Vec<_>) = dims.iter().copied().unzip();
-    let (start, model) = (storage.as_strided(shape, strides, offset), Model::strided(dims, offset));
-    assert_eq!(start.is_ok(), model.is_some(), "as_strided");
-    let (mut x, mut model) = start.ok().zip(model).map_or_else(
-        || (storage.reshape([4, 5, 6]).unwrap(), Model::strided(&[(4, 30), (5, 6), (6, 1)], 0).unwrap()),
-        |(start, model)| (start.to_tensor().unwrap(), model),
-    );
-    compare(&x, &model);
-    for step in steps {
+fn follow(x: &TensorView<'_>, model: &Model, steps: &[Step]) {
+    if let [step, rest @ ..] = steps {
         let too_large = match step {
             Step::Sum(_) => volume(&model.shape) > SMALL,
             Step::Reshape(_) | Step::Mix(..) | Step::AddInPlace(..) => model.numel() > SMALL,
             _ => false,
         };
-        if !too_large {
-            match (apply(&x, step), model.after(step)) {
-                (Ok(next), Some(expected)) => {
-                    // Writes to the next tensor must not have reached this one.
-                    compare(&x, &model);
-                    compare(&next, &expected);
-                    (x, model) = (next, expected);
-                }
-                (got, expected) => assert_eq!(got.is_ok(), expected.is_some(), "{step:?}: {:?}", got.err()),
-            }
+        let mut created = None;
+        match (!too_large).then(|| (apply(x, step, &mut created), model.after(step))) {
+            Some((Ok(next), Some(expected))) => follow(&next, &expected, rest),
+            Some((Err(_), None)) | None => follow(x, model, rest),
+            Some((got, _)) => panic!("{step:?} differs from the model, with the error {:?}", got.err()),
         }
     }
+    // Last, so that it shows if a later write reached this tensor.
+    compare(x, model);
+}
+
+fn check_chain(device: &Device, dims: &[(usize, isize)], offset: usize, steps: &[Step]) {
+    let storage = tensor(&(0..STORAGE as i64).collect::<Vec<_>>(), device);
+    let (shape, strides): (Vec<_>, Vec<_>) = dims.iter().copied().unzip();
+    let (start, model) = (storage.as_strided(shape, strides, offset), Model::strided(dims, offset));
+    assert_eq!(start.is_ok(), model.is_some(), "as_strided");
+    let whole = || (storage.reshape_view([4, 5, 6]).unwrap(), Model::strided(&[(4, 30), (5, 6), (6, 1)], 0).unwrap());
+    let (x, model) = start.ok().zip(model).unwrap_or_else(whole);
+    follow(&x, &model, steps);
 }
 
 fn signed(usual: std::ops::RangeInclusive<isize>) -> impl Strategy<Value = isize> {

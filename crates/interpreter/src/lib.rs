@@ -26,6 +26,7 @@ use polyop::kernel::{
 use polyop::{Device, Result};
 
 register_backend!(Backend::new("interpreter", || Ok(1), |_| Ok(Box::new(memory::Memory::default()))));
+// SAFETY: unless it fails, each kernel has written every element of its outputs.
 register_kernel!(unsafe POINTWISE, "interpreter", kernels::pointwise);
 register_kernel!(unsafe REDUCTION, "interpreter", kernels::reduction);
 register_kernel!(unsafe GATHER, "interpreter", kernels::gather);

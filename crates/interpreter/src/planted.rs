@@ -19,6 +19,7 @@ const SWALLOWED_FAULT: usize = 6;
 const RARE_VALUE: usize = 7;
 
 register_backend!(Backend::new("planted", || Ok(8), |_| Ok(Box::new(Memory::default()))));
+// SAFETY: an element that a faulty kernel skips is initialised all the same, as all of this memory is.
 register_kernel!(unsafe POINTWISE, "planted", |op, calls| calls.iter().try_for_each(|call| faulty(op, call)));
 
 fn faulty(op: &PointwiseOp, call: &PointwiseCall<'_>) -> Result<()> {

@@ -1,6 +1,28 @@
 //! `polyop conform`.
 
+use polyop::kernel::register_kernel;
+use polyop::{Error, ErrorKind, ops};
+use polyop_conformance::Suite;
+
 use crate::{polyop, run};
+
+// SAFETY: these kernels never succeed. They break three ops in this process, but not in the command.
+register_kernel!(unsafe ops::add::op().stub(), "interpreter", |_, _| Err(Error::new(ErrorKind::Backend, "broken")));
+register_kernel!(unsafe ops::clamp::op().stub(), "interpreter", |_, _| Err(Error::new(ErrorKind::Backend, "broken")));
+register_kernel!(unsafe ops::var::op().stub(), "interpreter", |_, _| Err(Error::new(ErrorKind::Backend, "broken")));
+
+#[test]
+fn eval_replays_each_failure_that_a_report_prints() {
+    let report = Suite::new().only(["add", "clamp", "var"]).cases(8).run(&polyop_interpreter::device().unwrap());
+    let text = report.to_string();
+    let request = |line: &str| {
+        Some(line.strip_prefix("  echo '")?.strip_suffix("' | polyop eval --device interpreter:0")?.to_owned())
+    };
+    let requests: Vec<_> = text.lines().filter_map(request).collect();
+    assert_eq!(requests.len(), 15 + 13 + 6);
+    let replies = run(&mut polyop(&["eval", "--device", "interpreter:0"]), requests.join("\n")).replies();
+    assert_eq!(replies.iter().filter(|reply| reply["results"][0]["data"].is_string()).count(), requests.len());
+}
 
 #[test]
 fn the_table_has_a_row_for_each_op_and_a_column_for_each_dtype() {
