@@ -53,6 +53,8 @@ impl Reference for Closure {
         let result = self.result(draw).unwrap_or(dtype);
         // A formula promises nothing where its steps overflow, so the values are moderate or not finite.
         let values = pick(&mut draw.data, &[Values::Ordinary, Values::Positive, Values::Few, Values::Spiked(4)]);
+        // Ordinary integers are not moderate as floats.
+        let values = if result.category() > dtype.category() { Values::Few } else { values };
         let value =
             |_, own: DType, rng: &mut fastrand::Rng| values.one(if own == DType::F64 { dtype } else { own }, rng);
         let want = |row: &[Option<Value>]| {
