@@ -29,12 +29,24 @@ fn layout(bytes: usize) -> Layout {
     Layout::from_size_align(bytes, alignment).expect("a tensor has at most half of the address space")
 }
 
+/// Linux may grant more memory than the machine has, and then kill the process that touches it.
+#[cfg(target_os = "linux")]
+fn exceeds_the_machine(bytes: usize) -> bool {
+    let mut info = std::mem::MaybeUninit::<libc::sysinfo>::uninit();
+    // SAFETY: the call fills the structure if it succeeds.
+    let info = unsafe { (libc::sysinfo(info.as_mut_ptr()) == 0).then(|| info.assume_init()) };
+    info.is_some_and(|info| bytes as u128 > (info.totalram as u128 + info.totalswap as u128) * info.mem_unit as u128)
+}
+
 #[inline]
 fn create(bytes: usize) -> Result<NonNull<u8>> {
+    let no_room = || Error::new(ErrorKind::OutOfMemory, format!("the cpu has no room for {bytes} bytes"));
+    #[cfg(target_os = "linux")]
+    if bytes > 64 * HUGE_PAGE && exceeds_the_machine(bytes) {
+        return Err(no_room());
+    }
     // SAFETY: a driver is never asked for 0 bytes.
-    let block = NonNull::new(unsafe { alloc::alloc(layout(bytes)) });
-    let block =
-        block.ok_or_else(|| Error::new(ErrorKind::OutOfMemory, format!("the cpu has no room for {bytes} bytes")))?;
+    let block = NonNull::new(unsafe { alloc::alloc(layout(bytes)) }).ok_or_else(no_room)?;
     #[cfg(all(target_os = "linux", not(miri)))]
     if bytes >= 2 * HUGE_PAGE {
         // SAFETY: advice on a page-aligned block of our own changes no contents, and may be ignored.

@@ -67,7 +67,7 @@ pub(crate) type Generate<'a> = dyn Fn(&mut Builder, Entry, &Spec, usize) + 'a;
 
 /// Calls with one spec.
 struct Group {
-    spec: Spec,
+    key: Key,
     example: usize,
     /// Where each call's blocks end.
     ends: SmallVec<[u32; 1]>,
@@ -96,8 +96,13 @@ impl<'a> Batch<'a> {
     /// The number of the group for calls with `spec`.
     #[inline]
     pub fn group(&mut self, spec: Spec, example: usize) -> usize {
-        self.groups.iter().position(|group| group.spec == spec).unwrap_or_else(|| {
-            self.groups.push(Group { spec, example, ends: SmallVec::new(), records: SmallVec::new() });
+        self.groups.iter().position(|group| group.key.spec == spec).unwrap_or_else(|| {
+            self.groups.push(Group {
+                key: Key { spec, table: None },
+                example,
+                ends: SmallVec::new(),
+                records: SmallVec::new(),
+            });
             self.groups.len() - 1
         })
     }
@@ -113,13 +118,13 @@ impl<'a> Batch<'a> {
         }
         let group = &mut self.groups[index];
         group.ends.push(group.ends.last().unwrap_or(&0) + blocks as u32);
-        group.records.extend_from_slice(&record.0);
+        group.records.extend(record.0.iter().copied());
         Ok(())
     }
 
     pub fn finish(mut self) -> Result<()> {
         if let [first, _, ..] = &self.groups[..] {
-            let (op, kernels) = (first.spec.op.name(), self.groups.len());
+            let (op, kernels) = (first.key.op(), self.groups.len());
             tracing::debug!(op, kernels, "splitting a list whose tensors differ in dtype or layout");
         }
         (0..self.groups.len()).try_for_each(|index| self.launch(index))
@@ -130,21 +135,21 @@ impl<'a> Batch<'a> {
         let (calls, Some(&blocks)) = (group.ends.len(), group.ends.last()) else { return Ok(()) };
         let table = TABLES.into_iter().find(|&words| calls > 1 && words >= group.table_words());
         let mut params = SmallVec::<[u32; 64]>::with_capacity(table.unwrap_or(0));
-        params.extend_from_slice(&[0, 0, 0, calls as u32]);
+        params.extend([0, 0, 0, calls as u32]);
         params.extend_from_slice(&group.records);
         if let Some(words) = table {
             params.extend_from_slice(&group.ends);
             params.resize(words, 0);
         }
-        let (key, words, record_words) =
-            (Key { spec: group.spec.clone(), table }, params.len(), group.records.len() / calls);
+        group.key.table = table;
+        let (key, words, record_words) = (&group.key, params.len(), group.records.len() / calls);
         let source = || {
             let mut b = Builder::new(self.queue.target());
             let entry = enter(&mut b, table.map(|_| record_words));
             (self.generate)(&mut b, entry, &key.spec, group.example);
             b.finish(&key.entry(), 4 * words, THREADS)
         };
-        self.queue.launch(&key, &source, blocks, &mut params)?;
+        self.queue.launch(key, &source, blocks, &mut params)?;
         group.ends.clear();
         group.records.clear();
         Ok(())

@@ -40,7 +40,7 @@ impl Scalar {
     }
 
     /// Converts as [`Element::cast`] does.
-    #[inline]
+    #[inline(always)]
     pub fn cast<T: Element>(self) -> T {
         match self {
             Self::Bool(value) => value.cast(),
@@ -60,7 +60,7 @@ impl Scalar {
     }
 
     /// The bytes of an element of `dtype`, then zeros.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn to_bytes(self, dtype: DType) -> [u8; 16] {
         let mut bytes = [0; 16];
         // SAFETY: no element is larger than the array or has padding.

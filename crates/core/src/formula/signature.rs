@@ -118,7 +118,7 @@ impl Signature {
     }
 
     /// The dtypes for operands that promote to `promoted`, if the op takes those.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn types_for(&self, promoted: DType) -> Option<Types> {
         let (category, flags) = (promoted.category(), self.flags);
         let common = match category {

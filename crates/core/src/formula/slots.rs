@@ -48,7 +48,7 @@ pub(crate) fn absent(inputs: &[Slot]) -> u32 {
 impl Signature {
     /// Fills `slots`, and `specs` with the outputs and then the tensor inputs. Outputs beyond `targets`
     /// are new. Gives the number of outputs.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn bind<'a>(
         &self,
         types: Types,
@@ -76,7 +76,7 @@ impl Signature {
     }
 
     /// Checks that a destination of dtype `stored` may take a result, and gives the slot's `via`.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn check_store(&self, types: Types, role: Role, stored: DType) -> Result<Option<DType>> {
         let result = types.result(role);
         ensure!(
@@ -89,7 +89,7 @@ impl Signature {
     }
 }
 
-#[inline]
+#[inline(always)]
 fn bind_input<'a>(param: &Param, operand: Operand<'a>, types: Types, specs: &mut Specs<'a>) -> Result<Slot> {
     let (dtype, nominal, name) = (types.lanes(param.role), types.result(param.role), param.name);
     // A mask is whether a value of any dtype is nonzero.
@@ -118,7 +118,7 @@ fn bind_input<'a>(param: &Param, operand: Operand<'a>, types: Types, specs: &mut
     Ok(Slot { source, dtype, via })
 }
 
-#[inline]
+#[inline(always)]
 fn in_range(scalar: Scalar, param: &Param, types: Types) -> Result<Scalar> {
     let lanes = types.lanes(param.role);
     let holder = if param.role == Role::Int { lanes } else { types.result(param.role) };

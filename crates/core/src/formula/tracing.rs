@@ -64,7 +64,7 @@ impl<const BITS: u32> Io<Tracer<BITS>> for Recorded {
     }
 }
 
-/// The [`Trace`] of `F`.
+/// Traces `F`. This is what an op keeps of its formula.
 pub fn trace<F: Formula>(compute: DType, absent: u32, run_len: usize) -> Program {
     let body = if compute.lane_bits() == 32 { body::<F, 32>(compute) } else { body::<F, 64>(compute) };
     let unread = |count| RefCell::new(vec![Vec::new(); count]);

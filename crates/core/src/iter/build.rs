@@ -29,7 +29,7 @@ impl<'a> Spec<'a> {
 }
 
 /// The shape that all of `tensors` broadcast to, or `None` if there are none.
-#[inline]
+#[inline(always)]
 pub(crate) fn broadcast_shape<'a>(mut tensors: impl Iterator<Item = &'a Raw>) -> Result<Option<Shape>> {
     let Some(first) = tensors.next() else { return Ok(None) };
     let mut shape = Shape::from_slice(first.shape());
@@ -65,25 +65,23 @@ impl Request<'_, '_> {
     /// Those tensors are uninitialised, as from [`Tensor::uninit`], and must outlive the plan's use. The
     /// other operands' memory must stay borrowed for `'m`.
     #[inline]
-    pub unsafe fn plan<'m>(&self, mut created: impl FnMut(Tensor)) -> Result<TensorIterator<'m>> {
-        let mut iter = TensorIterator {
-            device: self.common_device()?,
-            shape: Shape::new(),
-            operands: SmallVec::new(),
-            outputs: self.outputs,
-            reduced: 0,
-            created: Vec::new(),
-            borrows: PhantomData,
-        };
-        if self.is_flat() {
-            self.plan_flat(&mut iter, &mut created)?;
-        } else {
-            self.plan_strided(&mut iter, &mut created)?;
-        }
-        Ok(iter)
+    pub unsafe fn plan<'m>(&self, created: impl FnMut(Tensor)) -> Result<TensorIterator<'m>> {
+        let mut iter = TensorIterator::unplanned();
+        // SAFETY: passed on to the caller.
+        unsafe { self.plan_into(&mut iter, created) }.map(|()| iter)
     }
 
-    #[inline]
+    /// [`plan`](Self::plan) in place, since moving a plan costs a small call as much as making it.
+    ///
+    /// # Safety
+    /// As for `plan`.
+    #[inline(always)]
+    pub unsafe fn plan_into(&self, iter: &mut TensorIterator<'_>, mut created: impl FnMut(Tensor)) -> Result<()> {
+        (iter.device, iter.outputs) = (self.common_device()?, self.outputs);
+        if self.is_flat() { self.plan_flat(iter, &mut created) } else { self.plan_strided(iter, &mut created) }
+    }
+
+    #[inline(always)]
     fn common_device(&self) -> Result<Device> {
         let mut devices = self.specs.iter().filter_map(Spec::tensor).map(|tensor| &tensor.device);
         let Some(first) = devices.next() else { return Ok(Device::cpu()) };
@@ -95,7 +93,7 @@ impl Request<'_, '_> {
 
     /// Whether everything is contiguous with one shape, as most calls are. The other phases would find the
     /// same plan, several times slower.
-    #[inline]
+    #[inline(always)]
     fn is_flat(&self) -> bool {
         let flat = |(index, spec): (usize, &Spec<'_>)| match spec {
             Spec::Tensor(_) if index < self.outputs && self.reduced.is_some() => false,
@@ -107,7 +105,7 @@ impl Request<'_, '_> {
         self.squashed.is_none() && all_or_none && self.specs.iter().enumerate().all(flat)
     }
 
-    #[inline]
+    #[inline(always)]
     fn plan_flat(&self, iter: &mut TensorIterator<'_>, created: &mut impl FnMut(Tensor)) -> Result<()> {
         let numel = self.shape.iter().product();
         iter.reduced = usize::from(self.reduced.is_some());
@@ -131,6 +129,7 @@ impl Request<'_, '_> {
         Ok(())
     }
 
+    #[inline(never)]
     fn plan_strided(&self, iter: &mut TensorIterator<'_>, created: &mut impl FnMut(Tensor)) -> Result<()> {
         let output_shape = self.check_outputs()?;
         iter.operands.extend(self.specs.iter().map(|spec| self.align(spec)));
@@ -228,6 +227,21 @@ impl Request<'_, '_> {
 }
 
 impl TensorIterator<'_> {
+    /// What [`Request::plan_into`] starts from.
+    #[inline(always)]
+    pub(crate) fn unplanned() -> Self {
+        let (device, created) = (Device::cpu(), Vec::new());
+        Self {
+            device,
+            shape: Shape::new(),
+            operands: SmallVec::new(),
+            outputs: 0,
+            reduced: 0,
+            created,
+            borrows: PhantomData,
+        }
+    }
+
     fn push_dim(&mut self, len: usize, strides: impl Iterator<Item = isize>) {
         self.shape.push(len);
         for (operand, stride) in self.operands.iter_mut().zip(strides) {
@@ -236,7 +250,7 @@ impl TensorIterator<'_> {
     }
 }
 
-#[inline]
+#[inline(always)]
 fn allocate(
     layout: Layout,
     numel: usize,

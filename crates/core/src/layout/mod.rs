@@ -81,7 +81,7 @@ impl Layout {
     }
 
     /// Without gaps, with the dimensions in `order` from fastest to slowest. The shape must be valid.
-    #[inline]
+    #[inline(always)]
     pub fn dense(shape: &[usize], order: impl Iterator<Item = usize>) -> Self {
         let (mut strides, mut step) = (zeros(shape.len()), 1);
         for dim in order {

@@ -45,9 +45,10 @@ impl PointwiseOp {
             outputs.extend(targets.iter().map(|list| list[index]));
             let mut fresh = results.iter_mut();
             let created = |tensor| fresh.next().expect("there is a list for each new output").push(tensor);
+            let mut call = PointwiseCall::unprepared();
             // SAFETY: the kernels write the new tensors, and they are dropped if one fails.
-            let call =
-                unsafe { self.prepare(&mut operands, &outputs, created) }.map_err(|error| error.at_index(index))?;
+            unsafe { self.prepare(&mut call, &mut operands, &outputs, created) }
+                .map_err(|error| error.at_index(index))?;
             if self.stub.is_generated(call.iter.device()).map_err(|error| error.at_index(index))? && is_flat {
                 leaders.add(calls.len(), &call);
             }

@@ -45,6 +45,11 @@ pub struct PointwiseCall<'a> {
 }
 
 impl<'a> PointwiseCall<'a> {
+    #[inline(always)]
+    fn unprepared() -> Self {
+        Self { iter: TensorIterator::unplanned(), compute: DType::F32, slots: Slots::new(), followers: None }
+    }
+
     /// The plan of its tensors.
     #[inline]
     pub fn iter(&self) -> &TensorIterator<'a> {
@@ -111,9 +116,9 @@ impl PointwiseOp {
         targets: &[Target<'a>],
     ) -> Result<SmallVec<[Tensor; 1]>> {
         named(self.name(), || {
-            let mut created = SmallVec::new();
+            let (mut call, mut created) = (PointwiseCall::unprepared(), SmallVec::new());
             // SAFETY: the kernel writes the new tensors, and they are dropped if it fails.
-            let call = unsafe { self.prepare(operands, targets, |tensor| created.push(tensor))? };
+            unsafe { self.prepare(&mut call, operands, targets, |tensor| created.push(tensor))? };
             let kernel = self.stub.kernel(call.iter.device())?;
             if call.iter.numel() > 0 {
                 kernel(self, std::slice::from_ref(&call))?;
@@ -129,10 +134,11 @@ impl PointwiseOp {
     #[inline]
     unsafe fn prepare<'a>(
         &self,
+        call: &mut PointwiseCall<'a>,
         operands: &mut [Operand<'a>],
         targets: &[Target<'a>],
         created: impl FnMut(Tensor),
-    ) -> Result<PointwiseCall<'a>> {
+    ) -> Result<()> {
         let signature = &self.signature;
         self.read_destinations(operands, targets)?;
         signature.check_presence(operands)?;
@@ -148,11 +154,12 @@ impl PointwiseOp {
         {
             types.compute = types.compute.widest();
         }
-        let (mut slots, mut specs) = (Slots::new(), Specs::new());
-        let outputs = signature.bind(types, operands, targets, &mut slots, &mut specs)?;
+        let mut specs = Specs::new();
+        call.compute = types.compute;
+        let outputs = signature.bind(types, operands, targets, &mut call.slots, &mut specs)?;
         let request = Request { specs: &specs, outputs, shape: &shape, squashed: None, reduced: None };
         // SAFETY: passed on to the caller.
-        Ok(PointwiseCall { iter: unsafe { request.plan(created)? }, compute: types.compute, slots, followers: None })
+        unsafe { request.plan_into(&mut call.iter, created) }
     }
 
     /// Puts each destination where it is also read: in `&mut` parameters, and for [`Dest`](crate::Dest).

@@ -246,12 +246,12 @@ impl Tensor {
     ///
     /// # Safety
     /// Every element must be written before the tensor is read or reaches a user.
-    #[inline]
+    #[inline(always)]
     pub(crate) unsafe fn uninit(layout: Layout, extent: usize, dtype: DType, device: &Device) -> Result<Self> {
         Ok(Self::over(Storage::allocate(device, dtype, extent)?, layout, extent, dtype, device.clone()))
     }
 
-    #[inline]
+    #[inline(always)]
     fn over(storage: Storage, layout: Layout, extent: usize, dtype: DType, device: Device) -> Self {
         let raw = Raw { base: storage.memory.as_ptr(), extent: Some(extent), dtype, device, layout };
         Self { raw, holder: Owned(Arc::new(storage)) }

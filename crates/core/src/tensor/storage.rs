@@ -27,7 +27,7 @@ unsafe impl Send for Storage {}
 unsafe impl Sync for Storage {}
 
 impl Storage {
-    #[inline]
+    #[inline(always)]
     pub fn allocate(device: &Device, dtype: DType, numel: usize) -> Result<Self> {
         let bytes = numel.checked_mul(dtype.size()).filter(|&bytes| bytes <= isize::MAX as usize / 2);
         let bytes = bytes.ok_or_else(|| error!(OutOfMemory, "{numel} elements of {dtype} do not fit in any memory"))?;

@@ -48,6 +48,8 @@ pub struct Block {
     pub steps: Vec<Step>,
     /// The block's results.
     pub yields: Vec<Value>,
+    /// Whether the formula says that it seldom runs.
+    pub is_rare: bool,
 }
 
 /// One statement of a program.
@@ -119,7 +121,7 @@ pub struct Program {
 }
 
 impl Program {
-    /// About how many primitives it runs, guessing that a branch is seldom taken and a loop runs 16 times.
+    /// About how many primitives it runs, leaving rare branches out and guessing that a loop runs 16 times.
     pub fn cost(&self) -> usize {
         cost(&self.steps)
     }
@@ -130,7 +132,7 @@ fn cost(steps: &[Step]) -> usize {
         Step::Constant { .. } => 0,
         Step::Apply { primitive: Primitive::FloatDiv | Primitive::FloatSqrt | Primitive::UnsignedDiv, .. } => 8,
         Step::Apply { .. } | Step::FailIf { .. } => 1,
-        Step::When { then, .. } => 1 + (cost(&then.steps) / 4).min(40),
+        Step::When { then, .. } => 1 + if then.is_rare { 0 } else { cost(&then.steps) },
         Step::Repeat { unfinished, step, .. } => 16 * (cost(&unfinished.steps) + cost(&step.steps)),
     };
     steps.iter().map(of).sum()

@@ -40,7 +40,11 @@ fn define(ty: Type, step: impl FnOnce(Value) -> Step) -> Value {
 fn block(body: impl FnOnce() -> Vec<Value>) -> Block {
     let outer = RECORDING.with_borrow_mut(|program| mem::take(&mut program.steps));
     let yields = body();
-    Block { steps: RECORDING.with_borrow_mut(|program| mem::replace(&mut program.steps, outer)), yields }
+    Block {
+        steps: RECORDING.with_borrow_mut(|program| mem::replace(&mut program.steps, outer)),
+        yields,
+        is_rare: false,
+    }
 }
 
 /// The tracing machine.
@@ -70,6 +74,13 @@ impl<const BITS: u32> Tracer<BITS> {
         };
         state.zip(state, &mut EachPart(collect));
         parts
+    }
+
+    fn branch<S: Lanes<Mask = MaskLanes<Self>>>(mask: Value, otherwise: S, then: impl Fn() -> S, is_rare: bool) -> S {
+        let then = Block { is_rare, ..block(|| Self::parts(then())) };
+        let results = Self::fresh_like(otherwise);
+        push(Step::When { results: Self::parts(results), mask, then, otherwise: Self::parts(otherwise) });
+        results
     }
 
     fn fresh_like<S: Lanes<Mask = MaskLanes<Self>>>(state: S) -> S {
@@ -108,14 +119,11 @@ impl<const BITS: u32> Machine for Tracer<BITS> {
     primitives!(recorded);
 
     fn when<S: Lanes<Mask = MaskLanes<Self>>>(mask: Value, otherwise: S, then: impl Fn() -> S) -> S {
-        let then = block(|| Self::parts(then()));
-        let results = Self::fresh_like(otherwise);
-        push(Step::When { results: Self::parts(results), mask, then, otherwise: Self::parts(otherwise) });
-        results
+        Self::branch(mask, otherwise, then, false)
     }
 
     fn rarely<S: Lanes<Mask = MaskLanes<Self>>>(mask: Value, otherwise: S, then: impl Fn() -> S) -> S {
-        Self::when(mask, otherwise, then)
+        Self::branch(mask, otherwise, then, true)
     }
 
     fn repeat<S: Lanes<Mask = MaskLanes<Self>>>(

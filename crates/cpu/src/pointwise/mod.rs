@@ -76,8 +76,10 @@ fn run(op: &PointwiseOp, calls: &[PointwiseCall<'_>], loops: Option<fn(DType) ->
     team::run_list(items, &|item, tiles| {
         let index = ends.partition_point(|&end| end <= item);
         let call = &shared.get()[index];
-        let follower = (item + call.follower_lens().len()).checked_sub(ends[index]).map(|index| call.follower(index));
-        let call = follower.as_ref().unwrap_or(call);
-        run_tiles(call, tiling(call), tiles)
+        let Some(index) = (item + call.follower_lens().len()).checked_sub(ends[index]) else {
+            return run_tiles(call, tiling(call), tiles);
+        };
+        let follower = call.follower(index);
+        run_tiles(&follower, tiling(&follower), tiles)
     })
 }

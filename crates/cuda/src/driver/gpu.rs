@@ -1,7 +1,7 @@
 //! One GPU: its primary context, and the kernels compiled for it.
 
 use std::ffi::{CStr, CString, c_void};
-use std::sync::{Mutex, PoisonError, RwLock};
+use std::sync::{PoisonError, RwLock};
 use std::time::Instant;
 
 use cudarc::driver::sys::{self, CUdevice_attribute, CUjit_option};
@@ -25,8 +25,6 @@ pub(super) struct Gpu {
     pub description: String,
     pub memory: usize,
     kernels: RwLock<FxHashMap<Key, Kernel>>,
-    /// The op of each kernel. It is held while compiling, so that racing threads compile once.
-    ops: Mutex<Vec<&'static str>>,
 }
 
 // SAFETY: the driver's handles may be used from any thread.
@@ -70,7 +68,6 @@ impl Gpu {
                 description: format!("{name}, sm_{major}{minor}, {gibibytes} GiB, driver for CUDA {cuda}"),
                 memory,
                 kernels: RwLock::default(),
-                ops: Mutex::default(),
             })
         }
     }
@@ -100,17 +97,18 @@ impl Gpu {
 
     #[cold]
     fn compile(&self, key: &Key, source: &dyn Fn() -> String) -> Result<Kernel> {
-        let mut ops = self.ops.lock().unwrap_or_else(PoisonError::into_inner);
-        if let Some(kernel) = self.cached(key) {
-            return Ok(kernel);
-        }
         let (start, entry, source) = (Instant::now(), key.entry(), source());
         tracing::trace!(kernel = entry, ptx = source, "generated a kernel");
-        let function = super::memory::outside_capture(|| load(source, &entry))?;
+        let (module, function) = super::memory::outside_capture(|| load(source, &entry))?;
         tracing::debug!(kernel = entry, elapsed = ?start.elapsed(), "compiled a kernel");
-        ops.push(key.op());
-        let kernel = Kernel { function, tag: (ops.len() as u32) << 8 };
-        self.kernels.write().unwrap_or_else(PoisonError::into_inner).insert(key.clone(), kernel);
+        // No lock is held while compiling, so that other threads' launches and compiles go on.
+        let mut kernels = self.kernels.write().unwrap_or_else(PoisonError::into_inner);
+        if let Some(&kernel) = kernels.get(key) {
+            // SAFETY: another thread was first, so nothing has used this module.
+            return super::memory::outside_capture(|| unsafe { call!(cuModuleUnload(module)) }).map(|()| kernel);
+        }
+        let kernel = Kernel { function, tag: (kernels.len() as u32 + 1) << 8 };
+        kernels.insert(key.clone(), kernel);
         Ok(kernel)
     }
 
@@ -120,12 +118,13 @@ impl Gpu {
 
     /// The op of the kernel that reported `code`.
     pub fn op_of(&self, code: u32) -> &'static str {
-        self.ops.lock().unwrap_or_else(PoisonError::into_inner)[(code >> 8) as usize - 1]
+        let kernels = self.kernels.read().unwrap_or_else(PoisonError::into_inner);
+        kernels.iter().find(|(_, kernel)| kernel.tag == code & !0xff).map_or("a kernel", |(key, _)| key.op())
     }
 }
 
-/// Compiles a module, which stays loaded, and gives its entry point.
-fn load(source: String, entry: &str) -> Result<sys::CUfunction> {
+/// Compiles a module, and gives it with its entry point.
+fn load(source: String, entry: &str) -> Result<(sys::CUmodule, sys::CUfunction)> {
     let [source, entry] = [source, entry.into()].map(|text| CString::new(text).expect("PTX has no zero bytes"));
     let mut log = [0_u8; 2048];
     let mut options = [CUjit_option::CU_JIT_ERROR_LOG_BUFFER, CUjit_option::CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES];
@@ -133,7 +132,7 @@ fn load(source: String, entry: &str) -> Result<sys::CUfunction> {
     // SAFETY: a context is current, both strings end in a zero, and the log is as long as stated.
     let loaded = unsafe {
         query!(cuModuleLoadDataEx(source.as_ptr().cast(), 2, options.as_mut_ptr(), values.as_mut_ptr()))
-            .and_then(|module| query!(cuModuleGetFunction(module, entry.as_ptr())))
+            .and_then(|module| Ok((module, query!(cuModuleGetFunction(module, entry.as_ptr()))?)))
     };
     loaded.map_err(|error| {
         let log = CStr::from_bytes_until_nul(&log).unwrap_or_default().to_string_lossy();

@@ -1,10 +1,12 @@
 //! Copies between the host and a GPU, and between streams.
 //!
 //! The driver copies ordinary host memory through pinned memory on one thread, which cannot keep up with the
-//! bus. Large transfers here go through a ring of pinned buffers that Rayon's threads fill or drain.
+//! bus. Large transfers here are shared among Rayon's threads, each with two pinned buffers in turn.
 
-use std::mem::MaybeUninit;
+use std::ops::Range;
 use std::sync::PoisonError;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicPtr, AtomicUsize};
 
 use cudarc::driver::sys::{self, CUdeviceptr};
 use polyop_core::Result;
@@ -14,10 +16,9 @@ use super::{Stream, call, query};
 
 /// Smaller transfers are left to the driver.
 const STAGED_FROM: usize = 4 << 20;
-const BUFFER: usize = 8 << 20;
-const BUFFERS: usize = 3;
-/// What one thread copies at a time.
-const PIECE: usize = 512 << 10;
+const BUFFER: usize = 2 << 20;
+/// Threads that copy at once. One moves a tenth to a fifth of what the bus does.
+const PIPELINES: usize = 12;
 
 /// Page-locked host memory, which every GPU reaches at the same address.
 pub(super) struct Pinned(*mut u8);
@@ -70,39 +71,59 @@ impl Drop for Event {
     }
 }
 
-/// Buffers, each with the event after which the GPU is done with it.
-pub(super) struct Staging(Vec<(Pinned, Event)>);
+/// A buffer, and the event after which the GPU is done with it.
+type Buffer = (Pinned, Event);
 
-/// # Safety
-/// Both are valid for `bytes`, and do not overlap.
-unsafe fn copy_in_parallel(from: *const u8, to: *mut u8, bytes: usize) {
-    // SAFETY: passed on to the caller.
-    let (from, to) = unsafe {
-        (
-            std::slice::from_raw_parts(from.cast::<MaybeUninit<u8>>(), bytes),
-            std::slice::from_raw_parts_mut(to.cast(), bytes),
-        )
-    };
-    to.par_chunks_mut(PIECE).zip(from.par_chunks(PIECE)).for_each(|(to, from)| to.copy_from_slice(from));
+pub(super) struct Staging(Vec<[Buffer; 2]>);
+
+// SAFETY: each pipeline is used by one thread at a time, and the driver's handles may be used from any.
+unsafe impl Sync for Pinned {}
+// SAFETY: as above.
+unsafe impl Sync for Event {}
+
+impl Staging {
+    fn new() -> Result<Self> {
+        let buffer = || Result::<Buffer>::Ok((Pinned::new(BUFFER)?, Event::new()?));
+        (0..PIPELINES.min(rayon::current_num_threads()))
+            .map(|_| Ok([buffer()?, buffer()?]))
+            .collect::<Result<_>>()
+            .map(Self)
+    }
+
+    fn wait(&self) -> Result<()> {
+        self.0.iter().flatten().try_for_each(|(_, event)| event.wait())
+    }
 }
 
+/// The next piece of a transfer that no thread has taken.
+type NextPiece<'a> = &'a (dyn Fn() -> Option<Range<usize>> + Sync);
+
 impl Stream {
-    /// Runs `body` with the buffers. They are taken out and not locked, because a thread that waits for Rayon may
-    /// meanwhile run another transfer.
-    fn with_staging(&self, body: impl FnOnce(&[(Pinned, Event)]) -> Result<()>) -> Result<()> {
+    /// Runs `pipeline` on several threads until `bytes` are taken. The buffers are taken out and not locked,
+    /// because a thread that waits for Rayon may meanwhile run another transfer.
+    fn in_pieces(
+        &self,
+        bytes: usize,
+        pipeline: impl Fn(&[Buffer; 2], NextPiece<'_>) -> Result<()> + Sync,
+    ) -> Result<()> {
         let slot = || self.staging.lock().unwrap_or_else(PoisonError::into_inner);
-        let create =
-            || (0..BUFFERS).map(|_| Ok((Pinned::new(BUFFER)?, Event::new()?))).collect::<Result<_>>().map(Staging);
         let kept = slot().take();
-        let staging = kept.map_or_else(create, Ok)?;
-        let result = body(&staging.0);
+        let staging = kept.map_or_else(Staging::new, Ok)?;
+        // Small pieces get the bus going sooner, and large ones cost it less each.
+        let (piece, taken) = ((bytes / 32).next_power_of_two().clamp(BUFFER / 4, BUFFER), AtomicUsize::new(0));
+        let next = || {
+            Some(taken.fetch_add(piece, Relaxed))
+                .filter(|&start| start < bytes)
+                .map(|start| start..bytes.min(start + piece))
+        };
+        let result =
+            staging.0.par_iter().try_for_each(|buffers| self.gpu.enter().and_then(|_current| pipeline(buffers, &next)));
         let spare = slot().replace(staging);
-        spare.iter().flat_map(|spare| &spare.0).try_for_each(|(_, event)| event.wait()).and(result)
+        spare.iter().try_for_each(Staging::wait).and(result)
     }
 
     pub(super) fn release_staging(&self) -> Result<()> {
-        let staging = self.staging.lock().unwrap_or_else(PoisonError::into_inner).take();
-        staging.iter().flat_map(|staging| &staging.0).try_for_each(|(_, event)| event.wait())
+        self.staging.lock().unwrap_or_else(PoisonError::into_inner).take().iter().try_for_each(Staging::wait)
     }
 
     /// # Safety
@@ -117,18 +138,14 @@ impl Stream {
                 call!(cuStreamSynchronize(self.handle()))
             };
         }
-        self.with_staging(|buffers| {
-            for ((index, chunk), (buffer, event)) in from.chunks(BUFFER).enumerate().zip(buffers.iter().cycle()) {
+        self.in_pieces(from.len(), |buffers, next| {
+            for (buffer, event) in buffers.iter().cycle() {
+                let Some(piece) = next() else { break };
                 event.wait()?;
-                // SAFETY: the GPU is done with the buffer, which holds a chunk.
+                // SAFETY: the GPU is done with the buffer, which holds a piece.
                 unsafe {
-                    copy_in_parallel(chunk.as_ptr(), buffer.0, chunk.len());
-                    call!(cuMemcpyHtoDAsync_v2(
-                        to + (index * BUFFER) as u64,
-                        buffer.0.cast(),
-                        chunk.len(),
-                        self.handle()
-                    ))?;
+                    buffer.0.copy_from_nonoverlapping(from[piece.clone()].as_ptr(), piece.len());
+                    call!(cuMemcpyHtoDAsync_v2(to + piece.start as u64, buffer.0.cast(), piece.len(), self.handle()))?;
                 }
                 event.record(self)?;
             }
@@ -147,21 +164,32 @@ impl Stream {
             // SAFETY: the caller's contract.
             return unsafe { call!(cuMemcpyDtoHAsync_v2(to.cast(), from, bytes, self.handle())) };
         }
-        self.with_staging(|buffers| {
-            let chunks = bytes.div_ceil(BUFFER);
-            let chunk = |index: usize| (&buffers[index % BUFFERS], index * BUFFER, BUFFER.min(bytes - index * BUFFER));
-            for step in 0..chunks + BUFFERS - 1 {
-                if step < chunks {
-                    let ((buffer, event), start, len) = chunk(step);
-                    // SAFETY: the buffer's last chunk has been drained.
-                    unsafe { call!(cuMemcpyDtoHAsync_v2(buffer.0.cast(), from + start as u64, len, self.handle()))? };
-                    event.record(self)?;
+        let to = AtomicPtr::new(to);
+        self.in_pieces(bytes, |buffers, next| {
+            let mut in_flight: Option<(&Buffer, Range<usize>)> = None;
+            for buffer in buffers.iter().cycle() {
+                let piece = next();
+                if let Some(piece) = &piece {
+                    // SAFETY: the buffer's last piece has been drained.
+                    unsafe {
+                        call!(cuMemcpyDtoHAsync_v2(
+                            buffer.0.0.cast(),
+                            from + piece.start as u64,
+                            piece.len(),
+                            self.handle()
+                        ))?
+                    };
+                    buffer.1.record(self)?;
                 }
-                if let Some(arrived) = step.checked_sub(BUFFERS - 1) {
-                    let ((buffer, event), start, len) = chunk(arrived);
+                if let Some(((arrived, event), piece)) =
+                    std::mem::replace(&mut in_flight, piece.map(|piece| (buffer, piece)))
+                {
                     event.wait()?;
-                    // SAFETY: the chunk has arrived, and lies inside the caller's memory.
-                    unsafe { copy_in_parallel(buffer.0, to.add(start), len) };
+                    // SAFETY: the piece has arrived, lies inside the caller's memory, and is this thread's alone.
+                    unsafe { to.load(Relaxed).add(piece.start).copy_from_nonoverlapping(arrived.0, piece.len()) };
+                }
+                if in_flight.is_none() {
+                    break;
                 }
             }
             Ok(())

@@ -10,7 +10,7 @@ use crate::launch::{Entry, THREADS};
 use crate::ptx::{Axes, Builder, Faults, Record, Ty};
 
 /// About how many primitives a thread may run, which bounds a kernel's size and compile time.
-const BUDGET: usize = 768;
+const BUDGET: usize = 1400;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Linear {
@@ -55,7 +55,13 @@ pub(super) fn plan(
     // where accesses are narrow, or where arithmetic or indexing has a thread's set-up to share.
     let unroll = match group * widest {
         ..16 => 4,
-        _ if cost >= 4 * bytes => 4,
+        _ if cost >= 4 * bytes => {
+            if widest < 4 {
+                4
+            } else {
+                2
+            }
+        }
         _ if cost >= 2 * bytes && widest == 8 || !streams_input || iter.tile_dim().is_some() => 2,
         _ => 1,
     };
