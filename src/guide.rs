@@ -16,3 +16,7 @@ pub mod random {}
 
 #[doc = include_str!("../docs/accuracy.md")]
 pub mod accuracy {}
+
+#[cfg(doctest)]
+#[doc = include_str!("../README.md")]
+mod readme {}
