@@ -45,6 +45,23 @@ fn results_equal_those_of_a_loop_whatever_the_members() -> Result<()> {
     Ok(())
 }
 
+#[test]
+fn norms_equal_those_of_a_loop_whichever_member_comes_first() -> Result<()> {
+    for device in devices() {
+        let all = ops::randn([80_000], DType::F32, &device, &mut Generator::new(2))?;
+        let lens = [1, 2, 70_001, 0, 15, 16, 17, 4099];
+        let mut list = (0..).zip(lens).map(|(start, len)| all.narrow(0, start, len)).collect::<Result<Vec<_>>>()?;
+        for _ in lens {
+            list.rotate_left(1);
+            for p in [0.0, 1.0, 2.0, 3.5] {
+                let looped = list.iter().map(|x| x.norm(p, ..)).collect::<Result<Vec<_>>>()?;
+                assert_eq!(values(&ops::foreach_norm(&list, p)?)?, values(&looped)?);
+            }
+        }
+    }
+    Ok(())
+}
+
 /// Adds 1 to tensors of these lengths, and checks every element.
 fn increment(lens: impl Iterator<Item = usize> + Clone, device: &Device) -> Result<()> {
     let total = lens.clone().sum::<usize>();

@@ -5,6 +5,7 @@ use std::mem::MaybeUninit;
 
 use polyop_core::__private::{Formula, Io, inlined};
 use polyop_core::DType;
+use polyop_core::kernel::MAX_RUN;
 
 use crate::lanes::Memory;
 use crate::level::Level;
@@ -13,6 +14,9 @@ use crate::level::Level;
 pub(crate) const MAX_LANES: usize = 16;
 /// The most inputs and outputs that the macros allow a formula.
 pub(crate) const MAX_SLOTS: usize = 64;
+/// How many items ahead a streaming loop prefetches: 8 KiB of `f32`. Chosen on the race's `reduce` group.
+#[cfg(target_arch = "x86_64")]
+const AHEAD: usize = 128;
 
 /// Where a slot's values lie. The steps are in bytes.
 #[derive(Clone, Copy, Debug)]
@@ -55,7 +59,7 @@ impl Loop {
             ($($dtype:ident: $category:literal, $machine:ident, $kind:literal;)*) => {$(
                 // A constant condition, so that loops which the formula lacks are not compiled.
                 if const { F::SERVES[$category] } && compute == DType::$dtype {
-                    return Self { run: run::<F, L::$machine, $kind>, lanes: L::$machine::LANES };
+                    return Self { run: run::<F, L::$machine, $kind, false>, lanes: L::$machine::LANES };
                 }
             )*};
         }
@@ -67,10 +71,23 @@ impl Loop {
         }
         unreachable!("core picks a compute dtype that the formula serves")
     }
+
+    /// A fold's loop for runs of exactly [`MAX_RUN`] items that continue in memory. Where that pays for a second
+    /// copy of the formula, which is in vectors of real floats, it is unrolled and prefetches.
+    pub fn streaming<F: Formula, L: Level>(compute: DType) -> Self {
+        if const { F::SERVES[2] && L::Narrow::LANES > 1 } {
+            match compute {
+                DType::F32 => return Self { run: run::<F, L::Narrow, 'f', true>, lanes: L::Narrow::LANES },
+                DType::F64 => return Self { run: run::<F, L::Wide, 'f', true>, lanes: L::Wide::LANES },
+                _ => {}
+            }
+        }
+        Self::of::<F, L>(compute)
+    }
 }
 
 /// One vector of every slot.
-struct Step<'a, F, M> {
+struct Step<'a, F, M, const STREAMS: bool> {
     cursors: &'a [MaybeUninit<Cursor>; MAX_SLOTS],
     column: isize,
     row: isize,
@@ -80,7 +97,10 @@ struct Step<'a, F, M> {
 }
 
 #[inlined]
-unsafe fn run_inlined<F: Formula, M: Memory, const KIND: char>(given: *const Cursor, extent: Extent) {
+unsafe fn run_inlined<F: Formula, M: Memory, const KIND: char, const STREAMS: bool>(
+    given: *const Cursor,
+    extent: Extent,
+) {
     // A local copy can stay in registers, since no store through a cursor can change it.
     let mut cursors = [MaybeUninit::uninit(); MAX_SLOTS];
     for (slot, cursor) in cursors.iter_mut().enumerate().take(F::INPUTS + F::OUTPUTS) {
@@ -91,7 +111,7 @@ unsafe fn run_inlined<F: Formula, M: Memory, const KIND: char>(given: *const Cur
     for row in 0..rows as isize {
         let mut column = 0;
         while column < width as isize {
-            let step = Step::<F, M> { cursors: &cursors, column, row, run, absent, formula: PhantomData };
+            let step = Step::<F, M, STREAMS> { cursors: &cursors, column, row, run, absent, formula: PhantomData };
             if const { KIND == 'f' } {
                 F::float::<M>(&step);
             } else if const { KIND == 'i' } {
@@ -110,13 +130,13 @@ unsafe fn run_inlined<F: Formula, M: Memory, const KIND: char>(given: *const Cur
 
 #[inlined]
 #[inline(never)]
-unsafe fn run<F: Formula, M: Memory, const KIND: char>(cursors: *const Cursor, extent: &Extent) {
+unsafe fn run<F: Formula, M: Memory, const KIND: char, const STREAMS: bool>(cursors: *const Cursor, extent: &Extent) {
     // SAFETY: passed on to the caller.
-    M::enter(move || unsafe { run_inlined::<F, M, KIND>(cursors, *extent) });
+    M::enter(move || unsafe { run_inlined::<F, M, KIND, STREAMS>(cursors, *extent) });
 }
 
 #[inlined]
-impl<F: Formula, M> Step<'_, F, M> {
+impl<F: Formula, M, const STREAMS: bool> Step<'_, F, M, STREAMS> {
     fn at(&self, slot: usize, item: usize) -> *mut u8 {
         // SAFETY: the macros' glue names only the formula's own slots, which were copied.
         let cursor = unsafe { self.cursors[slot].assume_init_ref() };
@@ -126,17 +146,23 @@ impl<F: Formula, M> Step<'_, F, M> {
 
 #[inlined]
 #[allow(clippy::undocumented_unsafe_blocks, reason = "each is an access that the contract of `Loop::run` allows")]
-impl<F: Formula, M: Memory> Io<M> for Step<'_, F, M> {
+impl<F: Formula, M: Memory, const STREAMS: bool> Io<M> for Step<'_, F, M, STREAMS> {
     fn has(&self, input: usize) -> bool {
         self.absent >> input & 1 == 0
     }
     fn run_len(&self) -> usize {
-        self.run.max(1)
+        if STREAMS { MAX_RUN } else { self.run.max(1) }
     }
     fn float(&self, input: usize, item: usize) -> M::Float {
         M::float_from_bits(self.int(input, item))
     }
     fn int(&self, input: usize, item: usize) -> M::Int {
+        #[cfg(target_arch = "x86_64")]
+        if STREAMS {
+            use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
+            // SAFETY: every x86-64 processor has the instruction, which takes any address.
+            unsafe { _mm_prefetch::<_MM_HINT_T0>(self.at(input, item + AHEAD).cast()) };
+        }
         unsafe { M::load(self.at(input, item)) }
     }
     fn mask(&self, input: usize, item: usize) -> M::Mask {

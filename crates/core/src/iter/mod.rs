@@ -153,16 +153,22 @@ impl<'a> TensorIterator<'a> {
         }
     }
 
-    /// A one-dimensional plan over other memory.
+    /// A flat plan, elementwise or of a whole reduction, over other memory.
     ///
     /// # Safety
     /// Each address must be valid for its operand over `len` elements, for as long as this plan's operands are.
-    #[inline]
-    pub(crate) unsafe fn moved(&self, len: usize, addresses: &[*mut u8]) -> TensorIterator<'_> {
-        let mut moved = self.with_operands(SmallVec::new(), self.outputs);
-        moved.shape[0] = len;
+    #[inline(always)]
+    pub(crate) unsafe fn moved(&self, len: usize, addresses: &[*mut u8]) -> Self {
+        let rank = 1 + self.reduced;
+        let mut moved = Self {
+            device: self.device.clone(),
+            shape: Shape::from_buf_and_len([len, 1, 0, 0], rank),
+            operands: SmallVec::new(),
+            created: Vec::new(),
+            ..*self
+        };
         for (operand, &data) in self.operands.iter().zip(addresses) {
-            let strides = Strides::from_buf_and_len([operand.strides[0], 0, 0, 0], 1);
+            let strides = Strides::from_buf_and_len([operand.strides[0], 0, 0, 0], rank);
             moved.operands.push(IterOperand { data, strides, ..*operand });
         }
         moved

@@ -1,13 +1,14 @@
 //! Reductions: from operands to the calls that a backend runs.
 
 pub(crate) mod dims;
+mod foreach;
 
 use std::sync::OnceLock;
 
 use smallvec::SmallVec;
 
 use self::dims::Dims;
-use crate::dispatch::{DispatchStub, for_each_device};
+use crate::dispatch::DispatchStub;
 use crate::error::{Result, ensure, error, named};
 use crate::formula::io::Formula;
 use crate::formula::signature::{Mode, Role, Signature};
@@ -16,7 +17,7 @@ use crate::formula::tracing::{Trace, trace};
 use crate::iter::TensorIterator;
 use crate::iter::build::{Request, Spec, broadcast_shape};
 use crate::layout::{Layout, Shape};
-use crate::operand::{AsOperandList, Input, Operand, Target};
+use crate::operand::{Input, Operand, Target};
 use crate::tensor::Raw;
 use crate::trace::Program;
 use crate::{DType, Scalar, Tensor};
@@ -165,24 +166,6 @@ impl ReductionOp {
             }
             Ok(created)
         })
-    }
-
-    /// Reduces all of each tensor in a list, which is the first parameter, to one new result each.
-    pub(crate) fn apply_each<'a>(
-        &'static self,
-        list: &'a dyn AsOperandList,
-        operands: &mut [Operand<'a>],
-    ) -> Result<Vec<Tensor>> {
-        let len = list.list_len().ok_or_else(|| error!(Argument, "the operand must be a list"))?;
-        let (mut results, mut calls, all) = (Vec::with_capacity(len), Vec::with_capacity(len), Dims::from(..));
-        for index in 0..len {
-            operands[0] = list.list_item(index);
-            // SAFETY: the kernels write the new tensors, and they are dropped if one fails.
-            let call = unsafe { self.prepare(operands, &all, &[], |tensor| results.push(tensor)) };
-            calls.push(call.map_err(|error| error.at_index(index))?);
-        }
-        for_each_device(&mut calls, |call| call.iter.device(), |device, calls| self.stub.kernel(device)?(self, calls))?;
-        Ok(results)
     }
 
     /// # Safety

@@ -48,6 +48,7 @@ pub(crate) fn fail(lanes: u64, fault: Fault) {
 }
 
 /// Runs formulas from a clean state, whatever an earlier panic left, and gives their fault.
+#[inline]
 pub(crate) fn watch(run: impl FnOnce()) -> Option<Fault> {
     let context = current();
     context.active.set(u64::MAX);

@@ -72,7 +72,7 @@ pub(super) fn copy(call: &PointwiseCall<'_>, movers: &Movers, tiling: Tiling, ti
 }
 
 impl Feeder<'_> {
-    #[inline]
+    #[inline(always)]
     fn grid(&self, slot: &Slot, tile: &Tile) -> Grid {
         let iter = self.call.iter();
         Grid::of_slot(slot, iter.operands(), |strides| self.tiling.place(iter.shape(), tile, strides))
@@ -123,7 +123,7 @@ impl Feeder<'_> {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn stage(&mut self, index: usize, from: Grid, buffer: Grid, size: Size, scratch: *mut u8) {
         // SAFETY: the bit says that the entry was written.
         if self.is_staged >> index & 1 == 1 && unsafe { self.staged[index].assume_init() } == (from, size) {

@@ -1,6 +1,7 @@
 //! Elementwise kernels: one parallel region over even chunks of all the calls.
 
 mod feed;
+mod flat;
 mod tiling;
 
 use std::ops::Range;
@@ -8,6 +9,7 @@ use std::ops::Range;
 pub(crate) use feed::is_plain;
 use polyop_core::__private::Formula;
 use polyop_core::kernel::{IterOperand, PointwiseCall, PointwiseOp};
+use polyop_core::lanes::Fault;
 use polyop_core::{DType, Result};
 use smallvec::SmallVec;
 use tiling::Tiling;
@@ -49,19 +51,48 @@ fn tiling(call: &PointwiseCall<'_>) -> Tiling {
     Tiling::of(call.iter(), is_direct(call))
 }
 
+/// Runs some tiles, or else all, of a call or of one of its followers.
+#[inline]
+fn run_tiles(
+    call: &PointwiseCall<'_>,
+    follower: Option<usize>,
+    tiles: Option<Range<usize>>,
+    body: Option<Loop>,
+    movers: &Movers,
+) -> Option<Fault> {
+    context::watch(|| match body {
+        Some(body) if flat::suits(call) => {
+            let len = follower.map_or(call.iter().shape()[0], |index| call.follower_lens()[index]);
+            let elements = tiles.map_or(0..len, |tiles| Tiling::flat(len, is_direct(call)).elements(tiles, len));
+            let addresses = follower.map(|index| call.follower_addresses(index));
+            let address = |index: usize| addresses.map_or(call.iter().operands()[index].data(), |all| all[index]);
+            // SAFETY: the elements lie inside the operands.
+            unsafe { flat::run(call, body, address, elements) }
+        }
+        _ => match follower {
+            Some(index) => run_buffered(&call.follower(index), tiles, body, movers),
+            None => run_buffered(call, tiles, body, movers),
+        },
+    })
+}
+
+#[inline(never)]
+fn run_buffered(call: &PointwiseCall<'_>, tiles: Option<Range<usize>>, body: Option<Loop>, movers: &Movers) {
+    let tiling = tiling(call);
+    let tiles = tiles.unwrap_or(0..tiling.count);
+    match body {
+        Some(body) => feed::run(call, body, movers, tiling, tiles),
+        None => feed::copy(call, movers, tiling, tiles),
+    }
+}
+
 fn run(op: &PointwiseOp, calls: &[PointwiseCall<'_>], loops: Option<fn(DType) -> Loop>, movers: &Movers) -> Result<()> {
-    let run_tiles = |call: &PointwiseCall<'_>, tiling: Tiling, tiles: Range<usize>| {
-        context::watch(|| match loops {
-            Some(loops) => feed::run(call, loops(call.compute()), movers, tiling, tiles),
-            None => feed::copy(call, movers, tiling, tiles),
-        })
-    };
+    let body = |call: &PointwiseCall<'_>| loops.map(|loops| loops(call.compute()));
     if let [call] = calls
         && call.iter().numel() <= TINY
         && call.follower_lens().is_empty()
     {
-        let tiling = tiling(call);
-        return run_tiles(call, tiling, 0..tiling.count).map_or(Ok(()), |fault| Err(fault.into()));
+        return run_tiles(call, None, None, body(call), movers).map_or(Ok(()), |fault| Err(fault.into()));
     }
     // Each call is an item, and so is each of its followers.
     let ends: SmallVec<[usize; 1]> =
@@ -76,10 +107,7 @@ fn run(op: &PointwiseOp, calls: &[PointwiseCall<'_>], loops: Option<fn(DType) ->
     team::run_list(items, &|item, tiles| {
         let index = ends.partition_point(|&end| end <= item);
         let call = &shared.get()[index];
-        let Some(index) = (item + call.follower_lens().len()).checked_sub(ends[index]) else {
-            return run_tiles(call, tiling(call), tiles);
-        };
-        let follower = call.follower(index);
-        run_tiles(&follower, tiling(&follower), tiles)
+        let follower = (item + call.follower_lens().len()).checked_sub(ends[index]);
+        run_tiles(call, follower, Some(tiles), body(call), movers)
     })
 }

@@ -1,5 +1,7 @@
 //! Cuts a plan into rectangles that fit the cache.
 
+use std::ops::Range;
+
 use polyop_core::kernel::TensorIterator;
 
 use crate::dense::MAX_LANES;
@@ -42,6 +44,12 @@ impl Tiling {
         let (width, count) =
             if is_direct { (DIRECT, len.div_ceil(DIRECT)) } else { (BUFFERED, len.div_ceil(BUFFERED)) };
         Self { row_dim: 0, width: width.min(len), height: 1, across: count, down: 1, count }
+    }
+
+    /// The elements in some tiles of one dimension of length `len`.
+    #[inline]
+    pub fn elements(&self, tiles: Range<usize>, len: usize) -> Range<usize> {
+        tiles.start * self.width..len.min(tiles.end * self.width)
     }
 
     #[inline]

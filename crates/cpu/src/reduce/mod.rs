@@ -24,6 +24,7 @@ use crate::transfer::Movers;
 pub fn kernel<S: Stages, L: Level>(op: &'static ReductionOp, calls: &[ReductionCall<'_>]) -> Result<()> {
     let loops = |compute| Loops {
         fold: Loop::of::<S::Fold, L>(compute),
+        stream: Loop::streaming::<S::Fold, L>(compute),
         combine: Loop::of::<S::Combine, L>(compute),
         empty: Loop::of::<S::Empty, L>(compute),
         finish: Loop::of::<S::Finish, L>(compute),

@@ -1,9 +1,9 @@
-//! How a reduction is cut into tasks. This fixes the order of combination, so it may depend on shape and
-//! strides, and never on the number of threads or the SIMD level.
+//! How a reduction is cut into tasks. This fixes the order of combination, so it may depend on shape,
+//! strides and dtypes, and never on the number of threads or the SIMD level.
 
 use std::ops::Range;
 
-use polyop_core::kernel::{MAX_RUN, ReductionCall, Source};
+use polyop_core::kernel::{MAX_RUN, ReductionCall, Slot, Source};
 
 use crate::dense::MAX_LANES;
 use crate::team::share;
@@ -12,12 +12,17 @@ use crate::team::share;
 pub(super) const COLUMNS: usize = MAX_LANES;
 /// Elements of a row that go into one vector of states.
 pub(super) const LEAF: usize = COLUMNS * MAX_RUN;
+/// Elements in a block that goes through buffers, which then stay in L1, and in one that is read in place.
+const STAGED_BLOCK: usize = 16 * LEAF;
+const DIRECT_BLOCK: usize = 64 * LEAF;
 /// Results in a batch when lanes run across results that are contiguous in memory, and when they are not.
 const WIDE_BATCH: usize = 512;
 const STAGED_BATCH: usize = 128;
 /// Rows shorter than this are reduced with a lane for each.
 const SHORT: usize = 48;
 const MIN_TASK: usize = 1 << 14;
+/// Past this many tasks, they grow to four times that size before there are more.
+const SMALL_TASKS: usize = 64;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) struct Plan {
@@ -29,6 +34,8 @@ pub(super) struct Plan {
     pub batches: usize,
     /// Parts that each result's elements are cut into.
     pub splits: usize,
+    /// Elements that one call of the fold takes along a row.
+    pub block: usize,
 }
 
 /// Neighbouring results.
@@ -65,8 +72,18 @@ impl Plan {
         let batches = shape[batch_dim].div_ceil(batch_len) * (results / shape[batch_dim]);
         // Each split of a wide batch leaves many states to merge, so those get fewer.
         let (wanted, least) = if along { (256_usize, LEAF) } else { (64, 4 * MAX_RUN) };
-        let splits = wanted.div_ceil(batches).min(count.saturating_mul(batch_len) / MIN_TASK).min(count / least).max(1);
-        Self { along, batch_dim, batch_len, batches, splits }
+        let small = count.saturating_mul(batch_len) / MIN_TASK;
+        let tasks = small.min(SMALL_TASKS).max(small / 4);
+        let splits = wanted.div_ceil(batches).min(tasks).min(count / least).max(1);
+        let is_direct = |slot: &Slot| match slot.source {
+            Source::Operand(index) => {
+                let operand = &iter.operands()[usize::from(index)];
+                operand.dtype() == slot.dtype && operand.strides()[0] == 1
+            }
+            source => matches!(source, Source::Scalar(_)),
+        };
+        let block = if first_kept == 1 && call.inputs().iter().all(is_direct) { DIRECT_BLOCK } else { STAGED_BLOCK };
+        Self { along, batch_dim, batch_len, batches, splits, block }
     }
 
     pub fn batch(&self, shape: &[usize], index: usize) -> Batch {

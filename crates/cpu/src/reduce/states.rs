@@ -29,6 +29,8 @@ impl States {
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Loops {
     pub fold: Loop,
+    /// The fold of whole leaves along a row.
+    pub stream: Loop,
     pub combine: Loop,
     pub empty: Loop,
     pub finish: Loop,
@@ -60,9 +62,10 @@ impl Frame {
     ///
     /// # Safety
     /// Both hold `width` states, which is whole vectors.
-    #[inline]
+    #[inline(always)]
     pub unsafe fn combine(&mut self, states: States, more: States, into: States, width: usize) {
-        self.cursors[self.inputs..][..3].copy_from_slice(&[states.cursor(0), more.cursor(0), into.cursor(0)]);
+        let cursors = &mut self.cursors[self.inputs..][..3];
+        (cursors[0], cursors[1], cursors[2]) = (states.cursor(0), more.cursor(0), into.cursor(0));
         // SAFETY: passed on to the caller.
         unsafe { self.run(self.loops.combine, width, 1, 1) }
     }

@@ -18,9 +18,6 @@ use crate::pointwise::is_plain;
 use crate::scratch::Scratch;
 use crate::transfer::{Grid, Movers, scratch_bytes};
 
-/// Leaves that one call of the fold takes along a row.
-const BLOCK: usize = 16 * LEAF;
-
 pub(super) struct Worker<'a> {
     call: &'a ReductionCall<'a>,
     plan: Plan,
@@ -46,12 +43,12 @@ pub(super) fn word(call: &ReductionCall<'_>) -> DType {
 impl<'a> Worker<'a> {
     pub fn new(call: &'a ReductionCall<'a>, plan: Plan, words: usize, loops: Loops, movers: &'a Movers) -> Self {
         let (inputs, count) = (call.inputs().len(), call.counts().0);
-        let elements = if plan.along { BLOCK } else { MAX_RUN * plan.width() };
+        let elements = if plan.along { plan.block } else { MAX_RUN * plan.width() };
         let buffer_bytes = elements * call.compute().size().max(4) + 64;
         let level_bytes = words * plan.width().max(COLUMNS * MAX_LANES) * word(call).size() + 64;
         let buffers_bytes = inputs.max(call.outputs().len()) * buffer_bytes + inputs * 256 + scratch_bytes(elements);
         let levels_bytes = (count.max(1).ilog2() as usize + 6) * level_bytes;
-        let leaf_columns = if plan.along { (BLOCK / LEAF * plan.batch_len + 1) * COLUMNS } else { 0 };
+        let leaf_columns = if plan.along { (plan.block / LEAF * plan.batch_len + 1) * COLUMNS } else { 0 };
         let mut scratch = Scratch::new(buffers_bytes + levels_bytes + words * leaf_columns * word(call).size());
         let (splats, cursors) = (scratch.start(), smallvec![Cursor::UNUSED; inputs + 2 + call.outputs().len()]);
         let (buffers, levels) = (splats.wrapping_add(inputs * 256), splats.wrapping_add(buffers_bytes));
@@ -84,7 +81,7 @@ impl<'a> Worker<'a> {
     }
 
     /// A slot at a batch's first result and reduced element `element`, with these dimensions as its columns and rows.
-    #[inline]
+    #[inline(always)]
     fn grid(&self, slot: &Slot, batch: Batch, element: usize, dims: [usize; 2]) -> Grid {
         let (iter, batch_dim) = (self.call.iter(), self.plan.batch_dim);
         Grid::of_slot(slot, iter.operands(), |strides| {
@@ -141,7 +138,7 @@ impl<'a> Worker<'a> {
 
     /// Halves the range down to what one fold takes, using the levels from `depth` on.
     fn tree(&mut self, batch: Batch, range: Range<usize>, into: States, depth: usize, along: bool) {
-        let (unit, spare) = (if along { BLOCK } else { MAX_RUN }, self.level(depth));
+        let (unit, spare) = (if along { self.plan.block } else { MAX_RUN }, self.level(depth));
         if range.len() <= unit {
             return if along { self.fold_along(batch, range, into) } else { self.fold_across(batch, range, into) };
         }
@@ -201,7 +198,7 @@ impl<'a> Worker<'a> {
             }
             if whole > 0 {
                 self.frame.set_output(0, states.from(result * COLUMNS).cursor(width));
-                unsafe { self.frame.run(self.frame.loops.fold, COLUMNS, whole, MAX_RUN) };
+                unsafe { self.frame.run(self.frame.loops.stream, COLUMNS, whole, MAX_RUN) };
             }
             if whole < leaves {
                 for &(index, ..) in &inputs {

@@ -27,7 +27,7 @@ impl Grid {
     }
 
     /// A slot's values. `place` gives an operand's offset, column stride and row stride.
-    #[inline]
+    #[inline(always)]
     pub fn of_slot(slot: &Slot, operands: &[IterOperand], place: impl FnOnce(&[isize]) -> [isize; 3]) -> Self {
         match &slot.source {
             Source::Operand(index) | Source::Position(index) => {
