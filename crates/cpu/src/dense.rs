@@ -14,9 +14,9 @@ use crate::level::Level;
 pub(crate) const MAX_LANES: usize = 16;
 /// The most inputs and outputs that the macros allow a formula.
 pub(crate) const MAX_SLOTS: usize = 64;
-/// How many items ahead a streaming loop prefetches: 8 KiB of `f32`. Chosen on the race's `reduce` group.
+/// How many bytes ahead a streaming loop prefetches. Chosen on the race's `reduce` group.
 #[cfg(target_arch = "x86_64")]
-const AHEAD: usize = 128;
+const AHEAD: usize = 8 << 10;
 
 /// Where a slot's values lie. The steps are in bytes.
 #[derive(Clone, Copy, Debug)]
@@ -72,8 +72,8 @@ impl Loop {
         unreachable!("core picks a compute dtype that the formula serves")
     }
 
-    /// A fold's loop for runs of exactly [`MAX_RUN`] items that continue in memory. Where that pays for a second
-    /// copy of the formula, which is in vectors of real floats, it is unrolled and prefetches.
+    /// A fold's loop for runs of exactly [`MAX_RUN`] items that lie [`MAX_LANES`] elements apart, even in a constant
+    /// input. Where that pays for a second copy of the formula, in vectors of real floats, it is unrolled and prefetches.
     pub fn streaming<F: Formula, L: Level>(compute: DType) -> Self {
         if const { F::SERVES[2] && L::Narrow::LANES > 1 } {
             match compute {
@@ -157,13 +157,16 @@ impl<F: Formula, M: Memory, const STREAMS: bool> Io<M> for Step<'_, F, M, STREAM
         M::float_from_bits(self.int(input, item))
     }
     fn int(&self, input: usize, item: usize) -> M::Int {
-        #[cfg(target_arch = "x86_64")]
-        if STREAMS {
-            use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
-            // SAFETY: every x86-64 processor has the instruction, which takes any address.
-            unsafe { _mm_prefetch::<_MM_HINT_T0>(self.at(input, item + AHEAD).cast()) };
+        if !STREAMS {
+            return unsafe { M::load(self.at(input, item)) };
         }
-        unsafe { M::load(self.at(input, item)) }
+        let address = self.at(input, 0).wrapping_add(item * MAX_LANES * size_of::<M::Int>() / M::LANES);
+        #[cfg(target_arch = "x86_64")]
+        unsafe {
+            use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
+            _mm_prefetch::<_MM_HINT_T0>(address.wrapping_add(AHEAD).cast());
+        }
+        unsafe { M::load(address) }
     }
     fn mask(&self, input: usize, item: usize) -> M::Mask {
         unsafe { M::load_mask(self.at(input, item)) }

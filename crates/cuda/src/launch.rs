@@ -1,5 +1,6 @@
 //! From planned calls to launches. Calls that share a kernel go into one launch, with a table in its parameters.
 
+use std::ops::Range;
 use std::ptr::NonNull;
 
 use polyop_core::Result;
@@ -119,6 +120,38 @@ impl<'a> Batch<'a> {
         let group = &mut self.groups[index];
         group.ends.push(group.ends.last().unwrap_or(&0) + blocks as u32);
         group.records.extend(record.0.iter().copied());
+        Ok(())
+    }
+
+    /// Adds calls that differ from `record` only in what `patch` rewrites. It gives each one's blocks.
+    #[inline]
+    pub fn add_alike(
+        &mut self,
+        index: usize,
+        record: &Record,
+        mut calls: Range<usize>,
+        patch: impl Fn(usize, &mut [u32]) -> usize,
+    ) -> Result<()> {
+        let words = record.0.len();
+        while !calls.is_empty() {
+            let group = &mut self.groups[index];
+            let (count, start) =
+                (calls.len().min((self.room - group.table_words()) / (words + 1)), group.records.len());
+            group.records.insert_from_slice(start, &record.0.repeat(count));
+            let mut end = group.ends.last().map_or(0, |&end| end as usize);
+            let ends = calls.clone().zip(group.records[start..].chunks_exact_mut(words)).map_while(|(call, record)| {
+                end += patch(call, record);
+                i32::try_from(end).ok().map(i32::cast_unsigned)
+            });
+            let before = group.ends.len();
+            group.ends.reserve(count);
+            group.ends.extend(ends);
+            group.records.truncate(group.ends.len() * words);
+            calls.start += group.ends.len() - before;
+            if !calls.is_empty() {
+                self.launch(index)?;
+            }
+        }
         Ok(())
     }
 

@@ -46,19 +46,22 @@ impl<'a> Worker<'a> {
         let elements = if plan.along { plan.block } else { MAX_RUN * plan.width() };
         let buffer_bytes = elements * call.compute().size().max(4) + 64;
         let level_bytes = words * plan.width().max(COLUMNS * MAX_LANES) * word(call).size() + 64;
-        let buffers_bytes = inputs.max(call.outputs().len()) * buffer_bytes + inputs * 256 + scratch_bytes(elements);
+        let splat_len = if plan.along && count >= LEAF { LEAF } else { MAX_LANES };
+        let splat_bytes = splat_len * call.compute().size().max(4);
+        let buffers_bytes =
+            inputs.max(call.outputs().len()) * buffer_bytes + inputs * splat_bytes + scratch_bytes(elements);
         let levels_bytes = (count.max(1).ilog2() as usize + 6) * level_bytes;
         let leaf_columns = if plan.along { (plan.block / LEAF * plan.batch_len + 1) * COLUMNS } else { 0 };
         let mut scratch = Scratch::new(buffers_bytes + levels_bytes + words * leaf_columns * word(call).size());
         let (splats, cursors) = (scratch.start(), smallvec![Cursor::UNUSED; inputs + 2 + call.outputs().len()]);
-        let (buffers, levels) = (splats.wrapping_add(inputs * 256), splats.wrapping_add(buffers_bytes));
+        let (buffers, levels) = (splats.wrapping_add(inputs * splat_bytes), splats.wrapping_add(buffers_bytes));
         let leaves = States::new(levels.wrapping_add(levels_bytes), word(call), leaf_columns);
         let mut frame = Frame { cursors, inputs, loops };
         for (index, slot) in
             call.inputs().iter().enumerate().filter(|(_, slot)| matches!(slot.source, Source::Scalar(_)))
         {
-            let splat = Grid::dense(splats.wrapping_add(index * 256), slot.dtype, 0);
-            unsafe { movers.copy(Grid::of_slot(slot, &[], |_| [0; 3]), splat, (MAX_LANES, 1)) };
+            let splat = Grid::dense(splats.wrapping_add(index * splat_bytes), slot.dtype, 0);
+            unsafe { movers.copy(Grid::of_slot(slot, &[], |_| [0; 3]), splat, (splat_len, 1)) };
             frame.cursors[index].start = splat.start;
         }
         Self { call, plan, movers, frame, words, buffers, buffer_bytes, levels, level_bytes, leaves, _scratch: scratch }
@@ -188,7 +191,7 @@ impl<'a> Worker<'a> {
                     let constant = grid.column == 0 && is_one_row;
                     // What is the same for every result is still in the buffer.
                     if result == 0 || grid.row != 0 {
-                        let end = if constant { range.start + COLUMNS } else { range.end };
+                        let end = if constant { range.end.min(range.start + LEAF) } else { range.end };
                         self.stage_row(slot, Batch { first: batch.first + result, ..batch }, range.start..end, index);
                     }
                     (start, bytes) = (self.buffer(index), if constant { 0 } else { bytes });

@@ -6,6 +6,7 @@
 mod gpu;
 mod memory;
 mod order;
+mod staging_copy;
 mod stream;
 mod transfer;
 

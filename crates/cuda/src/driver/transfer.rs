@@ -10,13 +10,14 @@ use std::sync::atomic::{AtomicPtr, AtomicUsize};
 
 use cudarc::driver::sys::{self, CUdeviceptr};
 use polyop_core::Result;
-use rayon::prelude::*;
 
-use super::{Stream, call, query};
+use super::{Stream, call, query, staging_copy};
 
 /// Smaller transfers are left to the driver.
 const STAGED_FROM: usize = 4 << 20;
 const BUFFER: usize = 2 << 20;
+/// Small pieces cost the bus more each, so they are used only where it would otherwise stand idle.
+const LEAST_PIECE: usize = 256 << 10;
 /// Threads that copy at once. One moves a tenth to a fifth of what the bus does.
 const PIPELINES: usize = 12;
 
@@ -99,27 +100,34 @@ impl Staging {
 type NextPiece<'a> = &'a (dyn Fn() -> Option<Range<usize>> + Sync);
 
 impl Stream {
-    /// Runs `pipeline` on several threads until `bytes` are taken. The buffers are taken out and not locked,
-    /// because a thread that waits for Rayon may meanwhile run another transfer.
+    /// Runs `pipeline` on several threads until `bytes` are taken. `wanted` sizes the piece at an offset. The buffers
+    /// are taken out and not locked, because a thread that waits for Rayon may meanwhile run another transfer.
     fn in_pieces(
         &self,
         bytes: usize,
+        wanted: impl Fn(usize) -> usize + Sync,
         pipeline: impl Fn(&[Buffer; 2], NextPiece<'_>) -> Result<()> + Sync,
     ) -> Result<()> {
         let slot = || self.staging.lock().unwrap_or_else(PoisonError::into_inner);
         let kept = slot().take();
         let staging = kept.map_or_else(Staging::new, Ok)?;
-        // Small pieces get the bus going sooner, and large ones cost it less each.
-        let (piece, taken) = ((bytes / 32).next_power_of_two().clamp(BUFFER / 4, BUFFER), AtomicUsize::new(0));
+        let taken = AtomicUsize::new(0);
+        let end = |start: usize| bytes.min(start + wanted(start).next_multiple_of(4096).clamp(LEAST_PIECE, BUFFER));
         let next = || {
-            Some(taken.fetch_add(piece, Relaxed))
-                .filter(|&start| start < bytes)
-                .map(|start| start..bytes.min(start + piece))
+            let start = taken.fetch_update(Relaxed, Relaxed, |start| (start < bytes).then(|| end(start))).ok()?;
+            Some(start..end(start))
         };
-        let result =
-            staging.0.par_iter().try_for_each(|buffers| self.gpu.enter().and_then(|_current| pipeline(buffers, &next)));
+        let run = |buffers| self.gpu.enter().and_then(|_current| pipeline(buffers, &next));
+        let mut results = vec![Ok(()); staging.0.len()];
+        // The caller takes part, so the bus starts before Rayon's threads are awake.
+        rayon::in_place_scope(|scope| {
+            let mut pipelines = staging.0.iter().zip(&mut results);
+            let own = pipelines.next();
+            pipelines.for_each(|(buffers, result)| scope.spawn(move |_| *result = run(buffers)));
+            own.into_iter().for_each(|(buffers, result)| *result = run(buffers));
+        });
         let spare = slot().replace(staging);
-        spare.iter().try_for_each(Staging::wait).and(result)
+        spare.iter().try_for_each(Staging::wait).and(results.into_iter().collect())
     }
 
     pub(super) fn release_staging(&self) -> Result<()> {
@@ -138,19 +146,29 @@ impl Stream {
                 call!(cuStreamSynchronize(self.handle()))
             };
         }
-        self.in_pieces(from.len(), |buffers, next| {
-            for (buffer, event) in buffers.iter().cycle() {
-                let Some(piece) = next() else { break };
-                event.wait()?;
-                // SAFETY: the GPU is done with the buffer, which holds a piece.
-                unsafe {
-                    buffer.0.copy_from_nonoverlapping(from[piece.clone()].as_ptr(), piece.len());
-                    call!(cuMemcpyHtoDAsync_v2(to + piece.start as u64, buffer.0.cast(), piece.len(), self.handle()))?;
+        // The bus waits for the first pieces to be filled, so they are small.
+        self.in_pieces(
+            from.len(),
+            |start| start / 4,
+            |buffers, next| {
+                for (buffer, event) in buffers.iter().cycle() {
+                    let Some(piece) = next() else { break };
+                    event.wait()?;
+                    // SAFETY: the GPU is done with the buffer, which is page-aligned and holds a piece.
+                    unsafe {
+                        staging_copy::fill(&from[piece.clone()], buffer.0);
+                        call!(cuMemcpyHtoDAsync_v2(
+                            to + piece.start as u64,
+                            buffer.0.cast(),
+                            piece.len(),
+                            self.handle()
+                        ))?;
+                    }
+                    event.record(self)?;
                 }
-                event.record(self)?;
-            }
-            Ok(())
-        })
+                Ok(())
+            },
+        )
     }
 
     /// The copy is complete once the stream has been waited for.
@@ -165,35 +183,40 @@ impl Stream {
             return unsafe { call!(cuMemcpyDtoHAsync_v2(to.cast(), from, bytes, self.handle())) };
         }
         let to = AtomicPtr::new(to);
-        self.in_pieces(bytes, |buffers, next| {
-            let mut in_flight: Option<(&Buffer, Range<usize>)> = None;
-            for buffer in buffers.iter().cycle() {
-                let piece = next();
-                if let Some(piece) = &piece {
-                    // SAFETY: the buffer's last piece has been drained.
-                    unsafe {
-                        call!(cuMemcpyDtoHAsync_v2(
-                            buffer.0.0.cast(),
-                            from + piece.start as u64,
-                            piece.len(),
-                            self.handle()
-                        ))?
-                    };
-                    buffer.1.record(self)?;
+        // The last pieces are drained after the bus has finished, so they are small.
+        self.in_pieces(
+            bytes,
+            |start| (bytes - start) / 16,
+            |buffers, next| {
+                let mut in_flight: Option<(&Buffer, Range<usize>)> = None;
+                for buffer in buffers.iter().cycle() {
+                    let piece = next();
+                    if let Some(piece) = &piece {
+                        // SAFETY: the buffer's last piece has been drained.
+                        unsafe {
+                            call!(cuMemcpyDtoHAsync_v2(
+                                buffer.0.0.cast(),
+                                from + piece.start as u64,
+                                piece.len(),
+                                self.handle()
+                            ))?
+                        };
+                        buffer.1.record(self)?;
+                    }
+                    if let Some(((arrived, event), piece)) =
+                        std::mem::replace(&mut in_flight, piece.map(|piece| (buffer, piece)))
+                    {
+                        event.wait()?;
+                        // SAFETY: the piece has arrived, lies inside the caller's memory, and is this thread's alone.
+                        unsafe { to.load(Relaxed).add(piece.start).copy_from_nonoverlapping(arrived.0, piece.len()) };
+                    }
+                    if in_flight.is_none() {
+                        break;
+                    }
                 }
-                if let Some(((arrived, event), piece)) =
-                    std::mem::replace(&mut in_flight, piece.map(|piece| (buffer, piece)))
-                {
-                    event.wait()?;
-                    // SAFETY: the piece has arrived, lies inside the caller's memory, and is this thread's alone.
-                    unsafe { to.load(Relaxed).add(piece.start).copy_from_nonoverlapping(arrived.0, piece.len()) };
-                }
-                if in_flight.is_none() {
-                    break;
-                }
-            }
-            Ok(())
-        })
+                Ok(())
+            },
+        )
     }
 
     /// Makes this stream's later work wait for what `other` has been given so far.

@@ -115,10 +115,11 @@ pub fn pointwise(queue: &dyn Queue, op: &'static PointwiseOp, calls: &[Pointwise
             batch.add(group, blocks, &mut record)?;
             // A call with followers is flat, so it was not split, and their records differ only in these words.
             let Walk::Linear(linear) = walk else { return Ok(()) };
-            call.follower_lens().iter().enumerate().try_for_each(|(follower, &len)| {
-                Operands::rewrite_addresses(&mut record, call.follower_addresses(follower));
-                record.0[numel_at] = len as u32;
-                batch.add(group, linear.blocks(len), &mut record)
+            let lens = call.follower_lens();
+            batch.add_alike(group, &record, 0..lens.len(), |follower, record| {
+                Operands::rewrite_addresses(record, call.follower_addresses(follower));
+                record[numel_at] = lens[follower] as u32;
+                linear.blocks(lens[follower])
             })
         })?;
     }

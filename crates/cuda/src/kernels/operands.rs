@@ -152,8 +152,8 @@ impl Operands {
     }
 
     #[inline]
-    pub fn rewrite_addresses(record: &mut Record, addresses: &[*mut u8]) {
-        for (words, address) in record.0.as_chunks_mut().0.iter_mut().zip(addresses) {
+    pub fn rewrite_addresses(record: &mut [u32], addresses: &[*mut u8]) {
+        for (words, address) in record.as_chunks_mut().0.iter_mut().zip(addresses) {
             *words = [address.addr() as u32, (address.addr() >> 32) as u32];
         }
     }
