@@ -53,6 +53,22 @@ fn halves<const N: usize>(values: [f32; N]) -> [f16; N] {
     values.map(f16::from_f32)
 }
 
+#[test]
+fn copysign_sees_the_sign_of_a_nan_in_any_pair_of_dtypes() -> Result<()> {
+    let signs = [0x7ff8 << 48, 0xfff8 << 48, 0xfff8 << 48, 0x7ff8 << 48].map(f64::from_bits).repeat(9);
+    let floats = [DType::F16, DType::BF16, DType::F32, DType::F64];
+    for device in private_devices() {
+        for (own, other) in floats.into_iter().flat_map(|own| floats.map(|other| (own, other))) {
+            let x = Tensor::ones([36], own, &device)?;
+            let signs = tensor(&signs, &Device::cpu()).cast(other)?.to(&device)?;
+            check(&x.copysign(&signs)?.cast(DType::F64)?, &[1.0, -1.0, -1.0, 1.0].repeat(9), 0.0)?;
+            // A 0-dim tensor does not widen the computation, so `f64` is narrowed here.
+            check(&x.copysign(signs.select(0, 1)?)?.cast(DType::F64)?, &[-1.0; 36], 0.0)?;
+        }
+    }
+    Ok(())
+}
+
 elementwise! {
     gcd_of_the_least_integer: a = [i32::MIN; 3], b = [3, 12, 0] => a.gcd(b) => [1, 4, i32::MIN];
     lcm_wraps: a = [i64::MIN, 6], b = [3_i64, -4] => a.lcm(b) => [i64::MIN, 12];

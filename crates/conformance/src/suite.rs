@@ -2,7 +2,6 @@
 
 use std::collections::BTreeMap;
 use std::fmt;
-use std::num::NonZero;
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
@@ -108,7 +107,7 @@ impl Suite {
         self
     }
 
-    /// Runs the cases on `device`, with a thread for each core.
+    /// Runs the cases on `device`, on as many threads as Rayon's pool has.
     pub fn run(&self, device: &Device) -> Report {
         self.run_with_progress(device, |_, _| {})
     }
@@ -132,7 +131,7 @@ impl Suite {
             }
         };
         std::thread::scope(|scope| {
-            for _ in 0..std::thread::available_parallelism().map_or(1, NonZero::get) {
+            for _ in 0..rayon::current_num_threads() {
                 scope.spawn(work);
             }
         });

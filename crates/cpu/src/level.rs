@@ -90,15 +90,3 @@ pub(crate) fn levels() -> Result<Vec<&'static str>> {
 pub fn simd_level() -> Result<&'static str> {
     Ok(levels()?[0])
 }
-
-#[cfg(test)]
-mod tests {
-    use super::allowed;
-
-    #[test]
-    fn the_setting_only_lowers_the_level() {
-        assert_eq!(allowed(vec!["avx512", "avx2", "scalar"], " AVX2 ").unwrap(), ["avx2", "scalar"]);
-        assert_eq!(allowed(vec!["avx2", "scalar"], "AVX-512").unwrap(), ["avx2", "scalar"]);
-        assert!(allowed(vec!["scalar"], "sse").unwrap_err().to_string().contains("\"sse\""));
-    }
-}

@@ -88,3 +88,15 @@ fn a_process_that_runs_out_of_memory_answers_the_next_request() {
         assert_eq!(replies[1]["results"][0]["data"], DOUBLED);
     }
 }
+
+#[test]
+fn the_simd_setting_takes_any_spelling_and_only_lowers_the_level() {
+    let info = |setting| run(polyop(&["info"]).env("POLYOP_CPU", setting), "");
+    let level =
+        |setting| info(setting).out.lines().find_map(|line| line.strip_prefix("SIMD level: ").map(String::from));
+    assert_eq!(level(" Scalar ").unwrap(), "scalar");
+    // No processor has more than the first, and one that lacks the second keeps its own best.
+    assert_eq!([level("AVX-512").unwrap(), level("neon").unwrap()], [level("").unwrap(), level("").unwrap()]);
+    let unknown = info("sse");
+    assert!(unknown.code == Some(1) && unknown.err.contains("\"sse\""), "{unknown:?}");
+}

@@ -65,9 +65,25 @@ impl Builder {
             _ if from.ty == ty => from,
             // An integer that `f32` must round is beyond the range of `f16`.
             (is_float, true) if is_narrow && (is_float || to == DType::BF16) => self.round_to_odd(from),
-            (true, true) if ty == Ty::F64 => self.convert("", ty, from),
+            (true, true) => {
+                let converted = self.convert(if ty == Ty::F64 { "" } else { ".rn" }, ty, from);
+                self.keep_sign(converted, from)
+            }
             _ => self.convert(".rn", ty, from),
         }
+    }
+
+    /// A converted float with the top bit of `source` as its sign. The hardware may drop that of a NaN, which
+    /// `copysign` would show.
+    pub(super) fn keep_sign(&mut self, converted: Reg, source: Reg) -> Reg {
+        let top = if source.ty.bits() == 64 { self.halves(source)[1] } else { source };
+        let sign = self.and(top.read_as(Ty::U32), 0x8000_0000_usize);
+        if converted.ty.bits() == 32 {
+            return self.or(converted, sign);
+        }
+        let [low, high] = self.halves(converted);
+        let high = self.or(high, sign);
+        self.join(converted.ty, [low, high])
     }
 
     /// Truncates a float to an integer. The hardware saturates at 32 or 64 bits, but not always with NaN as 0.

@@ -39,7 +39,8 @@ impl Builder {
             }
             DType::F16 => {
                 let half = self.halves(words[0])[byte / 2];
-                vec![self.widen_f16(half)]
+                let (wide, sign) = (self.widen_f16(half), self.shl(words[0], 16 - 8 * byte));
+                vec![self.keep_sign(wide, sign)]
             }
             DType::BF16 if byte == 0 => vec![self.shl(words[0], 16_usize).read_as(ty)],
             DType::BF16 => vec![self.and(words[0], 0xffff_0000_usize).read_as(ty)],
