@@ -1,7 +1,7 @@
 //! A tensor on the host: a whole storage, and a view of it.
 
 use polyop::kernel::dispatch_dtype;
-use polyop::{DType, Device, Result, Tensor, TensorView, bf16, c64, c128, f16};
+use polyop::{DType, Device, Result, Tensor, TensorView};
 
 use crate::value::Value;
 
@@ -29,18 +29,12 @@ pub(crate) fn row_major(shape: &[usize]) -> Vec<isize> {
     (0..shape.len()).map(|dim| shape[dim + 1..].iter().product::<usize>() as isize).collect()
 }
 
-macro_rules! with_number {
-    ($dtype:expr, $T:ident => $body:expr) => {
-        dispatch_dtype!($dtype, $T in [u8, u16, u32, u64, i8, i16, i32, i64, f16, bf16, f32, f64, c64, c128] => $body)?
-    };
-}
-
 /// The bytes of a flat tensor.
 pub(crate) fn download(flat: &TensorView<'_>) -> Result<Vec<u8>> {
     if flat.dtype() == DType::Bool {
         return Ok(flat.to_vec::<bool>()?.into_iter().map(u8::from).collect());
     }
-    Ok(with_number!(flat.dtype(), T => bytemuck::cast_slice(&flat.to_vec::<T>()?).to_vec()))
+    Ok(dispatch_dtype!(flat.dtype(), T in numbers => bytemuck::cast_slice(&flat.to_vec::<T>()?).to_vec())?)
 }
 
 impl Array {
@@ -58,7 +52,7 @@ impl Array {
         let flat = match self.dtype {
             DType::Bool => Tensor::from_vec(self.storage.iter().map(|&byte| byte != 0).collect(), len),
             dtype => {
-                with_number!(dtype, T => Tensor::from_vec(bytemuck::pod_collect_to_vec::<u8, T>(&self.storage), len))
+                dispatch_dtype!(dtype, T in numbers => Tensor::from_vec(bytemuck::pod_collect_to_vec::<u8, T>(&self.storage), len))?
             }
         };
         flat?.to(device)

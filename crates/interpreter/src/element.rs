@@ -1,22 +1,16 @@
 //! Elements as bytes, and as the parts that a program computes with.
 
 use polyop::kernel::{Slot, dispatch_dtype};
-use polyop::{DType, Result, Scalar, bf16, c64, c128, f16};
+use polyop::{DType, Result, Scalar};
 
 /// The bits of a value: one part, or two if it is complex.
 pub(crate) type Parts = [u64; 2];
-
-macro_rules! with_number {
-    ($dtype:expr, $T:ident => $body:expr) => {
-        dispatch_dtype!($dtype, $T in [u8, u16, u32, u64, i8, i16, i32, i64, f16, bf16, f32, f64, c64, c128] => $body)
-    };
-}
 
 /// The element of `dtype` at the start of `bytes`.
 pub(crate) fn decode(bytes: &[u8], dtype: DType) -> Result<Scalar> {
     match dtype {
         DType::Bool => Ok((bytes[0] != 0).into()),
-        _ => with_number!(dtype, T => bytemuck::pod_read_unaligned::<T>(&bytes[..size_of::<T>()]).into()),
+        _ => dispatch_dtype!(dtype, T in numbers => bytemuck::pod_read_unaligned::<T>(&bytes[..size_of::<T>()]).into()),
     }
 }
 
@@ -25,7 +19,9 @@ pub(crate) fn encode(value: Scalar, dtype: DType) -> Result<[u8; 16]> {
     let mut bytes = [0; 16];
     match dtype {
         DType::Bool => bytes[0] = value.cast::<bool>().into(),
-        _ => with_number!(dtype, T => bytes[..size_of::<T>()].copy_from_slice(bytemuck::bytes_of(&value.cast::<T>())))?,
+        _ => {
+            dispatch_dtype!(dtype, T in numbers => bytes[..size_of::<T>()].copy_from_slice(bytemuck::bytes_of(&value.cast::<T>())))?
+        }
     }
     Ok(bytes)
 }

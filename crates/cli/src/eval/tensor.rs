@@ -4,7 +4,7 @@ use anyhow::{Context, Result, bail, ensure};
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use polyop::kernel::dispatch_dtype;
-use polyop::{Category, DType, Device, Element, Generator, Tensor, TensorView, TensorViewMut, bf16, c64, c128, f16};
+use polyop::{Category, DType, Device, Element, Generator, Tensor, TensorView, TensorViewMut};
 use serde::{Deserialize, Serialize};
 
 /// The most elements in a tensor. With strides of 0, a short line could otherwise ask for years of work.
@@ -33,13 +33,6 @@ pub struct Stored {
     offset: usize,
 }
 
-/// Runs an expression for any dtype whose every bit pattern is a value.
-macro_rules! with_number {
-    ($dtype:expr, $T:ident => $body:expr) => {
-        dispatch_dtype!($dtype, $T in [u8, u16, u32, u64, i8, i16, i32, i64, f16, bf16, f32, f64, c64, c128] => $body)?
-    };
-}
-
 fn flat<T: Element>(elements: Vec<T>) -> polyop::Result<Tensor> {
     let len = elements.len();
     Tensor::from_vec(elements, [len])
@@ -51,14 +44,14 @@ fn from_bytes(bytes: &[u8], dtype: DType) -> Result<Tensor> {
         ensure!(bytes.iter().all(|&byte| byte < 2), "a bool is 0 or 1");
         return Ok(flat(bytes.iter().map(|&byte| byte == 1).collect())?);
     }
-    Ok(with_number!(dtype, T => flat(bytemuck::pod_collect_to_vec::<u8, T>(bytes)))?)
+    Ok(dispatch_dtype!(dtype, T in numbers => flat(bytemuck::pod_collect_to_vec::<u8, T>(bytes)))??)
 }
 
 fn to_bytes(view: &TensorView<'_>) -> Result<Vec<u8>> {
     if view.dtype() == DType::Bool {
         return Ok(view.to_vec::<bool>()?.into_iter().map(u8::from).collect());
     }
-    Ok(with_number!(view.dtype(), T => bytemuck::cast_slice(&view.to_vec::<T>()?).to_vec()))
+    Ok(dispatch_dtype!(view.dtype(), T in numbers => bytemuck::cast_slice(&view.to_vec::<T>()?).to_vec())?)
 }
 
 fn random(

@@ -82,7 +82,8 @@ impl Values {
     fn float(self, format: Format, rng: &mut Rng) -> f64 {
         let (unit, sign) = (rng.f64(), if rng.bool() { 1.0 } else { -1.0 });
         match self {
-            Self::Spiked(chances) if one_in(rng, chances) => sign * pick(rng, &[0.0, f64::INFINITY, f64::NAN]),
+            // A product with NaN has no certain sign, and the cases must not depend on the build.
+            Self::Spiked(chances) if one_in(rng, chances) => pick(rng, &[0.0, f64::INFINITY, f64::NAN]).copysign(sign),
             Self::Ordinary | Self::Spiked(_) => sign * 4.0 * unit,
             Self::Positive => 4.0 * unit,
             Self::Few => sign * 0.5 * f64::from(rng.u32(..=6)),
@@ -91,7 +92,7 @@ impl Values {
             Self::Huge => sign * unit * (format.greatest() / 4.0),
             Self::Tiny => sign * (1.0 + unit) * 16.0 * format.least_normal(),
             Self::Wild => match rng.u32(..5) {
-                0 => sign * special(format, rng),
+                0 => special(format, rng).copysign(sign),
                 1 => {
                     sign * libm::scalbn(
                         1.0 + unit,

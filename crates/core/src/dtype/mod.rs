@@ -166,8 +166,8 @@ pub(crate) fn list(dtypes: &[DType]) -> String {
 
 /// Runs an expression with a type name standing for the Rust type of a [`DType`].
 ///
-/// The first form covers every dtype. The second covers a list, or one of the sets `ints`, `floats` and
-/// `complex`, and gives a `Result` that is an error for any other dtype.
+/// The first form covers every dtype. The second covers a list, or one of the sets `ints`, `floats`, `complex` and
+/// `numbers` (all three), and gives a `Result` that is an error for any other dtype.
 ///
 /// ```
 /// # use polyop_core::{DType, dispatch_dtype};
@@ -190,6 +190,10 @@ macro_rules! dispatch_dtype {
     };
     ($dtype:expr, $T:ident in complex => $body:expr) => {
         $crate::dispatch_dtype!($dtype, $T in [$crate::c64, $crate::c128] => $body)
+    };
+    ($dtype:expr, $T:ident in numbers => $body:expr) => {
+        $crate::dispatch_dtype!($dtype, $T in
+            [u8, u16, u32, u64, i8, i16, i32, i64, $crate::f16, $crate::bf16, f32, f64, $crate::c64, $crate::c128] => $body)
     };
     ($dtype:expr, $T:ident in [$($ty:ty),+ $(,)?] => $body:expr) => {
         $crate::dispatch_dtype!(@match $dtype, $T => $crate::Result::<_>::Ok($body), [$($ty),+],

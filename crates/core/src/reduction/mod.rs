@@ -23,7 +23,7 @@ use crate::trace::Program;
 use crate::{DType, Scalar, Tensor};
 
 /// A kernel for reductions. It gets independent calls on one device, each with at least one result. Unless
-/// it fails, it must write every result, combining in an order that depends on shape and strides alone.
+/// it fails, it must write every result, combining in an order that depends on shape, strides and dtypes alone.
 pub type ReductionKernel = fn(&'static ReductionOp, &[ReductionCall<'_>]) -> Result<()>;
 
 /// The stub whose kernel serves every reduction that has none of its own.
