@@ -6,6 +6,7 @@ mod common;
 mod allocations;
 mod errors;
 mod foreach;
+mod halves;
 mod iterator;
 mod kernels;
 mod large;
