@@ -95,8 +95,10 @@ fn the_simd_setting_takes_any_spelling_and_only_lowers_the_level() {
     let level =
         |setting| info(setting).out.lines().find_map(|line| line.strip_prefix("SIMD level: ").map(String::from));
     assert_eq!(level(" Scalar ").unwrap(), "scalar");
+    let best = level("").unwrap();
+    assert_eq!(level(" AVX2 ").unwrap(), if best == "avx512" { "avx2" } else { &best });
     // No processor has more than the first, and one that lacks the second keeps its own best.
-    assert_eq!([level("AVX-512").unwrap(), level("neon").unwrap()], [level("").unwrap(), level("").unwrap()]);
+    assert_eq!([level("AVX-512").unwrap(), level("neon").unwrap()], [best.as_str(); 2]);
     let unknown = info("sse");
     assert!(unknown.code == Some(1) && unknown.err.contains("\"sse\""), "{unknown:?}");
 }

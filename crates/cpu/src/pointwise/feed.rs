@@ -3,6 +3,7 @@
 use std::mem::MaybeUninit;
 use std::ops::Range;
 
+use polyop_core::DType;
 use polyop_core::kernel::{PointwiseCall, Slot, Source};
 
 use super::tiling::{MAX_TILE, Tile, Tiling};
@@ -15,8 +16,8 @@ const NARROW: usize = 256;
 
 /// Whether the loop can use a slot's memory as it is, given contiguous rows.
 #[inline]
-pub(crate) fn is_plain(slot: &Slot, grid: Grid) -> bool {
-    matches!(slot.source, Source::Operand(_)) && grid.dtype == slot.dtype && slot.via.is_none()
+pub(crate) fn is_plain(slot: &Slot, stored: DType) -> bool {
+    matches!(slot.source, Source::Operand(_)) && stored == slot.dtype && slot.via.is_none()
 }
 
 struct Feeder<'a> {
@@ -94,7 +95,7 @@ impl Feeder<'_> {
         for (index, slot) in inputs.iter().chain(outputs).enumerate() {
             let (mut from, mut size) = (self.grid(slot, tile), tile.size);
             let contiguous = if packed { from.is_packed(size) && padded == width * height } else { from.column == 1 };
-            if !(contiguous && is_plain(slot, from)) {
+            if !(contiguous && is_plain(slot, from.dtype)) {
                 // One vector stands for a constant row, and one row for all that repeat it.
                 let is_input = index < inputs.len();
                 let same_rows = is_input && (from.row == 0 || height == 1) && (!packed || from.column == 0);

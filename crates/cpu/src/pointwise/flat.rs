@@ -6,6 +6,7 @@ use std::ops::Range;
 
 use polyop_core::kernel::{PointwiseCall, Slot, Source};
 
+use super::is_plain;
 use crate::dense::{Cursor, Extent, Loop, MAX_LANES, MAX_SLOTS};
 
 /// Room for one vector of any dtype.
@@ -18,7 +19,7 @@ pub(super) fn suits(call: &PointwiseCall<'_>) -> bool {
         Source::Operand(index) => {
             let operand = &call.iter().operands()[usize::from(index)];
             let steps = matches!(*operand.strides(), [stride] if (least_stride..=1).contains(&stride));
-            steps && operand.dtype() == slot.dtype && slot.via.is_none()
+            steps && is_plain(slot, operand.dtype())
         }
         Source::Scalar(_) | Source::Absent => true,
         _ => false,

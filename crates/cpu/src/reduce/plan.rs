@@ -6,6 +6,7 @@ use std::ops::Range;
 use polyop_core::kernel::{MAX_RUN, ReductionCall, Slot, Source};
 
 use crate::dense::MAX_LANES;
+use crate::pointwise::is_plain;
 use crate::team::share;
 
 /// Partial results that one long row is spread over.
@@ -78,7 +79,7 @@ impl Plan {
         let is_direct = |slot: &Slot| match slot.source {
             Source::Operand(index) => {
                 let operand = &iter.operands()[usize::from(index)];
-                operand.dtype() == slot.dtype && operand.strides()[0] == 1
+                is_plain(slot, operand.dtype()) && operand.strides()[0] == 1
             }
             source => matches!(source, Source::Scalar(_)),
         };

@@ -158,7 +158,7 @@ impl<'a> Worker<'a> {
             (batch.len.next_multiple_of(MAX_LANES), [self.plan.batch_dim, 0], self.call.iter().shape()[0]);
         for (index, slot) in self.varying() {
             let mut grid = self.grid(slot, batch, range.start, dims);
-            if !(is_plain(slot, grid) && grid.column == 1 && width == batch.len && self.is_one_row(&range)) {
+            if !(is_plain(slot, grid.dtype) && grid.column == 1 && width == batch.len && self.is_one_row(&range)) {
                 let (filled, pitch) = if grid.column == 0 { (MAX_LANES, MAX_LANES) } else { (batch.len, width) };
                 let (buffer, mut next) = (Grid::dense(self.buffer(index), slot.dtype, pitch), range.start);
                 while next < range.end {
@@ -187,7 +187,7 @@ impl<'a> Worker<'a> {
         for result in 0..batch.len {
             for &(index, slot, grid) in &inputs {
                 let (mut start, mut bytes) = (grid.at(0, result).start, slot.dtype.size() as isize);
-                if !(is_plain(slot, grid) && grid.column == 1 && is_one_row) {
+                if !(is_plain(slot, grid.dtype) && grid.column == 1 && is_one_row) {
                     let constant = grid.column == 0 && is_one_row;
                     // What is the same for every result is still in the buffer.
                     if result == 0 || grid.row != 0 {
@@ -254,7 +254,7 @@ impl<'a> Worker<'a> {
         self.frame.cursors[self.frame.inputs] = states.cursor(0);
         for (index, slot) in outputs.iter().enumerate() {
             let mut grid = self.grid(slot, batch, 0, [self.plan.batch_dim, 0]);
-            if !(is_plain(slot, grid) && grid.column == 1 && width == batch.len) {
+            if !(is_plain(slot, grid.dtype) && grid.column == 1 && width == batch.len) {
                 let buffer = Grid::dense(self.buffer(index), slot.dtype, width);
                 buffered.push((buffer, slot, std::mem::replace(&mut grid, buffer)));
             }
