@@ -97,7 +97,7 @@ pub mod cpu {
 /// The CUDA backend.
 #[cfg(feature = "cuda")]
 pub mod cuda {
-    pub use polyop_cuda::*;
+    pub use polyop_cuda::{KernelStats, adopt_stream, kernel_stats, make_stream_wait, stream, wait_for_stream};
 }
 
 /// What most programs need: `use polyop::prelude::*`.

@@ -37,7 +37,7 @@ pub fn adopt(stream: &Arc<CudaStream>) -> Result<Device> {
             return Err(Error::new(ErrorKind::Argument, message));
         }
         // SAFETY: the stream is one stream of the primary context, and the clone keeps it alive.
-        unsafe { cuda::__interop::adopt(stream.context().ordinal(), stream.cu_stream().cast(), stream.clone()) }
+        unsafe { polyop_cuda::__interop::adopt(stream.context().ordinal(), stream.cu_stream().cast(), stream.clone()) }
     };
     adopt().map_err(|error| error.in_op("cudarc::adopt"))
 }

@@ -12,6 +12,7 @@ mod kernels;
 mod large;
 mod random;
 mod reductions;
+mod repeats;
 mod reported;
 mod tensors;
 mod user_ops;

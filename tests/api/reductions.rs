@@ -163,3 +163,49 @@ fn a_users_reduction_broadcasts_and_has_options_and_several_results() -> Result<
     }
     Ok(())
 }
+
+/// The sum where `keep` holds, times `scale`.
+#[reduction(unlisted)]
+mod kept_sum {
+    fn map<T: Float>(x: T, keep: T::Mask, scale: T) -> T {
+        keep.select(x * scale, T::from(0))
+    }
+    fn combine<T: Float>(a: T, b: T) -> T {
+        a + b
+    }
+    fn finish<T: Float>(total: T) -> T {
+        total
+    }
+}
+
+/// Nine times the sum, from a state of nine words.
+#[reduction(unlisted)]
+mod nine_sums {
+    fn map<T: Float>(x: T) -> [T; 9] {
+        [x; 9]
+    }
+    fn combine<T: Float>(a: [T; 9], b: [T; 9]) -> [T; 9] {
+        std::array::from_fn(|word| a[word] + b[word])
+    }
+    fn finish<T: Float>(sums: [T; 9]) -> T {
+        sums.into_iter().fold(T::from(0), |total, sum| total + sum)
+    }
+}
+
+#[test]
+fn long_rows_take_masks_broadcast_operands_and_large_states() -> Result<()> {
+    for device in devices() {
+        for (rows, len) in [(1, 70_003), (19, 256), (19, 4111), (33, 5000)] {
+            let value = |index: usize| (index % 11) as f32;
+            let x = Tensor::from_vec((0..rows * len).map(value).collect(), [rows, len])?.to(&device)?;
+            let keep = Tensor::from_vec((0..len).map(|column| column % 3 == 0).collect(), [len])?.to(&device)?;
+            let scale = Tensor::arange(0, rows, 1, DType::F32, &device)?.reshape([rows, 1])?;
+            let sum = |row: usize, step| (row * len..(row + 1) * len).step_by(step).map(value).sum::<f32>();
+            let kept = Vec::from_iter((0..rows).map(|row| row as f32 * sum(row, 3)));
+            assert_eq!(kept_sum(&x, &keep, &scale, 1)?.to_vec::<f32>()?, kept);
+            assert_eq!(kept_sum(&x, &keep, 1, 1)?.to_vec::<f32>()?, Vec::from_iter((0..rows).map(|row| sum(row, 3))));
+            assert_eq!(nine_sums(&x, 1)?.to_vec::<f32>()?, Vec::from_iter((0..rows).map(|row| 9.0 * sum(row, 1))));
+        }
+    }
+    Ok(())
+}

@@ -34,8 +34,8 @@ fn ops_read_and_write_slices_in_place() {
 #[test]
 fn a_slice_of_any_length_has_been_read_when_its_upload_returns() {
     on_each_device(|device| {
-        // Around the size from which transfers are staged, and more than once round the ring of buffers.
-        for len in [0, 1, (1 << 20) - 1, 1 << 20, (2 << 20) + 1, (14 << 20) + 3] {
+        // Around the size from which transfers are staged, and more than once round each ring.
+        for len in [0, 1, (1 << 20) - 1, 1 << 20, (2 << 20) + 1, (40 << 20) + 3] {
             let mut data: Vec<u32> = (0..len as u32).collect();
             let x = TensorView::from_slice(&data, [len])?.to(device)?;
             data.fill(0);

@@ -3,8 +3,9 @@
 use std::io::{IsTerminal, Write};
 
 use anyhow::{Result, ensure};
+use clap::builder::RangedU64ValueParser;
 use indicatif::{ProgressBar, ProgressStyle};
-use polyop::Device;
+use polyop::{DType, Device};
 use polyop_conformance::Suite;
 
 #[derive(clap::Args)]
@@ -15,6 +16,9 @@ pub struct Options {
     /// Check only these ops, such as add,sum
     #[arg(long, value_delimiter = ',', value_name = "OPS")]
     only: Option<Vec<String>>,
+    /// Check only these dtypes, such as f32,bf16
+    #[arg(long, value_delimiter = ',')]
+    dtypes: Option<Vec<DType>>,
     /// Pick other cases
     #[arg(long, default_value_t = 0)]
     seed: u64,
@@ -22,7 +26,7 @@ pub struct Options {
     #[arg(long, default_value_t = Suite::CASES)]
     cases: usize,
     /// Choices of form, layouts and operand dtypes that those cases share; a GPU compiles kernels for each
-    #[arg(long, default_value_t = Suite::PATTERNS)]
+    #[arg(long, default_value_t = Suite::PATTERNS, value_parser = RangedU64ValueParser::<usize>::new().range(1..))]
     patterns: usize,
     /// Print the report as JSON
     #[arg(long)]
@@ -34,6 +38,9 @@ pub fn run(options: Options, out: &mut impl Write) -> Result<()> {
     let mut suite = Suite::new().seed(options.seed).cases(options.cases).patterns(options.patterns);
     if let Some(only) = options.only {
         suite = suite.only(only);
+    }
+    if let Some(dtypes) = options.dtypes {
+        suite = suite.dtypes(dtypes);
     }
     eprintln!("checking {device}: {}", device.description());
     let bar =

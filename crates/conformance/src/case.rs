@@ -1,5 +1,7 @@
 //! One call by name, with what it must give.
 
+use std::fmt;
+
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use polyop::lanes::Fault;
@@ -137,5 +139,32 @@ impl Case {
         let args: Json = self.operands.iter().map(Arg::json).collect();
         let options: Json = self.options.iter().map(|(name, arg)| (*name, arg.json())).collect();
         json!({ "op": self.name, "args": args, "options": options }).to_string()
+    }
+}
+
+/// The first few items, in brackets.
+fn abridged(items: &[impl fmt::Display]) -> String {
+    const SHOWN: usize = 6;
+    let shown: Vec<_> = items.iter().take(SHOWN).map(ToString::to_string).collect();
+    format!("[{}{}]", shown.join(", "), if items.len() > SHOWN { ", .." } else { "" })
+}
+
+impl fmt::Display for Arg {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::None => f.write_str("None"),
+            Self::Scalar(scalar) => scalar.fmt(f),
+            Self::Text(text) => write!(f, "{text:?}"),
+            Self::Tensor(array) => write!(f, "{}{:?} {}", array.dtype, array.shape, abridged(&array.values())),
+            Self::List(items) => f.write_str(&abridged(items)),
+        }
+    }
+}
+
+impl fmt::Display for Case {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let options = self.options.iter().map(|(name, arg)| format!("{name}={arg}"));
+        let args: Vec<_> = self.operands.iter().map(Arg::to_string).chain(options).collect();
+        write!(f, "{}({})", self.name, args.join(", "))
     }
 }

@@ -28,20 +28,20 @@ mod value;
 mod want;
 
 use polyop::Device;
-pub use report::{Cell, Counts, Failure, Report};
+pub use report::{Counts, Entry, Failure, Report};
 pub use suite::Suite;
 
 /// Runs the default [`Suite`] on `device`.
 ///
 /// # Panics
-/// With the report, unless it [passed](Report::passed).
+/// With the report, unless it [passed](Report::passed). A backend with only some ops names them in [`Suite::only`].
 #[track_caller]
 pub fn check_backend(device: &Device) {
     let report = Suite::new().run(device);
     assert!(report.passed(), "{report}");
 }
 
-/// Checks a user's elementwise op on every device, as [`Suite::reference`] describes.
+/// Checks an elementwise op on every device, as [`Suite::reference`] describes.
 ///
 /// # Panics
 /// With the report of the first device on which it fails.

@@ -3,7 +3,7 @@
 use std::fmt;
 
 use polyop::DType;
-use serde::Serialize;
+use serde::{Serialize, Serializer};
 
 /// The results of a [`Suite`](crate::Suite) on one device. It prints as a table of op by dtype.
 #[derive(Clone, Debug, Default, Serialize)]
@@ -20,10 +20,11 @@ pub struct Report {
     /// Result elements for which polyop promises no particular value.
     pub open_elements: u64,
     /// A hash of every result's bits. It is the same at each SIMD level and thread count.
-    pub digest: String,
+    #[serde(serialize_with = "hexadecimal")]
+    pub digest: u64,
     /// Each op with each dtype that it takes.
-    pub cells: Vec<Cell>,
-    /// One failure for each cell that has any.
+    pub entries: Vec<Entry>,
+    /// One failure for each entry that has any.
     pub failures: Vec<Failure>,
 }
 
@@ -35,18 +36,21 @@ pub struct Counts {
     pub passed: usize,
     /// Those that did not.
     pub failed: usize,
-    /// Those that did not run: the backend has no kernel, or a user's op has no reference.
+    /// Those that the backend has no kernel for.
     pub unsupported: usize,
+    /// Those that did not run, because a user's op has no reference.
+    pub skipped: usize,
 }
 
 /// The cases of one op and dtype.
 #[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]
-pub struct Cell {
+pub struct Entry {
     /// The op's name.
-    pub op: &'static str,
-    /// The name of its first operand's dtype.
-    pub dtype: &'static str,
+    pub op: String,
+    /// Its first operand's dtype.
+    #[serde(serialize_with = "name")]
+    pub dtype: DType,
     /// How they went.
     #[serde(flatten)]
     pub counts: Counts,
@@ -58,37 +62,47 @@ pub struct Cell {
 pub struct Failure {
     /// The op's name.
     pub op: String,
-    /// The dtype's name, or empty if there is no such op.
-    pub dtype: &'static str,
-    /// What was wrong.
+    /// The dtype, unless the op's name or reference is at fault.
+    #[serde(serialize_with = "name")]
+    pub dtype: Option<DType>,
+    /// What was wrong, and in which call.
     pub message: String,
-    /// A small case with the fault, as a line for `polyop eval`. `None` if the fault is a missing reference.
+    /// A small case with the fault, as a line for `polyop eval`. That has only the built-in ops.
     pub request: Option<String>,
 }
 
+fn name<S: Serializer>(dtype: &(impl Copy + Into<Option<DType>>), serializer: S) -> Result<S::Ok, S::Error> {
+    (*dtype).into().map(DType::name).serialize(serializer)
+}
+
+fn hexadecimal<S: Serializer>(digest: &u64, serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.collect_str(&format_args!("{digest:016x}"))
+}
+
 impl Report {
-    /// Whether no case failed, and at least one element was judged.
+    /// Whether no case failed or lacked a kernel, and at least one element was judged.
     pub fn passed(&self) -> bool {
-        self.total.failed == 0 && self.judged_elements > 0
+        self.total.failed + self.total.unsupported == 0 && self.judged_elements > 0
     }
 
     fn table(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let width = self.cells.iter().map(|cell| cell.op.len()).max().unwrap_or(0);
+        let width = self.entries.iter().map(|entry| entry.op.len()).max().unwrap_or(0);
         write!(f, "{:width$}", "")?;
         DType::ALL.iter().try_for_each(|dtype| write!(f, " {dtype:>5}"))?;
-        for row in self.cells.chunk_by(|a, b| a.op == b.op) {
+        for row in self.entries.chunk_by(|a, b| a.op == b.op) {
             write!(f, "\n{:width$}", row[0].op)?;
             for dtype in DType::ALL {
-                let text = match row.iter().find(|cell| cell.dtype == dtype.name()).map(|cell| cell.counts) {
+                let text = match row.iter().find(|entry| entry.dtype == *dtype).map(|entry| entry.counts) {
                     Some(Counts { failed: failed @ 1.., .. }) => format!("!{failed}"),
                     Some(Counts { unsupported: 1.., .. }) => "-".into(),
+                    Some(Counts { skipped: 1.., .. }) => "?".into(),
                     Some(Counts { passed, .. }) => passed.to_string(),
                     None => ".".into(),
                 };
                 write!(f, " {text:>5}")?;
             }
         }
-        writeln!(f, "\n\nN passed   !N failed   - unsupported   . the op does not take this dtype\n")
+        writeln!(f, "\n\nN passed   !N failed   - unsupported   ? no reference   . the op does not take this dtype\n")
     }
 }
 
@@ -97,25 +111,33 @@ impl std::ops::AddAssign for Counts {
         self.passed += other.passed;
         self.failed += other.failed;
         self.unsupported += other.unsupported;
+        self.skipped += other.skipped;
     }
 }
 
 impl fmt::Display for Report {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        if !self.cells.is_empty() {
+        if !self.entries.is_empty() {
             self.table(f)?;
         }
         for Failure { op, dtype, message, request } in &self.failures {
-            writeln!(f, "FAILED {}: {message}", format!("{op} {dtype}").trim_end())?;
+            writeln!(f, "FAILED {op}{}: {message}", dtype.map(|dtype| format!(" {dtype}")).unwrap_or_default())?;
             if let Some(request) = request {
                 writeln!(f, "  echo '{request}' | polyop eval --device {}", self.device)?;
             }
         }
-        let Self { device, seed, total: Counts { passed, failed, unsupported }, .. } = self;
-        writeln!(f, "{device}, seed {seed}: {passed} passed, {failed} failed, {unsupported} unsupported")?;
+        let Self { device, seed, total: Counts { passed, failed, unsupported, skipped }, .. } = self;
+        writeln!(
+            f,
+            "{device}, seed {seed}: {passed} passed, {failed} failed, {unsupported} unsupported, {skipped} skipped"
+        )?;
         if *failed == 0 && self.judged_elements == 0 {
             return write!(f, "the run did not judge any element, which is a failure");
         }
-        write!(f, "{} elements judged, {} left open; digest {}", self.judged_elements, self.open_elements, self.digest)
+        write!(
+            f,
+            "{} elements judged, {} left open; digest {:016x}",
+            self.judged_elements, self.open_elements, self.digest
+        )
     }
 }

@@ -1,6 +1,6 @@
 //! Which cases run, and running them on several threads.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicUsize, Ordering};
@@ -13,7 +13,7 @@ use crate::case::Case;
 use crate::draw::Draw;
 use crate::judge::{Evidence, Verdict, judge, mix};
 use crate::reference::{self, Closure, Reference};
-use crate::report::{Cell, Counts, Failure, Report};
+use crate::report::{Counts, Entry, Failure, Report};
 use crate::shrink::shrink;
 
 /// A seeded set of cases for the ops in the program's [`table`].
@@ -31,6 +31,7 @@ pub struct Suite {
     cases: usize,
     patterns: usize,
     only: Option<Vec<String>>,
+    dtypes: Vec<DType>,
     closures: BTreeMap<String, Closure>,
 }
 
@@ -39,6 +40,14 @@ struct Subject {
     schema: &'static Schema,
     dtype: DType,
     reference: Option<Box<dyn Reference>>,
+    /// Whether the suite itself must have a reference for it.
+    promises: bool,
+}
+
+/// The ops that have a form of this name, which may start with its module. A user's op hides a built-in.
+fn named(name: &str) -> impl Iterator<Item = &'static Schema> {
+    let found = table::find(name).ok().map(|(schema, _)| schema);
+    table::ops().into_iter().filter(move |&schema| found.map_or(schema.name() == name, |one| std::ptr::eq(one, schema)))
 }
 
 #[derive(Default)]
@@ -57,8 +66,11 @@ impl Default for Suite {
 
 impl fmt::Debug for Suite {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { seed, cases, patterns, only, .. } = self;
-        write!(f, "Suite {{ seed: {seed}, cases: {cases}, patterns: {patterns}, only: {only:?}, .. }}")
+        let Self { seed, cases, patterns, only, dtypes, .. } = self;
+        write!(
+            f,
+            "Suite {{ seed: {seed}, cases: {cases}, patterns: {patterns}, only: {only:?}, dtypes: {dtypes:?}, .. }}"
+        )
     }
 }
 
@@ -70,7 +82,8 @@ impl Suite {
 
     /// Every op, with over 100,000 cases in all.
     pub fn new() -> Self {
-        Self { seed: 0, cases: Self::CASES, patterns: Self::PATTERNS, only: None, closures: BTreeMap::new() }
+        let (dtypes, closures) = (DType::ALL.into(), BTreeMap::new());
+        Self { seed: 0, cases: Self::CASES, patterns: Self::PATTERNS, only: None, dtypes, closures }
     }
 
     /// Picks other cases. A seed gives the same ones on every machine.
@@ -83,17 +96,23 @@ impl Suite {
         Self { cases, ..self }
     }
 
-    /// How many choices of form, layouts and operand dtypes those cases share. A GPU compiles kernels for each.
+    /// How many choices of form, layouts and operand dtypes those cases share, at least 1. A GPU compiles kernels
+    /// for each.
     pub fn patterns(self, patterns: usize) -> Self {
         Self { patterns: patterns.max(1), ..self }
     }
 
-    /// Keeps only the ops of these names. A name that is not in the table fails the run.
+    /// Keeps only these ops, in all their forms. A name that is not in the table fails the run.
     pub fn only(self, ops: impl IntoIterator<Item = impl Into<String>>) -> Self {
         Self { only: Some(ops.into_iter().map(Into::into).collect()), ..self }
     }
 
-    /// Gives a user's elementwise op of `N` operands and one result a reference, which it must match within `ulps`
+    /// Keeps only these dtypes of an op's first operand.
+    pub fn dtypes(self, dtypes: impl IntoIterator<Item = DType>) -> Self {
+        Self { dtypes: dtypes.into_iter().collect(), ..self }
+    }
+
+    /// Gives an elementwise op of `N` operands and one result a reference, which it must match within `ulps`
     /// of the precision that it computes in. The closure may give `None` where it has no opinion.
     ///
     /// The op runs in each real dtype that it takes, with its options at their defaults.
@@ -107,13 +126,19 @@ impl Suite {
         self
     }
 
-    /// Runs the cases on `device`, on as many threads as Rayon's pool has.
+    /// Runs the cases on `device`, on as many threads of its own as Rayon's pool has. Their ops use the global pool.
     pub fn run(&self, device: &Device) -> Report {
         self.run_with_progress(device, |_, _| {})
     }
 
     /// [`run`](Self::run), which tells `progress` how many cases are done, and of how many.
     pub fn run_with_progress(&self, device: &Device, progress: impl Fn(usize, usize) + Sync) -> Report {
+        let mut report = Report { device: device.to_string(), seed: self.seed, ..Report::default() };
+        report.failures = self.mistakes();
+        if !report.failures.is_empty() {
+            report.total.failed = report.failures.len();
+            return report;
+        }
         let subjects = self.subjects();
         let runnable: Vec<_> = (0..subjects.len()).filter(|&index| subjects[index].reference.is_some()).collect();
         let tallies: Vec<Mutex<Tally>> = subjects.iter().map(|_| Mutex::default()).collect();
@@ -136,27 +161,44 @@ impl Suite {
             }
         });
         let tallies = tallies.into_iter().map(|tally| tally.into_inner().expect("tallying does not panic"));
-        self.report(device, subjects.iter().zip(tallies))
+        subjects.iter().zip(tallies).for_each(|(subject, tally)| self.enter(subject, tally, device, &mut report));
+        report
+    }
+
+    /// The names that are no ops, and the closures that do not suit theirs.
+    fn mistakes(&self) -> Vec<Failure> {
+        let mistake = |name: &String| match (named(name).next(), self.closures.get(name)) {
+            (None, _) => Some("there is no such op; `table::ops` and `polyop ops` list them".into()),
+            (Some(_), closure) => named(name).find_map(|schema| closure?.misfit(schema)),
+        };
+        let names: BTreeSet<_> = self.only.iter().flatten().chain(self.closures.keys()).collect();
+        let failure =
+            |name: &String| Some(Failure { op: name.clone(), dtype: None, message: mistake(name)?, request: None });
+        names.into_iter().filter_map(failure).collect()
     }
 
     fn subjects(&self) -> Vec<Subject> {
-        let chosen = |schema: &&Schema| self.only.as_ref().is_none_or(|only| only.iter().any(|op| op == schema.name()));
+        let names = |name: &String, schema: &Schema| named(name).any(|other| std::ptr::eq(other, schema));
+        let chosen = |schema: &&Schema| self.only.as_ref().is_none_or(|only| only.iter().any(|op| names(op, schema)));
         let subject = |schema: &'static Schema, dtype: DType| {
-            let reference = match self.closures.get(schema.name()) {
-                _ if schema.is_builtin() => reference::builtin(schema.name()),
-                closure => closure.map(|closure| Box::new(closure.clone()) as Box<dyn Reference>),
+            let closure = self.closures.iter().find(|(op, _)| names(op, schema)).map(|(_, closure)| closure);
+            let promises = schema.is_builtin() && closure.is_none();
+            let reference = match closure {
+                Some(closure) => Some(Box::new(closure.clone()) as Box<dyn Reference>),
+                None => reference::builtin(schema.name()).filter(|_| promises),
             };
             let reference = reference.filter(|reference| reference.covers(dtype));
-            let promised = schema.is_builtin() && reference.is_some() && dtype != DType::Bool;
-            (promised || schema.dtypes().contains(&dtype)).then_some(Subject { schema, dtype, reference })
+            let promised = promises && reference.is_some() && dtype != DType::Bool;
+            (promised || schema.dtypes().contains(&dtype)).then_some(Subject { schema, dtype, reference, promises })
         };
         let ops = table::ops().into_iter().filter(chosen);
-        ops.flat_map(|schema| DType::ALL.iter().filter_map(move |&dtype| subject(schema, dtype))).collect()
+        let dtypes = DType::ALL.iter().filter(|dtype| self.dtypes.contains(dtype));
+        ops.flat_map(|schema| dtypes.clone().filter_map(move |&dtype| subject(schema, dtype))).collect()
     }
 
     /// Case `number` of a subject. Another `attempt` keeps its pattern, and changes its lengths and values.
     fn case(&self, subject: &Subject, number: usize, attempt: u64, limit: usize) -> Case {
-        let Subject { schema, dtype, reference } = subject;
+        let Subject { schema, dtype, reference, .. } = subject;
         let seed = [schema.name(), dtype.name()].concat().bytes().map(u64::from).fold(self.seed, mix);
         let pattern = Rng::with_seed(mix(seed, (number % self.patterns) as u64));
         let data = Rng::with_seed(mix(mix(!seed, number as u64), attempt));
@@ -171,40 +213,26 @@ impl Suite {
         shrink((message, self.case(subject, number, 0, usize::MAX)), smaller, device)
     }
 
-    fn report<'a>(&self, device: &Device, tallies: impl Iterator<Item = (&'a Subject, Tally)>) -> Report {
-        let (mut report, mut digest) = (Report { device: device.to_string(), seed: self.seed, ..Report::default() }, 0);
-        for (subject, Tally { mut counts, evidence, first_failure }) in tallies {
-            let (op, dtype) = (subject.schema.name(), subject.dtype.name());
-            if let Some((number, message)) = first_failure {
-                let (message, case) = self.small_failure(subject, number, message, device);
-                report.failures.push(Failure { op: op.into(), dtype, message, request: Some(case.request()) });
-            } else if subject.reference.is_none() && subject.schema.is_builtin() {
-                counts.failed = 1;
-                report.failures.push(Failure {
-                    op: op.into(),
-                    dtype,
-                    message: "the suite has no reference for it".into(),
-                    request: None,
-                });
-            } else if subject.reference.is_none() {
-                counts.unsupported = self.cases;
-            }
-            report.total += counts;
-            report.judged_elements += evidence.judged;
-            report.open_elements += evidence.open;
-            digest = mix(digest, evidence.digest);
-            report.cells.push(Cell { op, dtype, counts });
+    /// Enters what a subject's cases gave in the report.
+    fn enter(&self, subject: &Subject, tally: Tally, device: &Device, report: &mut Report) {
+        let (Tally { mut counts, evidence, first_failure }, op) = (tally, subject.schema.name());
+        let mut fail = |message, request| {
+            report.failures.push(Failure { op: op.into(), dtype: Some(subject.dtype), message, request });
+        };
+        if let Some((number, message)) = first_failure {
+            let (message, case) = self.small_failure(subject, number, message, device);
+            fail(format!("{message}, in {case}"), subject.schema.is_builtin().then(|| case.request()));
+        } else if subject.reference.is_none() && subject.promises {
+            counts.failed = 1;
+            fail("the suite has no reference for it".into(), None);
+        } else if subject.reference.is_none() {
+            counts.skipped = self.cases;
         }
-        for name in self.only.iter().flatten().filter(|name| !report.cells.iter().any(|cell| cell.op == *name)) {
-            report.total.failed += 1;
-            report.failures.push(Failure {
-                op: name.clone(),
-                dtype: "",
-                message: "there is no such op".into(),
-                request: None,
-            });
-        }
-        Report { digest: format!("{digest:016x}"), ..report }
+        report.total += counts;
+        report.judged_elements += evidence.judged;
+        report.open_elements += evidence.open;
+        report.digest = mix(report.digest, evidence.digest);
+        report.entries.push(Entry { op: op.into(), dtype: subject.dtype, counts });
     }
 }
 

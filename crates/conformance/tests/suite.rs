@@ -22,7 +22,7 @@ fn every_builtin_has_a_reference_and_passes() {
     assert!(report.passed(), "{report}");
     for op in table::ops().into_iter().filter(|op| op.is_builtin()) {
         let passed: usize =
-            report.cells.iter().filter(|cell| cell.op == op.name()).map(|cell| cell.counts.passed).sum();
+            report.entries.iter().filter(|entry| entry.op == op.name()).map(|entry| entry.counts.passed).sum();
         assert_eq!(passed, 8 * op.dtypes().len(), "{}", op.name());
     }
     assert!(report.total.passed / 8 * Suite::CASES > 100_000);
@@ -50,4 +50,30 @@ fn a_misspelt_op_fails() {
 #[should_panic(expected = "did not judge")]
 fn a_closure_with_no_opinion_proves_nothing() {
     check_op("swish", 16.0, |[_, _]| None);
+}
+
+#[test]
+fn a_users_failure_shows_its_operands_and_no_command_that_lacks_the_op() {
+    let suite = Suite::new().only(["between"]).cases(4).reference("between", 0.0, |[_, _, _]| 2.0);
+    let report = suite.run(&Device::cpu());
+    assert!(!report.failures.is_empty());
+    for failure in &report.failures {
+        assert!(failure.request.is_none() && failure.message.contains(&failure.dtype.unwrap().to_string()), "{report}");
+    }
+}
+
+#[test]
+fn a_closure_replaces_the_reference_of_a_builtin() {
+    let run = |closure: fn([f64; 1]) -> f64| Suite::new().only(["exp"]).cases(8).reference("exp", 2.0, closure);
+    assert!(run(|[x]| x.exp()).run(&Device::cpu()).passed());
+    assert!(!run(|[_]| 42.0).run(&Device::cpu()).passed());
+}
+
+#[test]
+fn a_closure_for_no_op_or_of_another_arity_is_one_failure_before_any_case() {
+    for (op, words) in [("swihs", "no such op"), ("swish", "1 operands and one result does not suit swish(x, beta)")] {
+        let report = Suite::new().only(["add"]).reference(op, 1.0, |[x]| x).run(&Device::cpu());
+        assert!(report.failures.len() == 1 && report.failures[0].message.contains(words), "{report}");
+        assert!(!report.passed() && report.total.passed == 0);
+    }
 }

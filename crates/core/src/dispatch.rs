@@ -131,7 +131,7 @@ impl Registration {
         Self { stub, backend, variant, kernel, generated: false, place }
     }
 
-    /// Marks the kernel as made from a formula. If elementwise, it must also run each call's followers.
+    /// Marks the kernel as made from a formula. It must also run each call's followers.
     pub const fn generated(self) -> Self {
         Self { generated: true, ..self }
     }

@@ -26,6 +26,11 @@ impl<'a> Operand<'a> {
     pub fn optional(value: Option<&'a impl AsOperand>) -> Self {
         value.map_or(Self::NONE, AsOperand::operand)
     }
+
+    #[inline(always)]
+    pub(crate) fn tensor(&self) -> Option<&'a Raw> {
+        if let Input::Tensor(raw) = self.0 { Some(raw) } else { None }
+    }
 }
 
 /// Stands for the destination's own value in an `_out` call: `pow_out(2.5, Dest, &mut x)` sets `x` to `2.5^x`.

@@ -3,20 +3,17 @@
 use std::marker::PhantomData;
 use std::mem::MaybeUninit;
 
-use polyop_core::__private::{Formula, Io, inlined};
+use polyop_core::__private::{Formula, Io, Items, inlined};
 use polyop_core::DType;
-use polyop_core::kernel::MAX_RUN;
 
 use crate::lanes::Memory;
 use crate::level::Level;
+use crate::place::Place;
 
 /// A multiple of every level's lanes.
 pub(crate) const MAX_LANES: usize = 16;
 /// The most inputs and outputs that the macros allow a formula.
 pub(crate) const MAX_SLOTS: usize = 64;
-/// How many bytes ahead a streaming loop prefetches. Chosen on the race's `reduce` group.
-#[cfg(target_arch = "x86_64")]
-const AHEAD: usize = 8 << 10;
 
 /// Where a slot's values lie. The steps are in bytes.
 #[derive(Clone, Copy, Debug)]
@@ -59,7 +56,7 @@ impl Loop {
             ($($dtype:ident: $category:literal, $machine:ident, $kind:literal;)*) => {$(
                 // A constant condition, so that loops which the formula lacks are not compiled.
                 if const { F::SERVES[$category] } && compute == DType::$dtype {
-                    return Self { run: run::<F, L::$machine, $kind, false>, lanes: L::$machine::LANES };
+                    return Self { run: run::<F, L::$machine, $kind>, lanes: L::$machine::LANES };
                 }
             )*};
         }
@@ -71,23 +68,10 @@ impl Loop {
         }
         unreachable!("core picks a compute dtype that the formula serves")
     }
-
-    /// A fold's loop for runs of exactly [`MAX_RUN`] items that lie [`MAX_LANES`] elements apart, even in a constant
-    /// input. Where that pays for a second copy of the formula, in vectors of real floats, it is unrolled and prefetches.
-    pub fn streaming<F: Formula, L: Level>(compute: DType) -> Self {
-        if const { F::SERVES[2] && L::Narrow::LANES > 1 } {
-            match compute {
-                DType::F32 => return Self { run: run::<F, L::Narrow, 'f', true>, lanes: L::Narrow::LANES },
-                DType::F64 => return Self { run: run::<F, L::Wide, 'f', true>, lanes: L::Wide::LANES },
-                _ => {}
-            }
-        }
-        Self::of::<F, L>(compute)
-    }
 }
 
 /// One vector of every slot.
-struct Step<'a, F, M, const STREAMS: bool> {
+struct Step<'a, F, M> {
     cursors: &'a [MaybeUninit<Cursor>; MAX_SLOTS],
     column: isize,
     row: isize,
@@ -97,10 +81,7 @@ struct Step<'a, F, M, const STREAMS: bool> {
 }
 
 #[inlined]
-unsafe fn run_inlined<F: Formula, M: Memory, const KIND: char, const STREAMS: bool>(
-    given: *const Cursor,
-    extent: Extent,
-) {
+unsafe fn run_inlined<F: Formula, M: Memory, const KIND: char>(given: *const Cursor, extent: Extent) {
     // A local copy can stay in registers, since no store through a cursor can change it.
     let mut cursors = [MaybeUninit::uninit(); MAX_SLOTS];
     for (slot, cursor) in cursors.iter_mut().enumerate().take(F::INPUTS + F::OUTPUTS) {
@@ -111,7 +92,7 @@ unsafe fn run_inlined<F: Formula, M: Memory, const KIND: char, const STREAMS: bo
     for row in 0..rows as isize {
         let mut column = 0;
         while column < width as isize {
-            let step = Step::<F, M, STREAMS> { cursors: &cursors, column, row, run, absent, formula: PhantomData };
+            let step = Step::<F, M> { cursors: &cursors, column, row, run, absent, formula: PhantomData };
             if const { KIND == 'f' } {
                 F::float::<M>(&step);
             } else if const { KIND == 'i' } {
@@ -130,49 +111,35 @@ unsafe fn run_inlined<F: Formula, M: Memory, const KIND: char, const STREAMS: bo
 
 #[inlined]
 #[inline(never)]
-unsafe fn run<F: Formula, M: Memory, const KIND: char, const STREAMS: bool>(cursors: *const Cursor, extent: &Extent) {
+unsafe fn run<F: Formula, M: Memory, const KIND: char>(cursors: *const Cursor, extent: &Extent) {
     // SAFETY: passed on to the caller.
-    M::enter(move || unsafe { run_inlined::<F, M, KIND, STREAMS>(cursors, *extent) });
+    M::enter(move || unsafe { run_inlined::<F, M, KIND>(cursors, *extent) });
 }
 
 #[inlined]
-impl<F: Formula, M, const STREAMS: bool> Step<'_, F, M, STREAMS> {
-    fn at(&self, slot: usize, item: usize) -> *mut u8 {
+impl<F: Formula, M> Step<'_, F, M> {
+    fn cursor(&self, slot: usize) -> &Cursor {
         // SAFETY: the macros' glue names only the formula's own slots, which were copied.
-        let cursor = unsafe { self.cursors[slot].assume_init_ref() };
+        unsafe { self.cursors[slot].assume_init_ref() }
+    }
+
+    fn at(&self, slot: usize, item: usize) -> *mut u8 {
+        let cursor = self.cursor(slot);
         cursor.start.wrapping_offset(self.row * cursor.row + self.column * cursor.column + item as isize * cursor.item)
     }
 }
 
 #[inlined]
 #[allow(clippy::undocumented_unsafe_blocks, reason = "each is an access that the contract of `Loop::run` allows")]
-impl<F: Formula, M: Memory, const STREAMS: bool> Io<M> for Step<'_, F, M, STREAMS> {
+impl<F: Formula, M: Memory> Io<M> for Step<'_, F, M> {
     fn has(&self, input: usize) -> bool {
         self.absent >> input & 1 == 0
     }
     fn run_len(&self) -> usize {
-        if STREAMS { MAX_RUN } else { self.run.max(1) }
+        self.run.max(1)
     }
-    fn float(&self, input: usize, item: usize) -> M::Float {
-        M::float_from_bits(self.int(input, item))
-    }
-    fn int(&self, input: usize, item: usize) -> M::Int {
-        if !STREAMS {
-            return unsafe { M::load(self.at(input, item)) };
-        }
-        let address = self.at(input, 0).wrapping_add(item * MAX_LANES * size_of::<M::Int>() / M::LANES);
-        #[cfg(target_arch = "x86_64")]
-        unsafe {
-            use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
-            _mm_prefetch::<_MM_HINT_T0>(address.wrapping_add(AHEAD).cast());
-        }
-        unsafe { M::load(address) }
-    }
-    fn mask(&self, input: usize, item: usize) -> M::Mask {
-        unsafe { M::load_mask(self.at(input, item)) }
-    }
-    fn complex(&self, input: usize, item: usize) -> [M::Float; 2] {
-        unsafe { M::load_pairs(self.at(input, item)) }
+    fn input(&self, input: usize) -> impl Items<M> {
+        Place::<false> { first: self.at(input, 0), item: self.cursor(input).item }
     }
     fn set_float(&self, output: usize, value: M::Float) {
         self.set_int(output, 0, M::float_to_bits(value));

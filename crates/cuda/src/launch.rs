@@ -1,10 +1,9 @@
 //! From planned calls to launches. Calls that share a kernel go into one launch, with a table in its parameters.
 
-use std::ops::Range;
 use std::ptr::NonNull;
 
-use polyop_core::Result;
-use smallvec::SmallVec;
+use polyop_core::{Error, ErrorKind, Result};
+use smallvec::{SmallVec, smallvec};
 
 use crate::kernels::Spec;
 use crate::ptx::{Builder, Faults, Reader, Record, Reg, Space, Target, Ty};
@@ -108,51 +107,40 @@ impl<'a> Batch<'a> {
         })
     }
 
-    /// Adds a call to a group, which is launched first if it is full.
+    /// Adds calls to a group, which is launched whenever it is full. They differ from `record` only in what `patch`
+    /// rewrites. It gives each one's blocks.
     #[inline]
-    pub fn add(&mut self, index: usize, blocks: usize, record: &mut Record) -> Result<()> {
-        record.align();
-        let group = &self.groups[index];
-        let start = group.ends.last().map_or(0, |&end| end as usize);
-        if group.table_words() + record.0.len() + 1 > self.room || start + blocks > i32::MAX as usize {
-            self.launch(index)?;
-        }
-        let group = &mut self.groups[index];
-        group.ends.push(group.ends.last().unwrap_or(&0) + blocks as u32);
-        group.records.extend(record.0.iter().copied());
-        Ok(())
-    }
-
-    /// Adds calls that differ from `record` only in what `patch` rewrites. It gives each one's blocks.
-    #[inline]
-    pub fn add_alike(
+    pub fn add(
         &mut self,
         index: usize,
-        record: &Record,
-        mut calls: Range<usize>,
+        record: &mut Record,
+        calls: usize,
         patch: impl Fn(usize, &mut [u32]) -> usize,
     ) -> Result<()> {
-        let words = record.0.len();
-        while !calls.is_empty() {
+        record.align();
+        let (record, words, mut next) = (&record.0[..], record.0.len(), 0);
+        loop {
             let group = &mut self.groups[index];
-            let (count, start) =
-                (calls.len().min((self.room - group.table_words()) / (words + 1)), group.records.len());
-            group.records.insert_from_slice(start, &record.0.repeat(count));
-            let mut end = group.ends.last().map_or(0, |&end| end as usize);
-            let ends = calls.clone().zip(group.records[start..].chunks_exact_mut(words)).map_while(|(call, record)| {
-                end += patch(call, record);
-                i32::try_from(end).ok().map(i32::cast_unsigned)
-            });
-            let before = group.ends.len();
-            group.ends.reserve(count);
-            group.ends.extend(ends);
-            group.records.truncate(group.ends.len() * words);
-            calls.start += group.ends.len() - before;
-            if !calls.is_empty() {
-                self.launch(index)?;
+            let (first, mut end) = (group.ends.len(), group.ends.last().map_or(0, |&end| end as usize));
+            let (fitting, mut len) = ((calls - next).min((self.room - group.table_words()) / (words + 1)), first);
+            match fitting {
+                1 => group.records.extend_from_slice(record),
+                _ => group.records.extend_from_slice(&record.repeat(fitting)),
+            }
+            group.ends.resize(first + fitting, 0);
+            for (copy, slot) in group.records[first * words..].chunks_exact_mut(words).zip(&mut group.ends[first..]) {
+                end += patch(next, copy);
+                let Ok(end) = i32::try_from(end) else { break };
+                (*slot, len, next) = (end.cast_unsigned(), len + 1, next + 1);
+            }
+            group.ends.truncate(len);
+            group.records.truncate(len * words);
+            match (next == calls, len) {
+                (true, _) => return Ok(()),
+                (false, 0) => return Err(Error::new(ErrorKind::Shape, "the call has more work than a launch holds")),
+                (false, _) => self.launch(index)?,
             }
         }
-        Ok(())
     }
 
     pub fn finish(mut self) -> Result<()> {
@@ -167,18 +155,19 @@ impl<'a> Batch<'a> {
         let group = &mut self.groups[index];
         let (calls, Some(&blocks)) = (group.ends.len(), group.ends.last()) else { return Ok(()) };
         let table = TABLES.into_iter().find(|&words| calls > 1 && words >= group.table_words());
-        let mut params = SmallVec::<[u32; 64]>::with_capacity(table.unwrap_or(0));
-        params.extend([0, 0, 0, calls as u32]);
-        params.extend_from_slice(&group.records);
-        if let Some(words) = table {
-            params.extend_from_slice(&group.ends);
-            params.resize(words, 0);
+        let ends = if table.is_some() { &group.ends[..] } else { &[] };
+        let (mut params, mut filled): (SmallVec<[u32; 64]>, _) =
+            (smallvec![0; table.unwrap_or(HEADER_WORDS + group.records.len())], QUEUE_WORDS);
+        for part in [&[calls as u32][..], &group.records, ends] {
+            params[filled..][..part.len()].copy_from_slice(part);
+            filled += part.len();
         }
         group.key.table = table;
         let (key, words, record_words) = (&group.key, params.len(), group.records.len() / calls);
         let source = || {
             let mut b = Builder::new(self.queue.target());
             let entry = enter(&mut b, table.map(|_| record_words));
+            b.await_turn();
             (self.generate)(&mut b, entry, &key.spec, group.example);
             b.finish(&key.entry(), 4 * words, THREADS)
         };

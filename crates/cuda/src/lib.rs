@@ -14,20 +14,24 @@ use polyop_core::__private::Registration;
 use polyop_core::kernel::{
     Backend, CROSS, GATHER, POINTWISE, REDUCTION, cross_by_components, register_backend, register_kernel,
 };
-use polyop_core::kernel::{PointwiseCall, PointwiseKernel, PointwiseOp};
+use polyop_core::kernel::{PointwiseCall, PointwiseKernel, PointwiseOp, ReductionCall, ReductionKernel, ReductionOp};
 use polyop_core::{Device, Error, ErrorKind, Result};
 
 register_backend!(
     Backend::new("cuda", driver::count, |ordinal| Ok(Box::new(Stream::create(ordinal)?))).with_priority(100)
 );
-// Spelled out, because this kernel also runs a call's followers.
+// Spelled out, because these kernels also run a call's followers.
 inventory::submit!(Registration::new(&POINTWISE, "cuda", "", &(run_pointwise as PointwiseKernel), file!()).generated());
-register_kernel!(unsafe REDUCTION, "cuda", |op, calls| kernels::reduction(stream_of(calls[0].iter().device())?, op, calls));
+inventory::submit!(Registration::new(&REDUCTION, "cuda", "", &(run_reduction as ReductionKernel), file!()).generated());
 register_kernel!(unsafe GATHER, "cuda", |iter| kernels::gather(stream_of(iter.device())?, iter));
 register_kernel!(unsafe CROSS, "cuda", cross_by_components);
 
 fn run_pointwise(op: &'static PointwiseOp, calls: &[PointwiseCall<'_>]) -> Result<()> {
     calls.first().map_or(Ok(()), |first| kernels::pointwise(stream_of(first.iter().device())?, op, calls))
+}
+
+fn run_reduction(op: &'static ReductionOp, calls: &[ReductionCall<'_>]) -> Result<()> {
+    calls.first().map_or(Ok(()), |first| kernels::reduction(stream_of(first.iter().device())?, op, calls))
 }
 
 fn stream_of(device: &Device) -> Result<&Stream> {
@@ -43,12 +47,12 @@ fn stream_of(device: &Device) -> Result<&Stream> {
 /// `stream` must belong to the GPU's primary context, as streams of the CUDA runtime, PyTorch and `cudarc` do.
 /// It must outlive the device and its tensors, and must not be the per-thread default stream.
 pub unsafe fn adopt_stream(ordinal: usize, stream: *mut c_void) -> Result<Device> {
-    Device::from_driver("cuda", ordinal, stream_of(&Device::open("cuda", ordinal)?)?.sibling(stream.cast())?)
+    Device::from_driver("cuda", ordinal, stream_of(&Device::open("cuda", ordinal)?)?.sibling(stream)?)
 }
 
 /// The `CUstream` of a CUDA device, in its GPU's primary context. A hand-written kernel is launched on it.
 pub fn stream(device: &Device) -> Result<*mut c_void> {
-    Ok(stream_of(device)?.handle().cast())
+    Ok(stream_of(device)?.handle())
 }
 
 /// Makes the later work of a CUDA device wait for what the caller's `stream` has been given so far. The host
@@ -59,7 +63,7 @@ pub fn stream(device: &Device) -> Result<*mut c_void> {
 pub unsafe fn wait_for_stream(device: &Device, stream: *mut c_void) -> Result<()> {
     let own = stream_of(device)?;
     // SAFETY: passed on to the caller.
-    unsafe { own.order(stream.cast(), own.handle()) }
+    unsafe { own.order(stream, own.handle()) }
 }
 
 /// Makes the later work of the caller's `stream` wait for what a CUDA device has been given so far. The host
@@ -70,7 +74,7 @@ pub unsafe fn wait_for_stream(device: &Device, stream: *mut c_void) -> Result<()
 pub unsafe fn make_stream_wait(device: &Device, stream: *mut c_void) -> Result<()> {
     let own = stream_of(device)?;
     // SAFETY: passed on to the caller.
-    unsafe { own.order(own.handle(), stream.cast()) }
+    unsafe { own.order(own.handle(), stream) }
 }
 
 /// How many kernels polyop has launched on a CUDA device, and compiled for its GPU.
@@ -101,7 +105,7 @@ pub mod __interop {
     /// # Safety
     /// As for `adopt_stream`, where `owner` keeps the stream alive.
     pub unsafe fn adopt(ordinal: usize, stream: *mut c_void, owner: Arc<dyn Any + Send + Sync>) -> Result<Device> {
-        let mut adopted = stream_of(&Device::open("cuda", ordinal)?)?.sibling(stream.cast())?;
+        let mut adopted = stream_of(&Device::open("cuda", ordinal)?)?.sibling(stream)?;
         adopted.owner = Some(owner);
         Device::from_driver("cuda", ordinal, adopted)
     }

@@ -63,7 +63,11 @@ register_kernel!(unsafe kernel::GATHER, "collector", |iter| gather(collector(ite
 register_kernel!(unsafe kernel::CROSS, "collector", kernel::cross_by_components);
 
 fn new_collector(is_new: bool) -> Collector {
-    Collector { target: Target { ampere: is_new, large_params: is_new }, sources: Mutex::default(), launches: 0.into() }
+    Collector {
+        target: Target { ampere: is_new, large_params: is_new, overlaps: is_new },
+        sources: Mutex::default(),
+        launches: 0.into(),
+    }
 }
 
 fn device(is_new: bool) -> Device {

@@ -59,8 +59,8 @@ impl Registers {
     fn run(&mut self, steps: &[Step]) -> Result<()> {
         for step in steps {
             match step {
-                Step::Constant { result, bits } => self.bits[result.index()] = *bits,
-                Step::Apply { result, primitive, arguments } => {
+                Step::Constant { result, bits, .. } => self.bits[result.index()] = *bits,
+                Step::Apply { result, primitive, arguments, .. } => {
                     let argument = |index: usize| arguments.get(index).map_or(0, |value| self.bits[value.index()]);
                     let apply = if self.wide { primitive::wide } else { primitive::narrow };
                     let bits = apply(*primitive, [argument(0), argument(1), argument(2)]);
@@ -71,7 +71,7 @@ impl Registers {
                     self.copy(results, &then.yields);
                 }
                 Step::When { results, otherwise, .. } => self.copy(results, otherwise),
-                Step::Repeat { state, start, unfinished, step } => {
+                Step::Repeat { state, start, unfinished, step, .. } => {
                     self.copy(state, start);
                     while self.run(&unfinished.steps).map(|()| self.holds(unfinished.yields[0]))? {
                         self.run(&step.steps)?;
@@ -79,7 +79,7 @@ impl Registers {
                     }
                 }
                 // After a fault the destination's values are unspecified, so the call may stop here.
-                Step::FailIf { mask, fault } if self.holds(*mask) => return Err((*fault).into()),
+                Step::FailIf { mask, fault, .. } if self.holds(*mask) => return Err((*fault).into()),
                 Step::FailIf { .. } => {}
                 _ => return Err(unknown(step)),
             }

@@ -58,10 +58,15 @@ fn run(fault: usize, op: &str) -> Report {
 }
 
 /// The dtypes in which the suite's complaint has these words.
-fn caught(fault: usize, op: &str, words: &str) -> Vec<&'static str> {
+fn caught(fault: usize, op: &str, words: &str) -> Vec<DType> {
     let report = run(fault, op);
     assert!(!report.passed());
-    report.failures.iter().filter(|failure| failure.message.contains(words)).map(|failure| failure.dtype).collect()
+    report
+        .failures
+        .iter()
+        .filter(|failure| failure.message.contains(words))
+        .filter_map(|failure| failure.dtype)
+        .collect()
 }
 
 #[test]
@@ -90,13 +95,13 @@ fn a_stray_write_is_caught_in_every_dtype() {
 #[test]
 fn four_ulp_in_one_element_are_caught_by_the_reference() {
     let dtypes = caught(FOUR_ULP, "exp", "the reference gives");
-    assert!(dtypes.contains(&"f32") && dtypes.contains(&"f64"), "{dtypes:?}");
+    assert!(dtypes.contains(&DType::F32) && dtypes.contains(&DType::F64), "{dtypes:?}");
 }
 
 #[test]
 fn one_ulp_within_the_bound_is_caught_by_the_cpus_bits() {
     let dtypes = caught(ONE_ULP, "tanh", "the cpu gives");
-    assert!(dtypes.contains(&"f32") && dtypes.contains(&"f64"), "{dtypes:?}");
+    assert!(dtypes.contains(&DType::F32) && dtypes.contains(&DType::F64), "{dtypes:?}");
 }
 
 #[test]
@@ -107,13 +112,13 @@ fn a_swallowed_division_by_zero_is_caught() {
 #[test]
 fn a_fault_of_one_value_in_a_long_tensor_is_shrunk_to_that_value() {
     let failures = Suite::new().only(["neg"]).cases(300).run(&Device::open("planted", RARE_VALUE).unwrap()).failures;
-    let request = failures.iter().find(|failure| failure.dtype == "i16").unwrap().request.as_ref().unwrap();
+    let request = failures.iter().find(|failure| failure.dtype == Some(DType::I16)).unwrap().request.as_ref().unwrap();
     assert!(request.len() < 1500, "{request}");
 }
 
 #[test]
-fn a_missing_kernel_is_unsupported_and_proves_nothing() {
-    let report = run(SOUND, "sum");
-    assert_eq!((report.total.passed, report.total.failed, report.total.unsupported), (0, 0, 15 * 48));
+fn a_missing_kernel_is_unsupported_and_fails_the_run() {
+    let report = Suite::new().only(["neg", "sum"]).cases(2).run(&Device::open("planted", SOUND).unwrap());
+    assert_eq!((report.total.passed, report.total.failed, report.total.unsupported), (14 * 2, 0, 15 * 2));
     assert!(!report.passed());
 }

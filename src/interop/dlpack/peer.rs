@@ -41,7 +41,7 @@ impl Peer {
             // SAFETY: the contract of `on`.
             (Some(stream), Next::Peer) => unsafe { crate::cuda::make_stream_wait(device, stream) },
             #[cfg(feature = "cuda")]
-            (None, _) => crate::cuda::__interop::wait_for_gpu(device),
+            (None, _) => polyop_cuda::__interop::wait_for_gpu(device),
             #[cfg(not(feature = "cuda"))]
             _ => Err(crate::Error::new(crate::ErrorKind::Unsupported, format!("{device} needs the feature `cuda`"))),
         }

@@ -6,7 +6,7 @@ use cudarc::driver::sys::{CUgraphInstantiate_flags, CUstreamCaptureMode};
 use polyop::prelude::*;
 use polyop::{ErrorKind, cuda, warm_up};
 
-use super::{Adopted, LEN, assert_all, on_gpu};
+use super::{Adopted, LEN, assert_all, handle, on_gpu};
 
 /// The graph of `body`, captured in the strictest mode.
 fn capture(adopted: &Adopted, body: impl FnOnce() -> polyop::Result<()>) -> Result<CudaGraph> {
@@ -93,6 +93,28 @@ fn what_a_graph_cannot_hold_is_an_error_that_leaves_the_capture_good() {
         graph.launch()?;
         assert_all(&x.to_vec()?, 3);
         assert_all(&clone.to_vec()?, 1);
+        Ok(())
+    });
+}
+
+#[test]
+fn a_capture_neither_draws_in_the_own_stream_nor_minds_another_device_being_dropped() {
+    on_gpu(|application| {
+        let (adopted, bystander) = (application.adopted()?, application.adopted()?);
+        let mut x = Tensor::ones([LEN], DType::I32, &adopted.device)?;
+        x.add_(1)?;
+        drop(Tensor::ones([LEN], DType::I32, &bystander.device)?);
+        let graph = capture(&adopted, || {
+            for order in [cuda::wait_for_stream, cuda::make_stream_wait] {
+                // SAFETY: the stream is alive, and of the primary context.
+                let error = unsafe { order(&application.device, handle(&adopted.stream)) }.unwrap_err();
+                assert!(error.to_string().contains("adopt it"), "{error}");
+            }
+            drop(bystander.device);
+            x.add_(1)
+        })?;
+        graph.launch()?;
+        assert_all(&x.to_vec()?, 3);
         Ok(())
     });
 }

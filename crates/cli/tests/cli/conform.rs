@@ -26,14 +26,25 @@ fn eval_replays_each_failure_that_a_report_prints() {
 
 #[test]
 fn the_table_has_a_row_for_each_op_and_a_column_for_each_dtype() {
-    let ran = run(&mut polyop(&["conform", "--device", "interpreter", "--only", "gcd,adamw,erf", "--cases", "3"]), "");
+    let ran = run(
+        &mut polyop(&["conform", "--device", "interpreter", "--only", "gcd,adamw,foreach_erf_", "--cases", "3"]),
+        "",
+    );
     assert_eq!(ran.code, Some(0), "{ran:?}");
     let rows: Vec<_> = ran.out.lines().map(|line| line.split_whitespace().collect::<Vec<_>>().join(" ")).collect();
     assert_eq!(rows[0], "bool u8 u16 u32 u64 i8 i16 i32 i64 f16 bf16 f32 f64 c64 c128");
-    assert_eq!(rows[1], "adamw . . . . . . . . . - - - - . .");
+    assert_eq!(rows[1], "adamw . . . . . . . . . ? ? ? ? . .");
     assert_eq!(rows[2], "erf 3 3 3 3 3 3 3 3 3 3 3 3 3 . .");
     assert_eq!(rows[3], "gcd . 3 3 3 3 3 3 3 3 . . . . . .");
-    assert!(ran.out.contains("63 passed, 0 failed, 12 unsupported"), "{}", ran.out);
+    assert!(ran.out.contains("63 passed, 0 failed, 0 unsupported, 12 skipped"), "{}", ran.out);
+}
+
+#[test]
+fn dtypes_narrow_a_run() {
+    let ran =
+        run(&mut polyop(&["conform", "--device", "cpu", "--only", "erf", "--dtypes", "F32,u8,c64", "--json"]), "");
+    let entries = ran.replies()[0]["entries"].as_array().unwrap().clone();
+    assert_eq!(entries.iter().map(|entry| entry["dtype"].as_str().unwrap()).collect::<Vec<_>>(), ["u8", "f32"]);
 }
 
 #[test]

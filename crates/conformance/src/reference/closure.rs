@@ -1,8 +1,8 @@
-//! A user's elementwise op, with a scalar closure as its reference.
+//! An elementwise op, with a scalar closure as its reference.
 
 use std::sync::Arc;
 
-use polyop::table::{self, Form};
+use polyop::table::{self, Form, Schema};
 use polyop::{Category, DType, Device, Tensor};
 
 use super::Reference;
@@ -34,11 +34,26 @@ impl Closure {
     }
 
     /// A closure says nothing about dtypes, so the op is asked, with empty operands.
-    fn result(&self, draw: &Draw) -> Option<DType> {
-        let empty = Tensor::zeros([0], draw.dtype, &Device::cpu()).ok()?;
-        let name = format!("{}::{}", draw.schema.module(), draw.schema.spelling(Form::New));
+    fn results(&self, schema: &Schema, dtype: DType) -> polyop::Result<Vec<DType>> {
+        let empty = Tensor::zeros([0], dtype, &Device::cpu())?;
+        let name = format!("{}::{}", schema.module(), schema.spelling(Form::New));
         let operands = (0..self.arity).map(|_| empty.view().into()).collect();
-        Some(table::call(&name, operands, Vec::new()).ok()?.first()?.dtype())
+        Ok(table::call(&name, operands, Vec::new())?.iter().map(Tensor::dtype).collect())
+    }
+
+    /// Why it cannot be the reference of an op, if so.
+    pub fn misfit(&self, schema: &Schema) -> Option<String> {
+        let dtype = schema.dtypes().into_iter().rfind(|&dtype| self.covers(dtype))?;
+        let cause = match self.results(schema, dtype) {
+            Ok(results) if results.len() == 1 => return None,
+            Ok(results) => format!("it has {} results", results.len()),
+            Err(error) => error.to_string(),
+        };
+        Some(format!(
+            "a closure of {} operands and one result does not suit {}: {cause}",
+            self.arity,
+            schema.signature()
+        ))
     }
 }
 
@@ -50,7 +65,7 @@ impl Reference for Closure {
     fn case(&self, draw: &mut Draw) -> Case {
         let (form, rank, dtype) = (draw.form(), draw.rank(), draw.dtype);
         let (kinds, common) = kinds(draw, self.arity, 0, rank, dtype);
-        let result = self.result(draw).unwrap_or(dtype);
+        let result = self.results(draw.schema, dtype).map_or(dtype, |results| results[0]);
         // A formula promises nothing where its steps overflow, so the values are moderate or not finite.
         let values = pick(&mut draw.data, &[Values::Ordinary, Values::Positive, Values::Few, Values::Spiked(4)]);
         // Ordinary integers are not moderate as floats.

@@ -121,6 +121,11 @@ impl Device {
         &*self.opened().driver
     }
 
+    #[inline]
+    pub(crate) fn is_adopted(&self) -> bool {
+        matches!(self.0, Handle::Adopted(_))
+    }
+
     /// Its driver, if that is a `D`. This is how a kernel reaches its backend's state.
     #[inline]
     pub fn driver<D: Driver>(&self) -> Option<&D> {

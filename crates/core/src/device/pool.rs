@@ -73,11 +73,18 @@ impl Pool {
                 state.stats.cached -= size;
                 block.0
             }
-            None => create(size).or_else(|_| {
-                tracing::debug!(bytes, cached = state.stats.cached, "out of memory; emptying the cache to try again");
-                state.trim(0, &release);
-                create(size)
-            })?,
+            None => {
+                // A subscriber may ask for the statistics, so no event is sent under the lock.
+                let cached = state.stats.cached;
+                drop(state);
+                let block = create(size).or_else(|_| {
+                    tracing::debug!(bytes, cached, "out of memory; emptying the cache to try again");
+                    self.clear(release);
+                    create(size)
+                })?;
+                state = self.state();
+                block
+            }
         };
         state.stats.in_use += size;
         state.stats.peak = state.stats.peak.max(state.stats.in_use);
@@ -123,6 +130,16 @@ impl Pool {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn it_is_not_locked_while_a_block_is_created() {
+        let pool = Pool::new(0);
+        let create = |_| {
+            assert!(pool.0.try_lock().is_ok());
+            Err(crate::error::error!(OutOfMemory, "no room"))
+        };
+        assert!(pool.take(1, create, |_, _| ()).is_err());
+    }
 
     #[test]
     fn a_class_holds_its_sizes_with_little_waste_and_has_one_size() {

@@ -66,24 +66,18 @@ impl DType {
     /// The bytes in an element.
     #[inline]
     pub const fn size(self) -> usize {
-        match self {
-            Self::Bool | Self::U8 | Self::I8 => 1,
-            Self::U16 | Self::I16 | Self::F16 | Self::BF16 => 2,
-            Self::U32 | Self::I32 | Self::F32 => 4,
-            Self::U64 | Self::I64 | Self::F64 | Self::C64 => 8,
-            Self::C128 => 16,
-        }
+        // Tables, because a `match` inlined into a small call becomes a jump that is often mispredicted.
+        const SIZES: &[u8; 15] = &[1, 1, 2, 4, 8, 1, 2, 4, 8, 2, 2, 4, 8, 8, 16];
+        SIZES[self as usize] as usize
     }
 
     /// Its family.
     #[inline]
     pub const fn category(self) -> Category {
-        match self {
-            Self::Bool => Category::Bool,
-            Self::F16 | Self::BF16 | Self::F32 | Self::F64 => Category::Float,
-            Self::C64 | Self::C128 => Category::Complex,
-            _ => Category::Int,
-        }
+        use Category::*;
+        const CATEGORIES: &[Category; 15] =
+            &[Bool, Int, Int, Int, Int, Int, Int, Int, Int, Float, Float, Float, Float, Complex, Complex];
+        CATEGORIES[self as usize]
     }
 
     /// Whether it has negative values.
@@ -105,12 +99,9 @@ impl DType {
     /// The dtype that formulas compute it in: one of 32 bits if it is a narrower number.
     #[inline]
     pub const fn compute(self) -> Self {
-        match self {
-            Self::U8 | Self::U16 => Self::U32,
-            Self::I8 | Self::I16 => Self::I32,
-            Self::F16 | Self::BF16 => Self::F32,
-            other => other,
-        }
+        use DType::*;
+        const COMPUTED: &[DType; 15] = &[Bool, U32, U32, U32, U64, I32, I32, I32, I64, F32, F32, F32, F64, C64, C128];
+        COMPUTED[self as usize]
     }
 
     /// The width of the lanes that compute it: 32 or 64.

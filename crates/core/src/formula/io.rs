@@ -5,17 +5,31 @@ use crate::lanes::machine::{Machine, Zip};
 use crate::lanes::types::{ComplexLanes, FloatLanes, IntLanes, MaskLanes};
 use crate::lanes::{Lanes, Run};
 
-/// The operands of a formula, for one step of a loop. `item` picks from a reduction's run, and is else 0.
+/// One input of a formula. `item` picks from a reduction's run, and is else 0.
+///
+/// A run holds this by value. If it held the [`Io`], a rare branch that reads the run would force all of that into
+/// memory.
 #[allow(missing_docs, reason = "one method for each kind of lanes")]
+pub trait Items<M: Machine>: Copy {
+    fn float(self, item: usize) -> M::Float;
+    fn int(self, item: usize) -> M::Int;
+    fn mask(self, item: usize) -> M::Mask;
+    fn complex(self, item: usize) -> [M::Float; 2];
+}
+
+/// The operands of a formula, for one step of a loop.
+#[allow(missing_docs, reason = "one method for each kind of lanes")]
+#[inlined]
 pub trait Io<M: Machine> {
     /// Whether an optional input was given.
     fn has(&self, input: usize) -> bool;
     /// The number of items in a run.
     fn run_len(&self) -> usize;
-    fn float(&self, input: usize, item: usize) -> M::Float;
-    fn int(&self, input: usize, item: usize) -> M::Int;
-    fn mask(&self, input: usize, item: usize) -> M::Mask;
-    fn complex(&self, input: usize, item: usize) -> [M::Float; 2];
+    fn input(&self, input: usize) -> impl Items<M>;
+    /// A word of an input that is a reduction's state.
+    fn word(&self, input: usize, index: usize) -> M::Int {
+        self.input(input).int(index)
+    }
     fn set_float(&self, output: usize, value: M::Float);
     fn set_int(&self, output: usize, item: usize, value: M::Int);
     fn set_mask(&self, output: usize, value: M::Mask);
@@ -24,17 +38,22 @@ pub trait Io<M: Machine> {
 
 /// Lanes that an operand can be.
 #[diagnostic::on_unimplemented(message = "`{Self}` cannot be an operand or a result")]
+#[inlined]
 pub trait Value<M: Machine>: Lanes {
-    /// Reads an input.
-    fn load(io: &impl Io<M>, input: usize, item: usize) -> Self;
+    /// Reads an item of an input.
+    fn read(input: impl Items<M>, item: usize) -> Self;
+    /// Reads an item of the input with this number.
+    fn load(io: &impl Io<M>, input: usize, item: usize) -> Self {
+        Self::read(io.input(input), item)
+    }
     /// Writes an output.
     fn store(self, io: &impl Io<M>, output: usize);
 }
 
 #[inlined]
 impl<M: Machine> Value<M> for FloatLanes<M> {
-    fn load(io: &impl Io<M>, input: usize, item: usize) -> Self {
-        Self(io.float(input, item))
+    fn read(input: impl Items<M>, item: usize) -> Self {
+        Self(input.float(item))
     }
     fn store(self, io: &impl Io<M>, output: usize) {
         io.set_float(output, self.0);
@@ -43,8 +62,8 @@ impl<M: Machine> Value<M> for FloatLanes<M> {
 
 #[inlined]
 impl<M: Machine, const SIGNED: bool> Value<M> for IntLanes<M, SIGNED> {
-    fn load(io: &impl Io<M>, input: usize, item: usize) -> Self {
-        Self(io.int(input, item))
+    fn read(input: impl Items<M>, item: usize) -> Self {
+        Self(input.int(item))
     }
     fn store(self, io: &impl Io<M>, output: usize) {
         io.set_int(output, 0, self.0);
@@ -53,8 +72,8 @@ impl<M: Machine, const SIGNED: bool> Value<M> for IntLanes<M, SIGNED> {
 
 #[inlined]
 impl<M: Machine> Value<M> for MaskLanes<M> {
-    fn load(io: &impl Io<M>, input: usize, item: usize) -> Self {
-        Self(io.mask(input, item))
+    fn read(input: impl Items<M>, item: usize) -> Self {
+        Self(input.mask(item))
     }
     fn store(self, io: &impl Io<M>, output: usize) {
         io.set_mask(output, self.0);
@@ -63,8 +82,8 @@ impl<M: Machine> Value<M> for MaskLanes<M> {
 
 #[inlined]
 impl<M: Machine> Value<M> for ComplexLanes<M> {
-    fn load(io: &impl Io<M>, input: usize, item: usize) -> Self {
-        let [re, im] = io.complex(input, item);
+    fn read(input: impl Items<M>, item: usize) -> Self {
+        let [re, im] = input.complex(item);
         Self(FloatLanes(re), FloatLanes(im))
     }
     fn store(self, io: &impl Io<M>, output: usize) {
@@ -95,7 +114,8 @@ pub fn load_optional<M: Machine, V: Value<M>>(io: &impl Io<M>, input: usize) -> 
 /// Reads an input as a run.
 #[inlined]
 pub fn load_run<M: Machine, V: Value<M>>(io: &impl Io<M>, input: usize) -> impl Run<V> {
-    crate::lanes::run::from_fn(io.run_len(), move |item| V::load(io, input, item))
+    let input = io.input(input);
+    crate::lanes::run::from_fn(io.run_len(), move |item| V::read(input, item))
 }
 
 /// Passes a reduction's state to and from an operand, as one integer item for each part.
@@ -113,7 +133,7 @@ impl<M: Machine, I: Io<M>, const WRITE: bool> Zip<M> for Words<'_, I, WRITE> {
             self.io.set_int(self.operand, self.next - 1, word);
             word
         } else {
-            self.io.int(self.operand, self.next - 1)
+            self.io.word(self.operand, self.next - 1)
         }
     }
     fn float(&mut self, part: M::Float, _: M::Float) -> M::Float {

@@ -2,7 +2,7 @@
 
 use std::cell::RefCell;
 
-use super::io::{Formula, Io};
+use super::io::{Formula, Io, Items};
 use crate::trace::recorder::{Tracer, fresh, record};
 use crate::trace::{Program, Type, Value};
 use crate::{Category, DType};
@@ -31,6 +31,21 @@ impl Recorded {
     }
 }
 
+impl<const BITS: u32> Items<Tracer<BITS>> for (&Recorded, usize) {
+    fn float(self, item: usize) -> Value {
+        self.0.read::<1>(self.1, item, Type::Float)[0]
+    }
+    fn int(self, item: usize) -> Value {
+        self.0.read::<1>(self.1, item, Type::Int)[0]
+    }
+    fn mask(self, item: usize) -> Value {
+        self.0.read::<1>(self.1, item, Type::Mask)[0]
+    }
+    fn complex(self, item: usize) -> [Value; 2] {
+        self.0.read(self.1, item, Type::Float)
+    }
+}
+
 impl<const BITS: u32> Io<Tracer<BITS>> for Recorded {
     fn has(&self, input: usize) -> bool {
         self.absent >> input & 1 == 0
@@ -38,17 +53,8 @@ impl<const BITS: u32> Io<Tracer<BITS>> for Recorded {
     fn run_len(&self) -> usize {
         self.run_len
     }
-    fn float(&self, input: usize, item: usize) -> Value {
-        self.read::<1>(input, item, Type::Float)[0]
-    }
-    fn int(&self, input: usize, item: usize) -> Value {
-        self.read::<1>(input, item, Type::Int)[0]
-    }
-    fn mask(&self, input: usize, item: usize) -> Value {
-        self.read::<1>(input, item, Type::Mask)[0]
-    }
-    fn complex(&self, input: usize, item: usize) -> [Value; 2] {
-        self.read(input, item, Type::Float)
+    fn input(&self, input: usize) -> impl Items<Tracer<BITS>> {
+        (self, input)
     }
     fn set_float(&self, output: usize, value: Value) {
         self.write(output, &[value]);

@@ -6,7 +6,7 @@ use smallvec::{SmallVec, smallvec};
 
 use super::{IterOperand, TensorIterator, memory_order};
 use crate::error::{Result, ensure};
-use crate::layout::{Layout, MAX_RANK, Shape, Strides, broadcast, checked_numel};
+use crate::layout::{Layout, MAX_RANK, Shape, Strides, broadcast, checked_numel, copied};
 use crate::tensor::Raw;
 use crate::{DType, Device, Tensor};
 
@@ -32,7 +32,7 @@ impl<'a> Spec<'a> {
 #[inline(always)]
 pub(crate) fn broadcast_shape<'a>(mut tensors: impl Iterator<Item = &'a Raw>) -> Result<Option<Shape>> {
     let Some(first) = tensors.next() else { return Ok(None) };
-    let mut shape = Shape::from_slice(first.shape());
+    let mut shape = copied(first.shape());
     for tensor in tensors {
         if !same(tensor.shape(), &shape) {
             broadcast(&mut shape, tensor.shape())?;

@@ -85,6 +85,11 @@ impl IterOperand {
         self.squashed.1
     }
 
+    #[inline(always)]
+    pub(crate) fn move_to(&mut self, data: *mut u8) {
+        self.data = data;
+    }
+
     /// Moves the first element on by `elements`.
     #[inline]
     fn advance(&mut self, elements: isize) {
@@ -124,7 +129,7 @@ impl<'a> TensorIterator<'a> {
 
     /// How many operands are outputs.
     #[inline]
-    pub fn outputs(&self) -> usize {
+    pub fn output_count(&self) -> usize {
         self.outputs
     }
 
@@ -172,6 +177,16 @@ impl<'a> TensorIterator<'a> {
             moved.operands.push(IterOperand { data, strides, ..*operand });
         }
         moved
+    }
+
+    /// Gives a flat elementwise plan another length, and lends its operands to be moved.
+    ///
+    /// # Safety
+    /// Before the plan is used, each operand must be at memory that is valid for it over `len` elements.
+    #[inline(always)]
+    pub(crate) unsafe fn resized(&mut self, len: usize) -> &mut [IterOperand] {
+        self.shape[0] = len;
+        &mut self.operands
     }
 
     /// The plan with each step along the squashed dimension as an operand of its own.

@@ -2,6 +2,7 @@
 
 use super::Lanes;
 use crate::__private::inlined;
+use crate::kernel::MAX_RUN;
 
 /// From 1 to 16 elements in each lane, all of which go into the same result.
 ///
@@ -47,6 +48,16 @@ struct FromFn<F>(usize, F);
 #[inlined]
 pub fn from_fn<T>(count: usize, get: impl Fn(usize) -> T + Copy) -> impl Run<T> {
     FromFn(count, get)
+}
+
+/// The elements, computed once for several passes. The first is repeated after them.
+#[inlined]
+pub(crate) fn stored<T: Copy>(run: impl Run<T>) -> [T; MAX_RUN] {
+    let mut elements = [run.get(0); MAX_RUN];
+    for (index, element) in elements.iter_mut().enumerate().take(run.count()).skip(1) {
+        *element = run.get(index);
+    }
+    elements
 }
 
 impl<F> Sealed for FromFn<F> {}

@@ -24,10 +24,19 @@ pub(crate) struct Layout {
 }
 
 impl Clone for Layout {
-    // `SmallVec::clone` goes element by element.
     #[inline]
     fn clone(&self) -> Self {
-        Self { shape: Shape::from_slice(&self.shape), strides: Strides::from_slice(&self.strides), offset: self.offset }
+        Self { shape: copied(&self.shape), strides: copied(&self.strides), offset: self.offset }
+    }
+}
+
+/// A shape or strides, without the call to `memcpy` that costs more than these few numbers.
+#[inline(always)]
+pub(crate) fn copied<T: Copy + Default>(values: &[T]) -> SmallVec<[T; 4]> {
+    let at = |index: usize| values.get(index).copied().unwrap_or_default();
+    match values.len() {
+        len @ ..=4 => SmallVec::from_buf_and_len([at(0), at(1), at(2), at(3)], len),
+        _ => SmallVec::from_slice(values),
     }
 }
 
@@ -88,7 +97,7 @@ impl Layout {
             strides[dim] = step;
             step *= shape[dim].max(1) as isize;
         }
-        Self { shape: Shape::from_slice(shape), strides, offset: 0 }
+        Self { shape: copied(shape), strides, offset: 0 }
     }
 
     /// Any layout that stays within `extent` elements.
@@ -115,13 +124,23 @@ impl Layout {
 
     #[inline]
     pub fn is_contiguous(&self) -> bool {
-        let mut step = 1;
-        let row_major = self.shape.iter().zip(&self.strides).rev().all(|(&len, &stride)| {
-            let fits = len == 1 || stride == step;
-            step *= len as isize;
-            fits
-        });
-        row_major || self.numel() == 0
+        self.row_major_len(&self.shape).is_some() || self.numel() == 0
+    }
+
+    /// The number of elements, if it has this shape and lies in row-major order. It may miss an empty one.
+    #[inline(always)]
+    pub fn row_major_len(&self, shape: &[usize]) -> Option<usize> {
+        let (own, strides, mut step) = (&self.shape[..], &self.strides[..], 1);
+        if own.len() != shape.len() || strides.len() != shape.len() {
+            return None;
+        }
+        for dim in (0..shape.len()).rev() {
+            if own[dim] != shape[dim] || (strides[dim] != step as isize && shape[dim] != 1) {
+                return None;
+            }
+            step *= shape[dim];
+        }
+        Some(step)
     }
 
     /// The strides and lengths of the dimensions that move, from the smallest step up.

@@ -21,7 +21,7 @@ pub fn cross_components<T: Number>(a0: T, a1: T, a2: T, b0: T, b1: T, b2: T) -> 
 /// A kernel for [`CROSS`] on any backend that runs formulas. It steps along the squashed dimension with
 /// 64-bit strides, and treats each component as an operand.
 pub fn cross_by_components(iter: &TensorIterator<'_>) -> Result<()> {
-    let whole = iter.operands().len() == 3 && iter.outputs() == 1 && iter.reduced_dims() == 0;
+    let whole = iter.operands().len() == 3 && iter.output_count() == 1 && iter.reduced_dims() == 0;
     ensure!(
         whole && iter.operands().iter().all(|operand| operand.squashed_len() == 3),
         Shape,

@@ -70,7 +70,7 @@ macro_rules! __builtin_reductions {
     ($callback:ident) => {
         $crate::__each_op!($callback:
             sum prod mean logsumexp any all amax amin argmax argmin var std_dev var_mean;
-            dist_0 dist_1 dist_2 dist_max dist_min dist_p shrink_2 shrink_p
+            dist_0 dist_1 dist_2 dist_max dist_min dist_p norm_2 shrink_2 shrink_p
         );
     };
 }

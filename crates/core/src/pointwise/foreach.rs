@@ -2,6 +2,7 @@
 
 use smallvec::SmallVec;
 
+use super::flat::Flat;
 use super::followers::Leaders;
 use super::{PointwiseCall, PointwiseOp};
 use crate::Tensor;
@@ -30,12 +31,14 @@ impl PointwiseOp {
         let mutable = self.signature.params.iter().filter(|param| param.mode == Mode::Mutable).count();
         let new = mutable + self.signature.result_count() - targets.len();
         let mut results: Vec<_> = (0..new).map(|_| Vec::with_capacity(len)).collect();
-        let (mut calls, mut leaders) = (Vec::new(), Leaders::new(&self.signature, lists));
+        let (mut calls, mut leaders, mut flat) = (Vec::new(), Leaders::new(lists), Flat::new());
         let (mut operands, mut outputs) = (SmallVec::<[Operand<'a>; 16]>::new(), SmallVec::<[Target<'a>; 4]>::new());
         for index in 0..len {
-            let is_flat = leaders.look_at(index, &targets);
+            let is_flat = leaders.look_at(index, &targets, &mut flat);
             if is_flat
-                && leaders.try_follow(&mut calls, &mut results, len - index).map_err(|error| error.at_index(index))?
+                && leaders
+                    .try_follow(&flat, &mut calls, &mut results, len - index)
+                    .map_err(|error| error.at_index(index))?
             {
                 continue;
             }
@@ -50,7 +53,7 @@ impl PointwiseOp {
             unsafe { self.prepare(&mut call, &mut operands, &outputs, created) }
                 .map_err(|error| error.at_index(index))?;
             if self.stub.is_generated(call.iter.device()).map_err(|error| error.at_index(index))? && is_flat {
-                leaders.add(calls.len(), &call);
+                leaders.add(&self.signature, calls.len(), &call, &flat, targets.len());
             }
             if call.iter.numel() > 0 {
                 calls.push(call);

@@ -1,15 +1,17 @@
 //! Elementwise ops: from operands to the calls that a backend runs.
 
+mod flat;
 mod followers;
 mod foreach;
+mod recent;
 
 use std::sync::OnceLock;
 
 use smallvec::SmallVec;
 
-use self::followers::Followers;
 use crate::dispatch::DispatchStub;
-use crate::error::{Result, error, named};
+use crate::error::{Result, error};
+use crate::formula::followers::Followers;
 use crate::formula::signature::{Mode, Role, Signature};
 use crate::formula::slots::{Slot, Slots, Source, Specs, absent};
 use crate::formula::tracing::Trace;
@@ -41,13 +43,18 @@ pub struct PointwiseCall<'a> {
     iter: TensorIterator<'a>,
     compute: DType,
     slots: Slots,
-    followers: Option<Box<Followers>>,
+    followers: Followers,
 }
 
 impl<'a> PointwiseCall<'a> {
     #[inline(always)]
     fn unprepared() -> Self {
-        Self { iter: TensorIterator::unplanned(), compute: DType::F32, slots: Slots::new(), followers: None }
+        Self {
+            iter: TensorIterator::unplanned(),
+            compute: DType::F32,
+            slots: Slots::new(),
+            followers: Followers::default(),
+        }
     }
 
     /// The plan of its tensors.
@@ -65,13 +72,13 @@ impl<'a> PointwiseCall<'a> {
     /// The formula's inputs. One may be an operand that is also an output.
     #[inline]
     pub fn inputs(&self) -> &[Slot] {
-        &self.slots[..self.slots.len() - self.iter.outputs()]
+        &self.slots[..self.slots.len() - self.iter.output_count()]
     }
 
     /// The formula's outputs, which are the iterator's in order.
     #[inline]
     pub fn outputs(&self) -> &[Slot] {
-        &self.slots[self.slots.len() - self.iter.outputs()..]
+        &self.slots[self.slots.len() - self.iter.output_count()..]
     }
 }
 
@@ -115,16 +122,31 @@ impl PointwiseOp {
         operands: &mut [Operand<'a>],
         targets: &[Target<'a>],
     ) -> Result<SmallVec<[Tensor; 1]>> {
-        named(self.name(), || {
-            let (mut call, mut created) = (PointwiseCall::unprepared(), SmallVec::new());
-            // SAFETY: the kernel writes the new tensors, and they are dropped if it fails.
-            unsafe { self.prepare(&mut call, operands, targets, |tensor| created.push(tensor))? };
-            let kernel = self.stub.kernel(call.iter.device())?;
-            if call.iter.numel() > 0 {
-                kernel(self, std::slice::from_ref(&call))?;
-            }
-            Ok(created)
-        })
+        let mut created = SmallVec::new();
+        let result = self.apply_flat(operands, targets, &mut created);
+        match result.unwrap_or_else(|| self.apply_any(operands, targets, &mut created)) {
+            Ok(()) => Ok(created),
+            Err(error) => Err(error.in_op(self.name())),
+        }
+    }
+
+    #[inline(never)]
+    fn apply_any<'a>(
+        &'static self,
+        operands: &mut [Operand<'a>],
+        targets: &[Target<'a>],
+        created: &mut SmallVec<[Tensor; 1]>,
+    ) -> Result<()> {
+        let mut call = PointwiseCall::unprepared();
+        // SAFETY: the kernel writes the new tensors, and they are dropped if it fails.
+        unsafe { self.prepare(&mut call, operands, targets, |tensor| created.push(tensor))? };
+        self.run(&call)
+    }
+
+    #[inline]
+    fn run(&'static self, call: &PointwiseCall<'_>) -> Result<()> {
+        let kernel = self.stub.kernel(call.iter.device())?;
+        if call.iter.shape().contains(&0) { Ok(()) } else { kernel(self, std::slice::from_ref(call)) }
     }
 
     /// Validates and plans a call.
@@ -134,7 +156,7 @@ impl PointwiseOp {
     #[inline]
     unsafe fn prepare<'a>(
         &self,
-        call: &mut PointwiseCall<'a>,
+        call: &mut PointwiseCall<'_>,
         operands: &mut [Operand<'a>],
         targets: &[Target<'a>],
         created: impl FnMut(Tensor),
@@ -143,9 +165,7 @@ impl PointwiseOp {
         self.read_destinations(operands, targets)?;
         signature.check_presence(operands)?;
         let mut types = signature.types(operands, targets)?;
-        let inputs =
-            operands.iter().filter_map(|operand| if let Input::Tensor(raw) = operand.0 { Some(raw) } else { None });
-        let shape = match broadcast_shape(inputs)? {
+        let shape = match broadcast_shape(operands.iter().filter_map(|operand| operand.tensor()))? {
             Some(shape) => shape,
             None => targets.first().map(|target| target.raw().shape().into()).unwrap_or_default(),
         };
@@ -181,7 +201,7 @@ impl PointwiseOp {
 
     /// Runs the op over a plan whose operands are its outputs and then its inputs, all of them `T`.
     pub(crate) fn apply_planned(&'static self, iter: TensorIterator<'_>) -> Result<()> {
-        let (outputs, operands) = (iter.outputs(), iter.operands());
+        let (outputs, operands) = (iter.output_count(), iter.operands());
         let promoted =
             operands[outputs..].iter().try_fold(DType::Bool, |common, input| common.promote(input.dtype()))?;
         let types = self.signature.types_for(promoted);
@@ -195,12 +215,7 @@ impl PointwiseOp {
             Ok(Slot { source: Source::Operand(index as u8), dtype: types.compute, via })
         };
         let slots = (outputs..operands.len()).chain(0..outputs).map(slot).collect::<Result<_>>()?;
-        let kernel = self.stub.kernel(iter.device())?;
-        if iter.numel() == 0 {
-            Ok(())
-        } else {
-            kernel(self, &[PointwiseCall { iter, compute: types.compute, slots, followers: None }])
-        }
+        self.run(&PointwiseCall { iter, compute: types.compute, slots, followers: Followers::default() })
     }
 }
 

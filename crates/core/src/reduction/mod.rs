@@ -10,6 +10,7 @@ use smallvec::SmallVec;
 use self::dims::Dims;
 use crate::dispatch::DispatchStub;
 use crate::error::{Result, ensure, error, named};
+use crate::formula::followers::Followers;
 use crate::formula::io::Formula;
 use crate::formula::signature::{Mode, Role, Signature};
 use crate::formula::slots::{Slot, Slots, Specs};
@@ -74,6 +75,7 @@ pub struct ReductionCall<'a> {
     iter: TensorIterator<'a>,
     compute: DType,
     slots: Slots,
+    followers: Followers,
 }
 
 impl<'a> ReductionCall<'a> {
@@ -89,20 +91,22 @@ impl<'a> ReductionCall<'a> {
 
     /// The formulas' inputs.
     pub fn inputs(&self) -> &[Slot] {
-        &self.slots[..self.slots.len() - self.iter.outputs()]
+        &self.slots[..self.slots.len() - self.iter.output_count()]
     }
 
     /// The results, which are the iterator's outputs in order.
     pub fn outputs(&self) -> &[Slot] {
-        &self.slots[self.slots.len() - self.iter.outputs()..]
+        &self.slots[self.slots.len() - self.iter.output_count()..]
     }
 
     /// The lengths of the reduced dimensions and of the kept ones.
+    #[inline]
     pub fn shapes(&self) -> (&[usize], &[usize]) {
         self.iter.shape().split_at(self.iter.reduced_dims())
     }
 
     /// The number of elements in each result, and the number of results.
+    #[inline]
     pub fn counts(&self) -> (usize, usize) {
         let (reduced, kept) = self.shapes();
         (reduced.iter().product(), kept.iter().product())
@@ -184,8 +188,7 @@ impl ReductionOp {
             "a reduction cannot read `Dest`"
         );
         signature.check_presence(operands)?;
-        let inputs =
-            operands.iter().filter_map(|operand| if let Input::Tensor(raw) = operand.0 { Some(raw) } else { None });
+        let inputs = operands.iter().filter_map(|operand| operand.tensor());
         let shape =
             broadcast_shape(inputs)?.ok_or_else(|| error!(Argument, "at least one operand must be a tensor"))?;
         let mask = dims.mask(shape.len())?;
@@ -235,6 +238,7 @@ impl ReductionOp {
         };
         // SAFETY: passed on to the caller. The plan points into the operands' and targets' memory, which
         // is borrowed for `'a`, and not into `kept`.
-        Ok(ReductionCall { iter: unsafe { request.plan(reshaped)? }, compute: types.compute, slots })
+        let iter = unsafe { request.plan(reshaped)? };
+        Ok(ReductionCall { iter, compute: types.compute, slots, followers: Followers::default() })
     }
 }

@@ -7,6 +7,7 @@ use crate::lanes::machine::primitives;
 
 /// The type of a [`Value`]. Floats and integers have the program's width.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
 pub enum Type {
     /// An `f32` or `f64`.
     Float,
@@ -57,6 +58,7 @@ pub struct Block {
 #[non_exhaustive]
 pub enum Step {
     /// `result` is a constant.
+    #[non_exhaustive]
     Constant {
         /// The value defined.
         result: Value,
@@ -64,6 +66,7 @@ pub enum Step {
         bits: u64,
     },
     /// `result = primitive(arguments)`.
+    #[non_exhaustive]
     Apply {
         /// The value defined.
         result: Value,
@@ -73,6 +76,7 @@ pub enum Step {
         arguments: Vec<Value>,
     },
     /// `results = if mask { then } else { otherwise }`.
+    #[non_exhaustive]
     When {
         /// The values defined.
         results: Vec<Value>,
@@ -84,6 +88,7 @@ pub enum Step {
         otherwise: Vec<Value>,
     },
     /// `state = start; while unfinished { state = step }`.
+    #[non_exhaustive]
     Repeat {
         /// The values defined, which both blocks and later steps read.
         state: Vec<Value>,
@@ -95,6 +100,7 @@ pub enum Step {
         step: Block,
     },
     /// If `mask` holds, the call is an error. The program goes on.
+    #[non_exhaustive]
     FailIf {
         /// The condition.
         mask: Value,

@@ -47,14 +47,14 @@ macro_rules! machine {
                 a.bitcast()
             }
 
-            /// Runs `then` for the lanes of `mask`, some of which are set.
-            fn masked<V: Lanes<Mask = MaskLanes<Self>>>(mask: S::$masks, otherwise: V, then: impl Fn() -> V) -> V {
+            /// Runs `then` for the lanes of `mask`, some of which are set. The others' values mean nothing.
+            fn masked<V>(mask: S::$masks, then: impl Fn() -> V) -> V {
                 let outer = if mask.all_true() { None } else { Some(context::narrow(mask.to_bitmask())) };
                 let value = then();
                 if let Some(outer) = outer {
                     context::restore(outer);
                 }
-                MaskLanes::<Self>(mask).select(value, otherwise)
+                value
             }
         }
 
@@ -122,13 +122,14 @@ macro_rules! machine {
             fn mask_not(a: S::$masks) -> S::$masks { !a }
 
             fn when<V: Lanes<Mask = MaskLanes<Self>>>(mask: S::$masks, otherwise: V, then: impl Fn() -> V) -> V {
-                if mask.any_true() { Self::masked(mask, otherwise, then) } else { otherwise }
+                if mask.any_true() { MaskLanes::<Self>(mask).select(Self::masked(mask, then), otherwise) } else { otherwise }
             }
 
             fn rarely<V: Lanes<Mask = MaskLanes<Self>>>(mask: S::$masks, otherwise: V, then: impl Fn() -> V) -> V {
                 if mask.any_true() {
                     seldom();
-                    Self::out_of_line(move || Self::masked(mask, otherwise, then))
+                    // Selecting in the call would make the usual path pass its value through memory too.
+                    MaskLanes::<Self>(mask).select(Self::out_of_line(move || Self::masked(mask, then)), otherwise)
                 } else {
                     otherwise
                 }

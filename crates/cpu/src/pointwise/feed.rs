@@ -5,11 +5,12 @@ use std::ops::Range;
 
 use polyop_core::DType;
 use polyop_core::kernel::{PointwiseCall, Slot, Source};
+use smallvec::SmallVec;
 
 use super::tiling::{MAX_TILE, Tile, Tiling};
 use crate::dense::{Cursor, Extent, Loop, MAX_LANES, MAX_SLOTS};
 use crate::scratch::Scratch;
-use crate::transfer::{Grid, Movers, Size, scratch_bytes};
+use crate::transfer::{Converter, Grid, Movers, Size, scratch_bytes};
 
 /// Rows narrower than this that are not whole vectors are packed into one row.
 const NARROW: usize = 256;
@@ -18,6 +19,35 @@ const NARROW: usize = 256;
 #[inline]
 pub(crate) fn is_plain(slot: &Slot, stored: DType) -> bool {
     matches!(slot.source, Source::Operand(_)) && stored == slot.dtype && slot.via.is_none()
+}
+
+/// How a slot's part of one row gets to or from the loop.
+#[derive(Clone, Copy)]
+enum Route {
+    Direct,
+    Converted(Converter),
+    /// One value for the row.
+    Constant,
+}
+
+/// Each slot's route, unless one needs more than these.
+fn routes(call: &PointwiseCall<'_>, movers: &Movers) -> Option<SmallVec<[Route; 8]>> {
+    let route = |slot: &Slot, is_input: bool| match slot.source {
+        Source::Operand(index) if slot.via.is_none() => {
+            let operand = &call.iter().operands()[usize::from(index)];
+            match (operand.strides()[0], operand.dtype()) {
+                (0, _) if is_input => Some(Route::Constant),
+                (1, stored) if stored == slot.dtype => Some(Route::Direct),
+                (1, stored) if is_input => Some(Route::Converted(movers.converter(stored, slot.dtype))),
+                (1, stored) => Some(Route::Converted(movers.converter(slot.dtype, stored))),
+                _ => None,
+            }
+        }
+        Source::Scalar(_) => Some(Route::Constant),
+        _ => None,
+    };
+    let inputs = call.inputs().iter().map(|slot| route(slot, true));
+    inputs.chain(call.outputs().iter().map(|slot| route(slot, false))).collect()
 }
 
 struct Feeder<'a> {
@@ -44,13 +74,16 @@ pub(super) fn run(call: &PointwiseCall<'_>, body: Loop, movers: &Movers, tiling:
     let staged = &mut [MaybeUninit::uninit(); MAX_SLOTS];
     let mut feeder =
         Feeder { call, body, movers, tiling, buffers: scratch.start(), buffer_bytes, staged, is_staged: 0 };
+    let routes = if tiling.height == 1 { routes(call, movers) } else { None };
     for index in tiles {
         let tile = tiling.tile(call.iter().shape(), index);
         let (width, height) = tile.size;
         let whole =
             if width < NARROW && height > 1 && width & (body.lanes - 1) != 0 { 0 } else { width & !(body.lanes - 1) };
-        if whole > 0 {
-            feeder.part(&Tile { size: (whole, height), ..tile }, false);
+        match &routes {
+            _ if whole == 0 => {}
+            Some(routes) => feeder.row(&Tile { size: (whole, 1), ..tile }, routes),
+            None => feeder.part(&Tile { size: (whole, height), ..tile }, false),
         }
         if whole < width {
             feeder.part(&Tile { column: tile.column + whole, size: (width - whole, height), ..tile }, true);
@@ -77,6 +110,41 @@ impl Feeder<'_> {
     fn grid(&self, slot: &Slot, tile: &Tile) -> Grid {
         let iter = self.call.iter();
         Grid::of_slot(slot, iter.operands(), |strides| self.tiling.place(iter.shape(), tile, strides))
+    }
+
+    /// Runs whole vectors of one row. [`part`](Self::part) would spend a third of a cheap op's time on its choices.
+    #[inline]
+    fn row(&mut self, tile: &Tile, routes: &[Route]) {
+        let (width, inputs, outputs) = (tile.size.0, self.call.inputs(), self.call.outputs());
+        let (buffers, buffer_bytes) = (self.buffers, self.buffer_bytes);
+        let buffer = |index: usize| buffers.wrapping_add(index * buffer_bytes);
+        let mut cursors = [MaybeUninit::<Cursor>::uninit(); MAX_SLOTS];
+        for (index, (slot, route)) in inputs.iter().chain(outputs).zip(routes).enumerate() {
+            let (grid, mut cursor) = (self.grid(slot, tile), Cursor { start: buffer(index), ..Cursor::UNUSED });
+            match *route {
+                Route::Direct => cursor.start = grid.start,
+                // SAFETY: the row lies inside the operand, and fits the buffer.
+                Route::Converted(convert) if index < inputs.len() => unsafe {
+                    self.is_staged &= !(1 << index);
+                    convert(grid.start, cursor.start, width);
+                },
+                Route::Converted(_) => {}
+                Route::Constant => {
+                    let (to, size) = (Grid::dense(cursor.start, slot.dtype, self.body.lanes), (self.body.lanes, 1));
+                    self.stage(index, grid, to, size, buffer(routes.len()));
+                }
+            }
+            cursor.column = if matches!(route, Route::Constant) { 0 } else { slot.dtype.size() as isize };
+            cursors[index].write(cursor);
+        }
+        // SAFETY: each cursor covers the row, in its operand or in its buffer.
+        unsafe { (self.body.run)(cursors.as_ptr().cast(), &Extent { width, rows: 1, run: 1, absent: 0 }) };
+        for (index, slot) in (inputs.len()..).zip(outputs) {
+            if let Route::Converted(convert) = routes[index] {
+                // SAFETY: the loop has filled the buffer, and the row lies inside the output.
+                unsafe { convert(buffer(index), self.grid(slot, tile).start, width) }
+            }
+        }
     }
 
     /// Runs a tile whose rows are whole vectors, or else, `packed`, as one padded row.

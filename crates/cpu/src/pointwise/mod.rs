@@ -62,9 +62,9 @@ fn run_tiles(
 ) -> Option<Fault> {
     context::watch(|| match body {
         Some(body) if flat::suits(call) => {
-            let len = follower.map_or(call.iter().shape()[0], |index| call.follower_lens()[index]);
+            let len = follower.map_or(call.iter().shape()[0], |index| call.followers().lens()[index]);
             let elements = tiles.map_or(0..len, |tiles| Tiling::flat(len, is_direct(call)).elements(tiles, len));
-            let addresses = follower.map(|index| call.follower_addresses(index));
+            let addresses = follower.map(|index| call.followers().addresses(index));
             let address = |index: usize| addresses.map_or(call.iter().operands()[index].data(), |all| all[index]);
             // SAFETY: the elements lie inside the operands.
             unsafe { flat::run(call, body, address, elements) }
@@ -90,24 +90,24 @@ fn run(op: &PointwiseOp, calls: &[PointwiseCall<'_>], loops: Option<fn(DType) ->
     let body = |call: &PointwiseCall<'_>| loops.map(|loops| loops(call.compute()));
     if let [call] = calls
         && call.iter().numel() <= TINY
-        && call.follower_lens().is_empty()
+        && call.followers().lens().is_empty()
     {
         return run_tiles(call, None, None, body(call), movers).map_or(Ok(()), |fault| Err(fault.into()));
     }
     // Each call is an item, and so is each of its followers.
     let ends: SmallVec<[usize; 1]> =
-        calls.iter().scan(0, |end, call| Some((*end += 1 + call.follower_lens().len(), *end).1)).collect();
+        calls.iter().scan(0, |end, call| Some((*end += 1 + call.followers().lens().len(), *end).1)).collect();
     let items = calls.iter().flat_map(|call| {
         let (pace, is_direct) = (pace(op, call), is_direct(call));
         let item = move |tiles: usize, numel: usize| (tiles, 50 + numel.saturating_mul(pace) / 64);
-        let followers = call.follower_lens().iter().map(move |&len| item(Tiling::flat(len, is_direct).count, len));
+        let followers = call.followers().lens().iter().map(move |&len| item(Tiling::flat(len, is_direct).count, len));
         std::iter::once(item(tiling(call).count, call.iter().numel())).chain(followers)
     });
     let shared = Shared(calls);
     team::run_list(items, &|item, tiles| {
         let index = ends.partition_point(|&end| end <= item);
         let call = &shared.get()[index];
-        let follower = (item + call.follower_lens().len()).checked_sub(ends[index]);
+        let follower = (item + call.followers().lens().len()).checked_sub(ends[index]);
         run_tiles(call, follower, Some(tiles), body(call), movers)
     })
 }

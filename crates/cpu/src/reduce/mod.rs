@@ -1,5 +1,6 @@
 //! Reduction kernels: tasks fold their elements in a tree, and the states of split results are merged after.
 
+mod chain;
 mod plan;
 mod states;
 mod worker;
@@ -24,7 +25,7 @@ use crate::transfer::Movers;
 pub fn kernel<S: Stages, L: Level>(op: &'static ReductionOp, calls: &[ReductionCall<'_>]) -> Result<()> {
     let loops = |compute| Loops {
         fold: Loop::of::<S::Fold, L>(compute),
-        stream: Loop::streaming::<S::Fold, L>(compute),
+        chain: chain::of::<S, L>(compute),
         combine: Loop::of::<S::Combine, L>(compute),
         empty: Loop::of::<S::Empty, L>(compute),
         finish: Loop::of::<S::Finish, L>(compute),
@@ -56,8 +57,10 @@ impl Planned<'_> {
 }
 
 fn run(op: &ReductionOp, calls: &[ReductionCall<'_>], loops: fn(DType) -> Loops, movers: &Movers) -> Result<()> {
-    let (mut planned, mut bytes) = (SmallVec::<[Planned<'_>; 1]>::with_capacity(calls.len()), 0);
-    for call in calls {
+    let followers: Vec<_> =
+        calls.iter().flat_map(|call| (0..call.followers().lens().len()).map(|index| call.follower(index))).collect();
+    let (mut planned, mut bytes) = (SmallVec::<[Planned<'_>; 1]>::with_capacity(calls.len() + followers.len()), 0);
+    for call in calls.iter().chain(&followers) {
         let next = Planned { call, plan: Plan::of(call), words: op.state_len(call), partials: bytes };
         bytes += next.plan.batches * next.batch_bytes();
         planned.push(next);

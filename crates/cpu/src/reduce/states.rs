@@ -2,6 +2,7 @@
 
 use polyop_core::DType;
 
+use super::chain::ChainLoop;
 use crate::dense::{Cursor, Extent, Loop};
 use crate::transfer::Grid;
 
@@ -29,8 +30,7 @@ impl States {
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Loops {
     pub fold: Loop,
-    /// The fold of whole leaves along a row.
-    pub stream: Loop,
+    pub chain: Option<ChainLoop>,
     pub combine: Loop,
     pub empty: Loop,
     pub finish: Loop,

@@ -11,6 +11,7 @@ use polyop_core::DType;
 use polyop_core::kernel::{MAX_RUN, ReductionCall, Slot, Source};
 use smallvec::{SmallVec, smallvec};
 
+use super::chain::{CHAIN, MAX_WORDS, Rows};
 use super::plan::{Batch, COLUMNS, LEAF, Plan};
 use super::states::{Frame, Loops, States};
 use crate::dense::{Cursor, MAX_LANES};
@@ -180,39 +181,53 @@ impl<'a> Worker<'a> {
 
     /// Folds up to a block of each result's elements, a multiple of `COLUMNS`, into that many states each.
     fn fold_along(&mut self, batch: Batch, range: Range<usize>, into: States) {
-        let (whole, leaves, width) = (range.len() / LEAF, range.len().div_ceil(LEAF), batch.len * COLUMNS);
-        let (states, is_one_row) = (if leaves == 1 { into } else { self.leaves }, self.is_one_row(&range));
+        let chain = self.frame.loops.chain.filter(|_| self.words <= MAX_WORDS);
+        let (whole, rest, width) = (range.len() / LEAF, range.len() % LEAF, batch.len * COLUMNS);
+        let before_rest = if chain.is_some() { whole.div_ceil(CHAIN) } else { whole };
+        let groups = before_rest + usize::from(rest > 0);
+        let (states, is_one_row) = (if groups == 1 { into } else { self.leaves }, self.is_one_row(&range));
         let place = |(index, slot)| (index, slot, self.grid(slot, batch, range.start, [0, self.plan.batch_dim]));
         let inputs: SmallVec<[_; 4]> = self.varying().into_iter().map(place).collect();
-        for result in 0..batch.len {
+        let is_direct = |slot, grid: Grid| is_plain(slot, grid.dtype) && grid.column == 1 && is_one_row;
+        // What is the same for every result stays in its buffer, so that one call can take the whole batch.
+        let together = inputs.iter().all(|&(_, slot, grid)| is_direct(slot, grid) || grid.row == 0);
+        let (results, mut steps): (_, SmallVec<[isize; 8]>) =
+            (if together && chain.is_some() { batch.len } else { 1 }, smallvec![0; self.frame.inputs]);
+        for first in (0..batch.len).step_by(results) {
             for &(index, slot, grid) in &inputs {
-                let (mut start, mut bytes) = (grid.at(0, result).start, slot.dtype.size() as isize);
-                if !(is_plain(slot, grid.dtype) && grid.column == 1 && is_one_row) {
+                let (mut start, mut bytes) = (grid.at(0, first).start, slot.dtype.size() as isize);
+                if is_direct(slot, grid) {
+                    steps[index] = grid.row * bytes;
+                } else {
                     let constant = grid.column == 0 && is_one_row;
-                    // What is the same for every result is still in the buffer.
-                    if result == 0 || grid.row != 0 {
+                    if first == 0 || grid.row != 0 {
                         let end = if constant { range.end.min(range.start + LEAF) } else { range.end };
-                        self.stage_row(slot, Batch { first: batch.first + result, ..batch }, range.start..end, index);
+                        self.stage_row(slot, Batch { first: batch.first + first, ..batch }, range.start..end, index);
                     }
                     (start, bytes) = (self.buffer(index), if constant { 0 } else { bytes });
                 }
                 self.frame.cursors[index] =
                     Cursor { start, column: bytes, row: LEAF as isize * bytes, item: COLUMNS as isize * bytes };
             }
-            if whole > 0 {
-                self.frame.set_output(0, states.from(result * COLUMNS).cursor(width));
-                unsafe { self.frame.run(self.frame.loops.stream, COLUMNS, whole, MAX_RUN) };
+            let to = states.from(first * COLUMNS).cursor(width);
+            if let Some(chain) = chain {
+                let (inputs, steps) = (&self.frame.cursors[..], &steps[..]);
+                unsafe { chain(&Rows { inputs, steps, results, leaves: whole, run: MAX_RUN, states: to }) };
+            } else if whole > 0 {
+                self.frame.set_output(0, to);
+                unsafe { self.frame.run(self.frame.loops.fold, COLUMNS, whole, MAX_RUN) };
             }
-            if whole < leaves {
+            if rest > 0 {
                 for &(index, ..) in &inputs {
                     let cursor = &mut self.frame.cursors[index];
-                    cursor.start = cursor.start.wrapping_offset(whole as isize * cursor.row);
+                    (cursor.start, cursor.row) =
+                        (cursor.start.wrapping_offset(whole as isize * cursor.row), steps[index]);
                 }
-                self.frame.set_output(0, states.from(whole * width + result * COLUMNS).cursor(0));
-                unsafe { self.frame.run(self.frame.loops.fold, COLUMNS, 1, range.len() % LEAF / COLUMNS) };
+                self.frame.set_output(0, states.from(before_rest * width + first * COLUMNS).cursor(COLUMNS));
+                unsafe { self.frame.run(self.frame.loops.fold, COLUMNS, results, rest / COLUMNS) };
             }
         }
-        unsafe { self.frame.halve(states, leaves, width, into) };
+        unsafe { self.frame.halve(states, groups, width, into) };
     }
 
     /// Gathers one result's elements into buffer `index`, as many rows at a time as lie evenly.

@@ -54,7 +54,7 @@ impl Grid {
 }
 
 type Copier = unsafe fn(Grid, Grid, Size);
-type Converter = unsafe fn(*const u8, *mut u8, usize);
+pub(crate) type Converter = unsafe fn(*const u8, *mut u8, usize);
 
 /// The copies and conversions of one SIMD level.
 #[derive(Debug)]
@@ -85,6 +85,11 @@ impl Movers {
     pub(crate) unsafe fn copy(&self, from: Grid, to: Grid, size: Size) {
         // SAFETY: passed on to the caller.
         unsafe { (self.copier)(from.dtype.size())(from, to, size) }
+    }
+
+    /// The conversion of contiguous elements.
+    pub(crate) fn converter(&self, from: DType, to: DType) -> Converter {
+        (self.converter)(from, to)
     }
 
     /// Reads a slot's values into `to`, whose columns are contiguous.

@@ -4,12 +4,11 @@ use std::ffi::{CStr, CString, c_void};
 use std::sync::{PoisonError, RwLock};
 use std::time::Instant;
 
-use cudarc::driver::sys::{self, CUdevice_attribute, CUjit_option};
 use polyop_core::{Error, ErrorKind, Result};
 use rustc_hash::FxHashMap;
 
-use super::{call, query, unavailable};
-use crate::launch::Key;
+use super::{call, query, sys, unavailable};
+use crate::launch::{Key, THREADS};
 use crate::ptx::Target;
 
 #[derive(Clone, Copy)]
@@ -17,6 +16,31 @@ pub(super) struct Kernel {
     pub function: sys::CUfunction,
     /// What it reports beside a fault: its number from 1 on, above the low byte.
     pub tag: u32,
+}
+
+impl Kernel {
+    /// Queues it. If it `overlaps`, its blocks take their places while the kernel before it drains.
+    ///
+    /// # Safety
+    /// Its context is current, and it was generated for these parameters and for that way of launching.
+    #[inline]
+    pub unsafe fn launch(self, stream: sys::CUstream, blocks: u32, params: &mut [u32], overlaps: bool) -> Result<()> {
+        let (mut arguments, none, threads) = ([params.as_mut_ptr().cast()], std::ptr::null_mut(), THREADS as u32);
+        let arguments = arguments.as_mut_ptr();
+        if !overlaps {
+            // SAFETY: passed on to the caller.
+            return unsafe {
+                call!(cuLaunchKernel(self.function, blocks, 1, 1, threads, 1, 1, 0, stream, arguments, none))
+            };
+        }
+        let overlap =
+            sys::CUlaunchAttribute { id: sys::PROGRAMMATIC_STREAM_SERIALIZATION, padding: 0, flag: 1, unused: [0; _] };
+        let (grid, block) = ([blocks, 1, 1], [threads, 1, 1]);
+        let config =
+            sys::CUlaunchConfig { grid, block, shared_bytes: 0, stream, attributes: &overlap, attribute_count: 1 };
+        // SAFETY: passed on to the caller.
+        unsafe { call!(cuLaunchKernelEx(&config, self.function, arguments, none)) }
+    }
 }
 
 pub(super) struct Gpu {
@@ -51,10 +75,8 @@ impl Gpu {
         // SAFETY: the driver is initialised, and the name buffer ends in a zero that is not offered to it.
         unsafe {
             let device = query!(cuDeviceGet(ordinal as i32))?;
-            let major =
-                query!(cuDeviceGetAttribute(CUdevice_attribute::CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, device))?;
-            let minor =
-                query!(cuDeviceGetAttribute(CUdevice_attribute::CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, device))?;
+            let major = query!(cuDeviceGetAttribute(sys::COMPUTE_CAPABILITY_MAJOR, device))?;
+            let minor = query!(cuDeviceGetAttribute(sys::COMPUTE_CAPABILITY_MINOR, device))?;
             let (memory, mut name) = (query!(cuDeviceTotalMem_v2(device))?, [0; 256]);
             call!(cuDeviceGetName(name.as_mut_ptr(), 255, device))?;
             let name = CStr::from_ptr(name.as_ptr()).to_string_lossy();
@@ -64,7 +86,11 @@ impl Gpu {
             let (gibibytes, cuda) = (memory >> 30, format!("{}.{}", version / 1000, version % 1000 / 10));
             Ok(Self {
                 context: query!(cuDevicePrimaryCtxRetain(device)).map_err(unavailable)?,
-                target: Target { ampere: major >= 8, large_params: version >= 12_010 },
+                target: Target {
+                    ampere: major >= 8,
+                    large_params: version >= 12_010,
+                    overlaps: major >= 9 && version >= 12_010,
+                },
                 description: format!("{name}, sm_{major}{minor}, {gibibytes} GiB, driver for CUDA {cuda}"),
                 memory,
                 kernels: RwLock::default(),
@@ -127,7 +153,7 @@ impl Gpu {
 fn load(source: String, entry: &str) -> Result<(sys::CUmodule, sys::CUfunction)> {
     let [source, entry] = [source, entry.into()].map(|text| CString::new(text).expect("PTX has no zero bytes"));
     let mut log = [0_u8; 2048];
-    let mut options = [CUjit_option::CU_JIT_ERROR_LOG_BUFFER, CUjit_option::CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES];
+    let mut options = [sys::JIT_ERROR_LOG_BUFFER, sys::JIT_ERROR_LOG_BUFFER_SIZE_BYTES];
     let mut values: [*mut c_void; 2] = [log.as_mut_ptr().cast(), std::ptr::without_provenance_mut(log.len() - 1)];
     // SAFETY: a context is current, both strings end in a zero, and the log is as long as stated.
     let loaded = unsafe {

@@ -7,12 +7,11 @@
 use std::ptr::NonNull;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-use cudarc::driver::sys::{self, CUstreamCaptureMode};
 use polyop_core::__private::Pool;
 use polyop_core::{Error, ErrorKind, Result};
 use rustc_hash::FxHashMap;
 
-use super::{Stream, call, query};
+use super::{Stream, call, query, sys};
 
 pub(super) struct Memory {
     pub pool: Pool,
@@ -33,7 +32,7 @@ impl Memory {
 
 /// Runs driver calls that a capture would forbid although they do not touch its stream.
 pub(super) fn outside_capture<T>(body: impl FnOnce() -> Result<T>) -> Result<T> {
-    let mut mode = CUstreamCaptureMode::CU_STREAM_CAPTURE_MODE_RELAXED;
+    let mut mode = sys::STREAM_CAPTURE_MODE_RELAXED;
     // SAFETY: it only swaps a setting of this thread.
     let mut swap = || unsafe { call!(cuThreadExchangeStreamCaptureMode(&mut mode)) };
     swap()?;

@@ -1,21 +1,20 @@
 //! NVIDIA's driver, which is loaded at run time. Every call into it is in this module.
-//!
-//! `cudarc`'s raw bindings are used, because its safe layer tracks each allocation with two events, panics
-//! where the driver is absent, and reports errors from `Drop` on a later call.
 
 mod gpu;
 mod memory;
 mod order;
+mod staging;
 mod staging_copy;
 mod stream;
+mod sys;
 mod transfer;
 
 use std::ffi::CStr;
 use std::sync::OnceLock;
 
-use cudarc::driver::sys::{self, CUresult};
 use polyop_core::{Error, ErrorKind, Result};
 pub(crate) use stream::Stream;
+use sys::CUresult;
 
 /// CUDA 11.0, or driver 450, is the first to read the PTX that polyop writes.
 const OLDEST_DRIVER: i32 = 11_000;
@@ -39,7 +38,7 @@ use {call, query};
 
 #[inline]
 fn check(result: CUresult, function: &str) -> Result<()> {
-    if result == CUresult::CUDA_SUCCESS { Ok(()) } else { Err(failure(result, function)) }
+    if result == sys::SUCCESS { Ok(()) } else { Err(failure(result, function)) }
 }
 
 #[cold]
@@ -50,8 +49,8 @@ fn failure(result: CUresult, function: &str) -> Error {
         sys::cuGetErrorString(result, &mut text);
         if text.is_null() { "an unknown error".into() } else { CStr::from_ptr(text).to_string_lossy() }
     };
-    let kind = if result == CUresult::CUDA_ERROR_OUT_OF_MEMORY { ErrorKind::OutOfMemory } else { ErrorKind::Backend };
-    Error::new(kind, format!("{function} failed: {text} (CUDA error {})", result as u32))
+    let kind = if result == sys::OUT_OF_MEMORY { ErrorKind::OutOfMemory } else { ErrorKind::Backend };
+    Error::new(kind, format!("{function} failed: {text} (CUDA error {result})"))
 }
 
 fn unavailable(reason: impl std::fmt::Display) -> Error {
@@ -61,10 +60,9 @@ fn unavailable(reason: impl std::fmt::Display) -> Error {
 /// Loads the driver, and gives the CUDA version that it supports.
 fn version() -> Result<i32> {
     static VERSION: OnceLock<Result<i32>> = OnceLock::new();
-    // SAFETY: the library is probed first, since any other call panics without it, and its version next, since a
-    // symbol that it lacks panics too.
+    // SAFETY: these calls take plain numbers, and may come before any other.
     let load = || unsafe {
-        if !sys::is_culib_present() {
+        if sys::library().is_none() {
             return Err(unavailable("NVIDIA's driver library was not found"));
         }
         let version = query!(cuDriverGetVersion()).map_err(unavailable)?;

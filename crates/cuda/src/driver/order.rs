@@ -1,10 +1,10 @@
 //! Ordering a device's work with streams that are not polyop's.
 
-use cudarc::driver::sys;
-use polyop_core::Result;
+use polyop_core::{Error, ErrorKind, Result};
 
-use super::transfer::Event;
-use super::{Stream, call};
+use super::staging::Event;
+use super::stream::is_capturing;
+use super::{Stream, call, sys};
 
 impl Stream {
     /// Makes what `later` is given from now on wait for what `earlier` has been given so far.
@@ -16,6 +16,12 @@ impl Stream {
             return Ok(());
         }
         let _current = self.gpu.enter()?;
+        // The device's stream would join the capture, and then reuse memory that the graph writes at each replay.
+        // SAFETY: passed on to the caller.
+        if !self.is_adopted && unsafe { is_capturing(earlier) || is_capturing(later) } {
+            let message = "the stream is being captured; adopt it, and use that device for the captured calls";
+            return Err(Error::new(ErrorKind::Argument, message));
+        }
         let event = Event::new()?;
         // SAFETY: the event is of the streams' context, which is current, so null means its default stream.
         unsafe {

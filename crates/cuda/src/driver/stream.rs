@@ -6,16 +6,15 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicU32, AtomicU64};
 use std::sync::{Arc, Mutex};
 
-use cudarc::driver::sys::{self, CUstreamCaptureStatus};
 use polyop_core::kernel::Driver;
 use polyop_core::{Error, ErrorKind, MemoryStats, Result};
 
 use super::gpu::Gpu;
 use super::memory::{Memory, outside_capture};
-use super::transfer::{Pinned, Staging};
-use super::{call, query};
+use super::staging::{Pinned, Pipeline};
+use super::{call, query, sys};
 use crate::KernelStats;
-use crate::launch::{Key, QUEUE_WORDS, Queue, THREADS};
+use crate::launch::{Key, QUEUE_WORDS, Queue};
 use crate::ptx::{FAULTS, Target};
 
 pub(crate) struct Stream {
@@ -24,7 +23,7 @@ pub(crate) struct Stream {
     /// Whether the stream is the caller's.
     pub(super) is_adopted: bool,
     pub(super) memory: Memory,
-    pub(super) staging: Mutex<Option<Staging>>,
+    pub(super) staging: Mutex<Vec<Pipeline>>,
     /// A word that kernels write their faults to. It is host memory, so reading it takes no copy.
     faults: Pinned,
     launched: AtomicU64,
@@ -43,7 +42,7 @@ impl Stream {
         let gpu = Arc::new(Gpu::open(ordinal)?);
         let _current = gpu.enter()?;
         // SAFETY: the context is current.
-        let handle = unsafe { query!(cuStreamCreate(sys::CUstream_flags::CU_STREAM_NON_BLOCKING as u32))? };
+        let handle = unsafe { query!(cuStreamCreate(sys::STREAM_NON_BLOCKING))? };
         Self::new(gpu, handle, false)
     }
 
@@ -55,8 +54,16 @@ impl Stream {
 
     fn new(gpu: Arc<Gpu>, handle: sys::CUstream, is_adopted: bool) -> Result<Self> {
         let (memory, faults) = (Memory::new(gpu.memory), outside_capture(|| Pinned::new(4))?);
-        let stream =
-            Self { gpu, handle, is_adopted, memory, staging: None.into(), faults, launched: 0.into(), owner: None };
+        let stream = Self {
+            gpu,
+            handle,
+            is_adopted,
+            memory,
+            staging: Mutex::default(),
+            faults,
+            launched: 0.into(),
+            owner: None,
+        };
         stream.fault_word().store(0, Relaxed);
         Ok(stream)
     }
@@ -76,12 +83,8 @@ impl Stream {
 
     /// Whether the stream is being captured. Only an adopted one may be.
     pub(super) fn captures(&self) -> bool {
-        let mut status = CUstreamCaptureStatus::CU_STREAM_CAPTURE_STATUS_NONE;
-        if self.is_adopted && !self.handle.is_null() {
-            // SAFETY: the stream outlives the device.
-            unsafe { sys::cuStreamIsCapturing(self.handle, &mut status) };
-        }
-        status != CUstreamCaptureStatus::CU_STREAM_CAPTURE_STATUS_NONE
+        // SAFETY: the stream outlives the device.
+        self.is_adopted && unsafe { is_capturing(self.handle) }
     }
 
     /// Waiting would spoil a capture, so it is refused before the driver sees it.
@@ -91,10 +94,21 @@ impl Stream {
     }
 }
 
+/// # Safety
+/// `stream` is alive, or is null for the default stream, which cannot be captured.
+pub(super) unsafe fn is_capturing(stream: sys::CUstream) -> bool {
+    let mut status = sys::STREAM_CAPTURE_STATUS_NONE;
+    if !stream.is_null() {
+        // SAFETY: passed on to the caller.
+        unsafe { sys::cuStreamIsCapturing(stream, &mut status) };
+    }
+    status != sys::STREAM_CAPTURE_STATUS_NONE
+}
+
 impl Drop for Stream {
     // Only adopted streams are dropped: the registry keeps the others.
     fn drop(&mut self) {
-        if let Err(error) = self.synchronize() {
+        if let Err(error) = outside_capture(|| self.synchronize()) {
             tracing::warn!(%error, "dropping a device with an unreported error");
         }
         self.release_all();
@@ -111,23 +125,8 @@ impl Queue for Stream {
         let (kernel, faults) = (self.gpu.kernel(&current, key, source)?, self.faults.start().addr());
         params[..QUEUE_WORDS].copy_from_slice(&[faults as u32, (faults >> 32) as u32, kernel.tag]);
         self.launched.fetch_add(1, Relaxed);
-        let (mut arguments, none) = ([params.as_mut_ptr().cast()], std::ptr::null_mut());
-        // SAFETY: the kernel was generated for these parameters, which describe validated operands.
-        unsafe {
-            call!(cuLaunchKernel(
-                kernel.function,
-                blocks,
-                1,
-                1,
-                THREADS as u32,
-                1,
-                1,
-                0,
-                self.handle,
-                arguments.as_mut_ptr(),
-                none
-            ))
-        }
+        // SAFETY: the kernel was generated for this GPU and these parameters, which describe validated operands.
+        unsafe { kernel.launch(self.handle, blocks, params, self.gpu.target.overlaps && !self.captures()) }
     }
 
     fn with_scratch(&self, bytes: usize, body: &mut dyn FnMut(NonNull<u8>) -> Result<()>) -> Result<()> {

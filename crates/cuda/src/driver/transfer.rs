@@ -1,137 +1,71 @@
 //! Copies between the host and a GPU, and between streams.
 //!
 //! The driver copies ordinary host memory through pinned memory on one thread, which cannot keep up with the
-//! bus. Large transfers here are shared among Rayon's threads, each with two pinned buffers in turn.
+//! bus. Large transfers here are shared among Rayon's threads, each with two pieces under way.
 
+use std::mem::{replace, take};
 use std::ops::Range;
-use std::sync::PoisonError;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicPtr, AtomicUsize};
+use std::sync::{MutexGuard, PoisonError};
 
-use cudarc::driver::sys::{self, CUdeviceptr};
 use polyop_core::Result;
 
-use super::{Stream, call, query, staging_copy};
+use super::staging::{Event, PIECE, Pipeline};
+use super::sys::{self, CUdeviceptr};
+use super::{Stream, call, staging_copy};
 
 /// Smaller transfers are left to the driver.
 const STAGED_FROM: usize = 4 << 20;
-const BUFFER: usize = 2 << 20;
 /// Small pieces cost the bus more each, so they are used only where it would otherwise stand idle.
 const LEAST_PIECE: usize = 256 << 10;
 /// Threads that copy at once. One moves a tenth to a fifth of what the bus does.
 const PIPELINES: usize = 12;
 
-/// Page-locked host memory, which every GPU reaches at the same address.
-pub(super) struct Pinned(*mut u8);
-
-impl Pinned {
-    pub fn new(bytes: usize) -> Result<Self> {
-        // SAFETY: the callers have made a context current.
-        Ok(Self(
-            unsafe { query!(cuMemHostAlloc(bytes, sys::CU_MEMHOSTALLOC_PORTABLE | sys::CU_MEMHOSTALLOC_DEVICEMAP)) }?
-                .cast(),
-        ))
-    }
-
-    pub fn start(&self) -> *mut u8 {
-        self.0
-    }
-}
-
-impl Drop for Pinned {
-    fn drop(&mut self) {
-        // SAFETY: its owners wait for their stream before they drop it.
-        unsafe { sys::cuMemFreeHost(self.0.cast()) };
-    }
-}
-
-pub(super) struct Event(pub sys::CUevent);
-
-impl Event {
-    /// An event in the current context.
-    pub fn new() -> Result<Self> {
-        // SAFETY: the callers have made a context current.
-        unsafe { query!(cuEventCreate(sys::CUevent_flags::CU_EVENT_DISABLE_TIMING as u32)) }.map(Self)
-    }
-
-    fn record(&self, stream: &Stream) -> Result<()> {
-        // SAFETY: both are alive, and of one context.
-        unsafe { call!(cuEventRecord(self.0, stream.handle())) }
-    }
-
-    fn wait(&self) -> Result<()> {
-        // SAFETY: it is alive.
-        unsafe { call!(cuEventSynchronize(self.0)) }
-    }
-}
-
-impl Drop for Event {
-    fn drop(&mut self) {
-        // SAFETY: the driver keeps an event until what waits for it has passed.
-        unsafe { sys::cuEventDestroy_v2(self.0) };
-    }
-}
-
-/// A buffer, and the event after which the GPU is done with it.
-type Buffer = (Pinned, Event);
-
-pub(super) struct Staging(Vec<[Buffer; 2]>);
-
-// SAFETY: each pipeline is used by one thread at a time, and the driver's handles may be used from any.
-unsafe impl Sync for Pinned {}
-// SAFETY: as above.
-unsafe impl Sync for Event {}
-
-impl Staging {
-    fn new() -> Result<Self> {
-        let buffer = || Result::<Buffer>::Ok((Pinned::new(BUFFER)?, Event::new()?));
-        (0..PIPELINES.min(rayon::current_num_threads()))
-            .map(|_| Ok([buffer()?, buffer()?]))
-            .collect::<Result<_>>()
-            .map(Self)
-    }
-
-    fn wait(&self) -> Result<()> {
-        self.0.iter().flatten().try_for_each(|(_, event)| event.wait())
-    }
-}
-
 /// The next piece of a transfer that no thread has taken.
 type NextPiece<'a> = &'a (dyn Fn() -> Option<Range<usize>> + Sync);
 
 impl Stream {
-    /// Runs `pipeline` on several threads until `bytes` are taken. `wanted` sizes the piece at an offset. The buffers
+    fn idle_pipelines(&self) -> MutexGuard<'_, Vec<Pipeline>> {
+        self.staging.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Runs `work` on several threads until `bytes` are taken. `wanted` sizes the piece at an offset. The pipelines
     /// are taken out and not locked, because a thread that waits for Rayon may meanwhile run another transfer.
     fn in_pieces(
         &self,
         bytes: usize,
         wanted: impl Fn(usize) -> usize + Sync,
-        pipeline: impl Fn(&[Buffer; 2], NextPiece<'_>) -> Result<()> + Sync,
+        work: impl Fn(&mut Pipeline, NextPiece<'_>) -> Result<()> + Sync,
     ) -> Result<()> {
-        let slot = || self.staging.lock().unwrap_or_else(PoisonError::into_inner);
-        let kept = slot().take();
-        let staging = kept.map_or_else(Staging::new, Ok)?;
+        let (count, mut pipelines) = (PIPELINES.min(rayon::current_num_threads()), take(&mut *self.idle_pipelines()));
+        let mut results = vec![Ok(()); count];
+        while pipelines.len() < count && results[0].is_ok() {
+            results[0] = Pipeline::new().map(|pipeline| pipelines.push(pipeline));
+        }
         let taken = AtomicUsize::new(0);
-        let end = |start: usize| bytes.min(start + wanted(start).next_multiple_of(4096).clamp(LEAST_PIECE, BUFFER));
+        let end = |start: usize| bytes.min(start + wanted(start).next_multiple_of(4096).clamp(LEAST_PIECE, PIECE));
         let next = || {
             let start = taken.fetch_update(Relaxed, Relaxed, |start| (start < bytes).then(|| end(start))).ok()?;
             Some(start..end(start))
         };
-        let run = |buffers| self.gpu.enter().and_then(|_current| pipeline(buffers, &next));
-        let mut results = vec![Ok(()); staging.0.len()];
-        // The caller takes part, so the bus starts before Rayon's threads are awake.
-        rayon::in_place_scope(|scope| {
-            let mut pipelines = staging.0.iter().zip(&mut results);
-            let own = pipelines.next();
-            pipelines.for_each(|(buffers, result)| scope.spawn(move |_| *result = run(buffers)));
-            own.into_iter().for_each(|(buffers, result)| *result = run(buffers));
-        });
-        let spare = slot().replace(staging);
-        spare.iter().try_for_each(Staging::wait).and(results.into_iter().collect())
+        let run = |pipeline| self.gpu.enter().and_then(|_current| work(pipeline, &next));
+        if results[0].is_ok() {
+            // The caller takes part, so the bus starts before Rayon's threads are awake.
+            rayon::in_place_scope(|scope| {
+                let mut jobs = pipelines.iter_mut().zip(&mut results);
+                let own = jobs.next();
+                jobs.for_each(|(pipeline, result)| scope.spawn(move |_| *result = run(pipeline)));
+                own.into_iter().for_each(|(pipeline, result)| *result = run(pipeline));
+            });
+        }
+        let spare = replace(&mut *self.idle_pipelines(), pipelines);
+        spare.iter().try_for_each(Pipeline::wait).and(results.into_iter().collect())
     }
 
     pub(super) fn release_staging(&self) -> Result<()> {
-        self.staging.lock().unwrap_or_else(PoisonError::into_inner).take().iter().try_for_each(Staging::wait)
+        let pipelines = take(&mut *self.idle_pipelines());
+        pipelines.iter().try_for_each(Pipeline::wait)
     }
 
     /// # Safety
@@ -146,29 +80,19 @@ impl Stream {
                 call!(cuStreamSynchronize(self.handle()))
             };
         }
+        let work = |pipeline: &mut Pipeline, next: NextPiece<'_>| {
+            while let Some(piece) = next() {
+                let (from, to) = (&from[piece.clone()], to + piece.start as u64);
+                // SAFETY: the room is free and holds the piece, which lies inside the caller's memory.
+                pipeline.next(self, from.len(), |room| unsafe {
+                    staging_copy::copy(from.as_ptr(), room, from.len());
+                    call!(cuMemcpyHtoDAsync_v2(to, room.cast(), from.len(), self.handle()))
+                })?;
+            }
+            Ok(())
+        };
         // The bus waits for the first pieces to be filled, so they are small.
-        self.in_pieces(
-            from.len(),
-            |start| start / 4,
-            |buffers, next| {
-                for (buffer, event) in buffers.iter().cycle() {
-                    let Some(piece) = next() else { break };
-                    event.wait()?;
-                    // SAFETY: the GPU is done with the buffer, which is page-aligned and holds a piece.
-                    unsafe {
-                        staging_copy::fill(&from[piece.clone()], buffer.0);
-                        call!(cuMemcpyHtoDAsync_v2(
-                            to + piece.start as u64,
-                            buffer.0.cast(),
-                            piece.len(),
-                            self.handle()
-                        ))?;
-                    }
-                    event.record(self)?;
-                }
-                Ok(())
-            },
-        )
+        self.in_pieces(from.len(), |start| start / 2, work)
     }
 
     /// The copy is complete once the stream has been waited for.
@@ -183,40 +107,25 @@ impl Stream {
             return unsafe { call!(cuMemcpyDtoHAsync_v2(to.cast(), from, bytes, self.handle())) };
         }
         let to = AtomicPtr::new(to);
+        let work = |pipeline: &mut Pipeline, next: NextPiece<'_>| {
+            let request = |pipeline: &mut Pipeline, piece: Range<usize>| {
+                // SAFETY: the room holds the piece, and what was there has been drained.
+                let room = pipeline.next(self, piece.len(), |room| unsafe {
+                    call!(cuMemcpyDtoHAsync_v2(room.cast(), from + piece.start as u64, piece.len(), self.handle()))
+                });
+                room.map(|room| (room, piece))
+            };
+            let mut requested = next().map(|piece| request(pipeline, piece)).transpose()?;
+            while let Some((room, piece)) = requested {
+                requested = next().map(|piece| request(pipeline, piece)).transpose()?;
+                if requested.is_some() { pipeline.wait_for_earlier() } else { pipeline.wait() }?;
+                // SAFETY: the piece has arrived, lies inside the caller's memory, and is this thread's alone.
+                unsafe { staging_copy::copy(room, to.load(Relaxed).add(piece.start), piece.len()) };
+            }
+            Ok(())
+        };
         // The last pieces are drained after the bus has finished, so they are small.
-        self.in_pieces(
-            bytes,
-            |start| (bytes - start) / 16,
-            |buffers, next| {
-                let mut in_flight: Option<(&Buffer, Range<usize>)> = None;
-                for buffer in buffers.iter().cycle() {
-                    let piece = next();
-                    if let Some(piece) = &piece {
-                        // SAFETY: the buffer's last piece has been drained.
-                        unsafe {
-                            call!(cuMemcpyDtoHAsync_v2(
-                                buffer.0.0.cast(),
-                                from + piece.start as u64,
-                                piece.len(),
-                                self.handle()
-                            ))?
-                        };
-                        buffer.1.record(self)?;
-                    }
-                    if let Some(((arrived, event), piece)) =
-                        std::mem::replace(&mut in_flight, piece.map(|piece| (buffer, piece)))
-                    {
-                        event.wait()?;
-                        // SAFETY: the piece has arrived, lies inside the caller's memory, and is this thread's alone.
-                        unsafe { to.load(Relaxed).add(piece.start).copy_from_nonoverlapping(arrived.0, piece.len()) };
-                    }
-                    if in_flight.is_none() {
-                        break;
-                    }
-                }
-                Ok(())
-            },
-        )
+        self.in_pieces(bytes, |start| (bytes - start) / 8, work)
     }
 
     /// Makes this stream's later work wait for what `other` has been given so far.

@@ -51,7 +51,7 @@ pub fn gather(queue: &dyn Queue, iter: &TensorIterator<'_>) -> Result<()> {
         let walk = Walk::Gather(Gather { rank: shape.len() as u8, group: group as u8 });
         let blocks = iter.numel().div_ceil(THREADS * UNROLL * group);
         let group = batch.group(Spec { op: Op::Gather, compute: x.dtype(), walk, operands }, 0);
-        batch.add(group, blocks, &mut record)
+        batch.add(group, &mut record, 1, |_, _| blocks)
     })?;
     batch.finish()
 }

@@ -47,7 +47,7 @@ pub(super) fn plan(
     let mut group = (16 / widest).min(most);
     let pattern = |index: usize, group| Pattern::of(shape, &iter.operands()[index], shape.len(), group);
     // Scattered stores coalesce only if neighbouring threads have neighbouring elements.
-    if !(0..iter.outputs()).all(|index| matches!(pattern(index, group), Pattern::Dense | Pattern::Vector)) {
+    if !(0..iter.output_count()).all(|index| matches!(pattern(index, group), Pattern::Dense | Pattern::Vector)) {
         group = 1;
     }
     operands.choose_patterns(|index| pattern(index, group));

@@ -112,14 +112,15 @@ pub fn pointwise(queue: &dyn Queue, op: &'static PointwiseOp, calls: &[Pointwise
             let (walk, blocks) = tiled::plan(iter, cost, &mut operands, &mut record)
                 .unwrap_or_else(|| linear::plan(iter, cost, &mut operands, &mut record));
             let group = batch.group(Spec { op: Op::Pointwise(op), compute: call.compute(), walk, operands }, index);
-            batch.add(group, blocks, &mut record)?;
             // A call with followers is flat, so it was not split, and their records differ only in these words.
-            let Walk::Linear(linear) = walk else { return Ok(()) };
-            let lens = call.follower_lens();
-            batch.add_alike(group, &record, 0..lens.len(), |follower, record| {
-                Operands::rewrite_addresses(record, call.follower_addresses(follower));
-                record[numel_at] = lens[follower] as u32;
-                linear.blocks(lens[follower])
+            let (followers, lens) = (call.followers(), call.followers().lens());
+            batch.add(group, &mut record, 1 + lens.len(), |member, record| match (member.checked_sub(1), walk) {
+                (Some(follower), Walk::Linear(linear)) => {
+                    Operands::rewrite_addresses(record, followers.addresses(follower));
+                    record[numel_at] = lens[follower] as u32;
+                    linear.blocks(lens[follower])
+                }
+                _ => blocks,
             })
         })?;
     }

@@ -153,9 +153,7 @@ impl Operands {
 
     #[inline]
     pub fn rewrite_addresses(record: &mut [u32], addresses: &[*mut u8]) {
-        for (words, address) in record.as_chunks_mut().0.iter_mut().zip(addresses) {
-            *words = [address.addr() as u32, (address.addr() >> 32) as u32];
-        }
+        Record::rewrite(record, addresses.iter().map(|address| address.addr()));
     }
 
     /// Reads what [`write`](Self::write) wrote.

@@ -10,6 +10,8 @@ use crate::ptx::{Axes, Builder, Faults, Reg, Space, Ty};
 
 /// States that a thread merges at a time.
 pub(super) const MERGE_RUN: usize = 4;
+/// Values in the fold of one element, past which its copies take the driver seconds to compile.
+const LARGE_FOLD: usize = 200;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Reduce {
@@ -61,20 +63,22 @@ impl Reduce {
         let (Entry { block, mut reader, faults }, ty) = (entry, if self.wide { Ty::U64 } else { Ty::U32 });
         let (word, mut bound) =
             (if call.compute().lane_bits() == 32 { Ty::U32 } else { Ty::U64 }, operands.read(b, &mut reader));
-        let (from, to, team_bits) = (reader.read(b, Ty::U64), reader.read(b, Ty::U64), reader.read(b, Ty::U32));
-        let team_bits = if self.teams { team_bits } else { b.constant(Ty::U32, 0) };
-        let [count, chunk, results, splits] = [(); 4].map(|()| reader.read(b, ty));
+        let kept = bound.read_kept(b, &mut reader, self.kept.into(), ty);
+        let axes = Axes::read(b, &mut reader, self.reduced.into(), ty);
+        bound.read_strides(b, &mut reader, self.reduced.into(), ty);
+        let results = reader.read(b, ty);
+        let tasks = Axes::read(b, &mut reader, 2, ty);
+        let [from, to, count, chunk, splits] = [(); 5].map(|()| reader.read(b, Ty::U64));
+        let [count, chunk, splits] = [count, chunk, splits].map(|number| b.convert("", ty, number));
+        let team_bits = if self.teams { reader.read(b, Ty::U32) } else { b.constant(Ty::U32, 0) };
 
         let (thread, one) = (b.thread(), b.constant(ty, 1));
         let [block, thread] = [block, thread].map(|index| b.convert("", ty, index));
         let (global, team) = (b.mul_add(block, THREADS, thread), b.shl(one, team_bits));
         let (task, last_member) = (b.shr(global, team_bits), b.sub(team, one));
         let member = b.and(global, last_member);
-        let [result, split] = Axes::read(b, &mut reader, 2, ty).split(b, task)[..] else { unreachable!("two axes") };
-        let kept = bound.read_kept(b, &mut reader, self.kept.into(), ty);
+        let [result, split] = tasks.split(b, task)[..] else { unreachable!("two axes") };
         bound = bound.at_result(b, &kept, result);
-        let axes = Axes::read(b, &mut reader, self.reduced.into(), ty);
-        bound.read_strides(b, &mut reader, self.reduced.into(), ty);
         let (trace, states) = (|stage| op.trace(call, stage), b.address(from, result, word.bits() / 8));
         let combine = trace(Stage::Combine);
         let kernel = Kernel {
@@ -153,12 +157,17 @@ impl Kernel<'_> {
             let after = b.mul_add(self.team, run, next);
             b.le(after, end)
         };
-        // The longest runs while they last, then one of each shorter length, then single items.
+        // The longest runs while they last, then shorter ones, then single items. Each length is a copy of the fold, so
+        // a large one gets fewer lengths.
         let longest = if self.walk.merges { MERGE_RUN } else { MAX_RUN };
-        b.repeat(|b| has_whole(b, longest), |b| absorb(b, longest));
-        for run in (1..longest.ilog2()).rev().map(|bits| 1 << bits) {
-            let fits = has_whole(b, run);
-            b.when(fits, |b| absorb(b, run));
+        let is_large = (self.trace)(Stage::Fold(1)).types.len() > LARGE_FOLD;
+        for run in (1..=longest.ilog2()).rev().step_by(if is_large { 2 } else { 1 }).map(|bits| 1 << bits) {
+            if is_large || run == longest {
+                b.repeat(|b| has_whole(b, run), |b| absorb(b, run));
+            } else {
+                let fits = has_whole(b, run);
+                b.when(fits, |b| absorb(b, run));
+            }
         }
         let has_one = |b: &mut Builder| {
             let own = b.add(next, self.member);

@@ -34,7 +34,7 @@ pub(super) fn plan(
 ) -> Option<(Walk, usize)> {
     let shape = iter.shape();
     let is_memory = |index: usize| !operands.tensors[index].is_position;
-    let dim = (iter.outputs()..iter.operands().len()).find_map(|index| match iter.access(index) {
+    let dim = (iter.output_count()..iter.operands().len()).find_map(|index| match iter.access(index) {
         Access::Transposed(dim) if shape[0].min(shape[dim]) >= MIN_SIDE && is_memory(index) => Some(dim),
         _ => None,
     })?;
@@ -42,7 +42,8 @@ pub(super) fn plan(
     let side = if cost <= 48 && bytes <= 16 && shape[0].min(shape[dim]) >= 48 { 64 } else { 32 };
     let mut room = SHARED_BYTES;
     for (index, tensor) in operands.tensors.iter_mut().enumerate() {
-        let turned = index >= iter.outputs() && !tensor.is_position && iter.access(index) == Access::Transposed(dim);
+        let turned =
+            index >= iter.output_count() && !tensor.is_position && iter.access(index) == Access::Transposed(dim);
         let left = room.checked_sub(tile_bytes(side, tensor.dtype.size())).filter(|_| turned);
         (tensor.pattern, room) = left.map_or((Pattern::Stepped, room), |left| (Pattern::Shared, left));
     }

@@ -9,6 +9,8 @@ pub struct Target {
     pub ampere: bool,
     /// Whether a kernel may have more than 4 KB of parameters, which needs driver 530.
     pub large_params: bool,
+    /// Whether a kernel may be started while the one before it drains, which needs `sm_90` and driver 530.
+    pub overlaps: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -145,7 +147,15 @@ impl Builder {
 
     /// The module, with one kernel whose parameters are `param_bytes` bytes called `params`.
     pub fn finish(self, name: &str, param_bytes: usize, threads: usize) -> String {
-        let (version, sm) = (if param_bytes > 4096 { "8.1" } else { "7.0" }, if self.target.ampere { 80 } else { 70 });
+        let Target { ampere, overlaps, .. } = self.target;
+        let version = if param_bytes > 4096 || overlaps { "8.1" } else { "7.0" };
+        let sm = if overlaps {
+            90
+        } else if ampere {
+            80
+        } else {
+            70
+        };
         let mut text = format!(".version {version}\n.target sm_{sm}\n.address_size 64\n\n");
         let _ =
             writeln!(text, ".visible .entry {name}(.param .align 8 .b8 params[{param_bytes}])\n.maxntid {threads}\n{{");
@@ -317,6 +327,8 @@ impl Builder {
     fn access(&mut self, operation: &str, space: Space, bytes: usize, registers: &[Reg], operands: &str) {
         let vector = if registers.len() > 1 { format!(".v{}", registers.len()) } else { String::new() };
         let guard = self.guard.map(|guard| format!("@{guard} ")).unwrap_or_default();
+        // What an overlapped kernel reads may still be written after its start.
+        let space = if space == Space::ReadOnly && self.target.overlaps { Space::Global } else { space };
         emit!(self, "{guard}{operation}.{space}{vector}.u{} {operands}", 8 * bytes / registers.len());
     }
 
@@ -338,6 +350,13 @@ impl Builder {
             return self.join(value.ty, halves);
         }
         self.define(value.ty, "shfl.sync.down.b32", &[&value, &distance, &31, &-1])
+    }
+
+    /// Waits until earlier kernels have finished. It comes before any global access.
+    pub fn await_turn(&mut self) {
+        if self.target.overlaps {
+            emit!(self, "griddepcontrol.wait");
+        }
     }
 
     pub fn barrier(&mut self) {

@@ -30,6 +30,14 @@ impl Record {
         self.word((value >> 32) as u32);
     }
 
+    /// Replaces the first 64-bit values of a record, or of an aligned part of one.
+    #[inline]
+    pub fn rewrite(words: &mut [u32], values: impl IntoIterator<Item = usize>) {
+        for (words, value) in words.as_chunks_mut().0.iter_mut().zip(values) {
+            *words = [value as u32, (value as u64 >> 32) as u32];
+        }
+    }
+
     /// A count or stride, in 64 bits if `wide`.
     #[inline]
     pub fn index(&mut self, value: isize, wide: bool) {

@@ -71,6 +71,7 @@ impl Renderer<'_> {
             (Type::Int, _) => Ty::U64,
             (Type::Float, 32) => Ty::F32,
             (Type::Float, _) => Ty::F64,
+            _ => unreachable!("this backend is released together with the tracer"),
         }
     }
 
@@ -147,22 +148,22 @@ impl Renderer<'_> {
         for step in steps {
             let elements = elements.clone();
             match step {
-                Step::Constant { result, bits } => {
+                Step::Constant { result, bits, .. } => {
                     let ty = self.ty(*result);
                     self.define(elements, *result, &[], |_| b.constant(ty, *bits));
                 }
-                Step::Apply { result, primitive, arguments } => {
+                Step::Apply { result, primitive, arguments, .. } => {
                     self.define(elements, *result, arguments, |arguments| apply(b, *primitive, arguments));
                 }
-                Step::When { results, mask, then, otherwise } => {
+                Step::When { results, mask, then, otherwise, .. } => {
                     self.declare(b, elements.clone(), results, otherwise);
                     self.when(b, elements, *mask, results, then);
                 }
-                Step::Repeat { state, start, unfinished, step } => {
+                Step::Repeat { state, start, unfinished, step, .. } => {
                     self.declare(b, elements.clone(), state, start);
                     elements.for_each(|element| self.repeat(b, element, state, unfinished, step));
                 }
-                Step::FailIf { mask, fault } => {
+                Step::FailIf { mask, fault, .. } => {
                     elements.for_each(|element| b.fail_if(self.get(element, *mask), *fault, self.faults))
                 }
                 _ => unreachable!("this backend is released together with the tracer"),

@@ -1,5 +1,6 @@
 //! A reduction for each kind of `p`. Each measures `a - b`; a norm is the distance from the scalar 0.
 
+use crate::lanes::run::{from_fn, stored};
 use crate::lanes::{Float, Inexact, Mask, Ordered, Run, out_of_line};
 use crate::ops::squares::{self, Squares, down, is_huge, is_tiny, up};
 use crate::{formula, pointwise, reduction};
@@ -67,6 +68,23 @@ pub mod dist_2 {
     }
 }
 
+/// The most common norm, without the subtraction.
+#[reduction(unlisted, no_promotion, name = "norm")]
+pub mod norm_2 {
+    fn empty<T: Inexact>() -> Squares<T::Real> {
+        dist_2::empty::<T>()
+    }
+    fn fold<T: Inexact>(x: impl Run<T>) -> Squares<T::Real> {
+        sum_of_squares(x)
+    }
+    fn combine<T: Inexact>(a: Squares<T::Real>, b: Squares<T::Real>) -> Squares<T::Real> {
+        squares::add(a, b)
+    }
+    fn finish<T: Inexact>(squares: Squares<T::Real>) -> T::Real {
+        dist_2::finish::<T>(squares)
+    }
+}
+
 /// The magnitude with the greatest `p`th power, and the sum of all powers relative to that one.
 type Powers<T> = (T, T);
 
@@ -82,7 +100,8 @@ fn relative_power<T: Float>(x: T, unit: T, p: T) -> T {
 
 #[formula]
 fn sum_of_powers<T: Float>(magnitudes: impl Run<T>, p: T) -> Powers<T> {
-    let sign = T::from(1).copysign(p);
+    let (sign, elements) = (T::from(1).copysign(p), &stored(magnitudes));
+    let magnitudes = from_fn(magnitudes.count(), move |index| elements[index]);
     let unit = magnitudes.map(move |x| x * sign).reduce(|a, b| a.max(b)).abs();
     // Small whole powers are products, and where the unit has an ordinary reciprocal they need no division.
     let is_product = (p.eq(3) | p.eq(4)) & unit.gt(1e-30) & unit.lt(1e30);

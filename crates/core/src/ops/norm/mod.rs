@@ -2,7 +2,7 @@
 
 pub(crate) mod formulas;
 
-use formulas::{dist_0, dist_1, dist_2, dist_max, dist_min, dist_p, rescale, shrink_2, shrink_p};
+use formulas::{dist_0, dist_1, dist_2, dist_max, dist_min, dist_p, norm_2, rescale, shrink_2, shrink_p};
 use smallvec::{SmallVec, smallvec};
 
 use crate::error::{Result, ensure, named};
@@ -23,6 +23,7 @@ fn distance<'a>(
     let op = match p.real("p")? {
         0.0 => dist_0::op(),
         1.0 => dist_1::op(),
+        2.0 if matches!(b.0, Input::Scalar(Scalar::Bool(false))) => return Ok((norm_2::op(), smallvec![a])),
         2.0 => dist_2::op(),
         f64::INFINITY => dist_max::op(),
         f64::NEG_INFINITY => dist_min::op(),

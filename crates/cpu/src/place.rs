@@ -1,0 +1,53 @@
+//! Reads a formula's input from memory.
+
+use polyop_core::__private::{Items, inlined};
+
+use crate::dense::MAX_LANES;
+use crate::lanes::Memory;
+
+/// How many bytes ahead a stream is prefetched. Chosen on the race's `reduce` group.
+#[cfg(target_arch = "x86_64")]
+const AHEAD: usize = 8 << 10;
+
+/// One vector of each item of an input. A loop makes one only over memory that its own contract lets it read.
+///
+/// The items of one that `STREAMS` lie [`MAX_LANES`] elements apart, and memory further on is read next.
+#[derive(Clone, Copy)]
+pub(crate) struct Place<const STREAMS: bool> {
+    pub first: *const u8,
+    /// The bytes from one item to the next.
+    pub item: isize,
+}
+
+#[inlined]
+impl<const STREAMS: bool> Place<STREAMS> {
+    fn at(self, item: usize) -> *const u8 {
+        self.first.wrapping_offset(item as isize * self.item)
+    }
+}
+
+#[inlined]
+#[allow(clippy::undocumented_unsafe_blocks, reason = "one reason, stated for the type")]
+impl<M: Memory, const STREAMS: bool> Items<M> for Place<STREAMS> {
+    fn float(self, item: usize) -> M::Float {
+        M::float_from_bits(Items::<M>::int(self, item))
+    }
+    fn int(self, item: usize) -> M::Int {
+        if !STREAMS {
+            return unsafe { M::load(self.at(item)) };
+        }
+        let address = self.first.wrapping_add(item * MAX_LANES * size_of::<M::Int>() / M::LANES);
+        #[cfg(target_arch = "x86_64")]
+        if M::LANES > 1 {
+            use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
+            unsafe { _mm_prefetch::<_MM_HINT_T0>(address.wrapping_add(AHEAD).cast()) };
+        }
+        unsafe { M::load(address) }
+    }
+    fn mask(self, item: usize) -> M::Mask {
+        unsafe { M::load_mask(self.at(item)) }
+    }
+    fn complex(self, item: usize) -> [M::Float; 2] {
+        unsafe { M::load_pairs(self.at(item)) }
+    }
+}
