@@ -149,7 +149,7 @@ impl PointwiseOp {
         if call.iter.shape().contains(&0) { Ok(()) } else { kernel(self, std::slice::from_ref(call)) }
     }
 
-    /// Validates and plans a call.
+    /// Validates and plans a call. Whatever it looks at must also tell flat calls apart, in a `Pattern` or a `Kind`.
     ///
     /// # Safety
     /// As for [`Request::plan`].

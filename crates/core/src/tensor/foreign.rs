@@ -1,7 +1,6 @@
 //! Memory that belongs to the caller: slices, vectors and raw pointers.
 
 use std::marker::PhantomData;
-use std::sync::Arc;
 
 use super::storage::{Owner, Storage};
 use super::{Borrowed, BorrowedMut, Data, DataMut, Raw, Tensor, TensorBase, TensorView, TensorViewMut};
@@ -66,7 +65,7 @@ impl Tensor {
     pub fn into_vec<T: Element>(mut self) -> Result<Vec<T>> {
         if self.is_contiguous()
             && self.raw.extent == Some(self.numel())
-            && let Some(Storage { owner: Owner::Vec(data), .. }) = Arc::get_mut(&mut self.holder.0)
+            && let Some(Storage { owner: Owner::Vec(data), .. }) = self.holder.0.get_mut()
             && let Some(data) = data.downcast_mut::<Vec<T>>()
         {
             return Ok(std::mem::take(data));

@@ -4,15 +4,16 @@ mod create;
 mod display;
 mod foreign;
 mod operators;
+mod shared;
 mod storage;
 mod transfer;
 mod views;
 
 use std::marker::PhantomData;
-use std::sync::Arc;
 use std::sync::atomic::{Ordering, fence};
 
 pub use operators::Expr;
+use shared::Shared;
 use storage::Storage;
 
 use crate::error::{Result, ensure};
@@ -86,7 +87,7 @@ impl Raw {
 /// How a [`Tensor`] holds its memory.
 #[derive(Clone)]
 #[allow(missing_debug_implementations, reason = "only a type parameter")]
-pub struct Owned(Arc<Storage>);
+pub struct Owned(Shared);
 
 /// How a [`TensorView`] holds its memory.
 #[derive(Clone, Copy)]
@@ -219,7 +220,7 @@ impl<S: DataMut> TensorBase<S> {
     #[inline]
     pub(crate) fn unshare(&mut self) -> Result<()> {
         match self.holder.owner_mut() {
-            Some(owner) if Arc::strong_count(&owner.0) > 1 => copy_on_write(&mut self.raw, owner),
+            Some(owner) if owner.0.has_clones() => copy_on_write(&mut self.raw, owner),
             _ => {
                 // Orders the coming writes after the reads of clones that other threads dropped.
                 fence(Ordering::Acquire);
@@ -254,7 +255,7 @@ impl Tensor {
     #[inline(always)]
     fn over(storage: Storage, layout: Layout, extent: usize, dtype: DType, device: Device) -> Self {
         let raw = Raw { base: storage.memory.as_ptr(), extent: Some(extent), dtype, device, layout };
-        Self { raw, holder: Owned(Arc::new(storage)) }
+        Self { raw, holder: Owned(Shared::new(storage)) }
     }
 }
 

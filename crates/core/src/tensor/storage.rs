@@ -27,12 +27,14 @@ unsafe impl Send for Storage {}
 unsafe impl Sync for Storage {}
 
 impl Storage {
+    pub const EMPTY: Self = Self { memory: NonNull::<u128>::dangling().cast(), owner: Owner::Nobody };
+
     #[inline(always)]
     pub fn allocate(device: &Device, dtype: DType, numel: usize) -> Result<Self> {
         let bytes = numel.checked_mul(dtype.size()).filter(|&bytes| bytes <= isize::MAX as usize / 2);
         let bytes = bytes.ok_or_else(|| error!(OutOfMemory, "{numel} elements of {dtype} do not fit in any memory"))?;
         Ok(match bytes {
-            0 => Self { memory: NonNull::<u128>::dangling().cast(), owner: Owner::Nobody },
+            0 => Self::EMPTY,
             _ => Self {
                 memory: device.dyn_driver().allocate(bytes)?,
                 owner: Owner::Device { device: device.clone(), bytes },

@@ -137,6 +137,7 @@ impl<F: Formula, M: Memory> Io<M> for Step<'_, F, M> {
     }
     fn set_int(&self, _: usize, item: usize, value: M::Int) {
         self.states[0].words[item % MAX_WORDS].set(value);
+        // Words are written in order.
         self.states[0].len.set(item + 1);
     }
     // A state is integers alone.

@@ -1,6 +1,7 @@
 //! NVIDIA's driver, which is loaded at run time. Every call into it is in this module.
 
 mod gpu;
+mod helpers;
 mod memory;
 mod order;
 mod staging;

@@ -7,7 +7,7 @@ use super::{Stream, call, query, sys};
 
 /// The most bytes in one piece of a transfer.
 pub(super) const PIECE: usize = 2 << 20;
-/// With three pieces, a new one never meets the last. And what a thread has drained leaves its core's cache before the
+/// With room for three pieces, a new one never meets the last. And what a thread has drained leaves its core's cache before the
 /// GPU writes there again, without which a download runs at less than half its speed.
 const RING: usize = 3 * PIECE;
 
@@ -60,7 +60,7 @@ impl Drop for Event {
     }
 }
 
-/// One thread's ring of pinned memory, which holds two pieces at a time.
+/// One thread's ring of pinned memory, with up to two pieces under way.
 pub(super) struct Pipeline {
     ring: Pinned,
     /// Where the last piece ended.
@@ -74,7 +74,7 @@ unsafe impl Send for Pipeline {}
 
 impl Pipeline {
     pub fn new() -> Result<Self> {
-        Ok(Self { ring: Pinned::new(RING)?, end: 0, events: [Event::new()?, Event::new()?] })
+        Ok(Self { ring: outside_capture(|| Pinned::new(RING))?, end: 0, events: [Event::new()?, Event::new()?] })
     }
 
     /// Passes `copy` room for a piece, once the GPU is done with it. It must queue the GPU's part on `stream`.
@@ -83,8 +83,9 @@ impl Pipeline {
         let room = self.ring.start().wrapping_add(start);
         self.wait_for_earlier()?;
         self.end = (start + bytes).next_multiple_of(4096);
+        copy(room).and_then(|()| self.events[0].record(stream))?;
         self.events.swap(0, 1);
-        copy(room).and_then(|()| self.events[1].record(stream)).map(|()| room)
+        Ok(room)
     }
 
     /// Waits for all pieces but the last.
@@ -94,5 +95,12 @@ impl Pipeline {
 
     pub fn wait(&self) -> Result<()> {
         self.events[1].wait()
+    }
+}
+
+impl Drop for Pipeline {
+    fn drop(&mut self) {
+        // An error would have broken the context, and the next synchronisation reports that.
+        let _ = outside_capture(|| self.wait());
     }
 }

@@ -197,6 +197,7 @@ unsafe impl Driver for Stream {
 
     fn release_cached_memory(&self) -> Result<()> {
         self.memory.pool.clear(|block, bytes| self.release_block(block, bytes));
-        self.release_staging()
+        self.release_staging();
+        Ok(())
     }
 }

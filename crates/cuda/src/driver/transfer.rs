@@ -3,14 +3,14 @@
 //! The driver copies ordinary host memory through pinned memory on one thread, which cannot keep up with the
 //! bus. Large transfers here are shared among Rayon's threads, each with two pieces under way.
 
-use std::mem::{replace, take};
 use std::ops::Range;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicPtr, AtomicUsize};
-use std::sync::{MutexGuard, PoisonError};
+use std::sync::{MutexGuard, OnceLock, PoisonError};
 
 use polyop_core::Result;
 
+use super::helpers::with_helpers;
 use super::staging::{Event, PIECE, Pipeline};
 use super::sys::{self, CUdeviceptr};
 use super::{Stream, call, staging_copy};
@@ -30,42 +30,39 @@ impl Stream {
         self.staging.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    /// Runs `work` on several threads until `bytes` are taken. `wanted` sizes the piece at an offset. The pipelines
-    /// are taken out and not locked, because a thread that waits for Rayon may meanwhile run another transfer.
+    /// Runs `work` on several threads until `bytes` are taken. `wanted` sizes the piece at an offset.
     fn in_pieces(
         &self,
         bytes: usize,
         wanted: impl Fn(usize) -> usize + Sync,
         work: impl Fn(&mut Pipeline, NextPiece<'_>) -> Result<()> + Sync,
     ) -> Result<()> {
-        let (count, mut pipelines) = (PIPELINES.min(rayon::current_num_threads()), take(&mut *self.idle_pipelines()));
-        let mut results = vec![Ok(()); count];
-        while pipelines.len() < count && results[0].is_ok() {
-            results[0] = Pipeline::new().map(|pipeline| pipelines.push(pipeline));
-        }
-        let taken = AtomicUsize::new(0);
+        let (taken, failure) = (AtomicUsize::new(0), OnceLock::new());
         let end = |start: usize| bytes.min(start + wanted(start).next_multiple_of(4096).clamp(LEAST_PIECE, PIECE));
         let next = || {
             let start = taken.fetch_update(Relaxed, Relaxed, |start| (start < bytes).then(|| end(start))).ok()?;
             Some(start..end(start))
         };
-        let run = |pipeline| self.gpu.enter().and_then(|_current| work(pipeline, &next));
-        if results[0].is_ok() {
-            // The caller takes part, so the bus starts before Rayon's threads are awake.
-            rayon::in_place_scope(|scope| {
-                let mut jobs = pipelines.iter_mut().zip(&mut results);
-                let own = jobs.next();
-                jobs.for_each(|(pipeline, result)| scope.spawn(move |_| *result = run(pipeline)));
-                own.into_iter().for_each(|(pipeline, result)| *result = run(pipeline));
-            });
-        }
-        let spare = replace(&mut *self.idle_pipelines(), pipelines);
-        spare.iter().try_for_each(Pipeline::wait).and(results.into_iter().collect())
+        let take_part = || {
+            let (_current, idle) = (self.gpu.enter()?, self.idle_pipelines().pop());
+            let mut pipeline = idle.map_or_else(Pipeline::new, Ok)?;
+            let result = work(&mut pipeline, &next);
+            let mut idle = self.idle_pipelines();
+            if idle.len() < PIPELINES {
+                idle.push(pipeline);
+            }
+            result
+        };
+        with_helpers(PIPELINES.min(rayon::current_num_threads()) - 1, &|| {
+            if let Err(error) = take_part() {
+                failure.get_or_init(|| error);
+            }
+        });
+        failure.into_inner().map_or(Ok(()), Err)
     }
 
-    pub(super) fn release_staging(&self) -> Result<()> {
-        let pipelines = take(&mut *self.idle_pipelines());
-        pipelines.iter().try_for_each(Pipeline::wait)
+    pub(super) fn release_staging(&self) {
+        let _idle = std::mem::take(&mut *self.idle_pipelines());
     }
 
     /// # Safety

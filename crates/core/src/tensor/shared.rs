@@ -1,0 +1,55 @@
+//! The count of the tensors that share a storage.
+
+use std::cell::RefCell;
+use std::sync::Arc;
+
+use super::storage::Storage;
+
+/// The most empty counts that a thread keeps, at about 80 bytes each.
+const MAX_SPARE: usize = 4096;
+
+thread_local! {
+    /// The results of a list are freed together, which defeats `malloc`'s own cache: it was a sixth of the time of
+    /// `foreach_mul` on small GPU tensors.
+    static SPARE: RefCell<Vec<Arc<Storage>>> = const { RefCell::new(Vec::new()) };
+}
+
+/// It is `None` only while it is dropped.
+#[derive(Clone)]
+pub(super) struct Shared(Option<Arc<Storage>>);
+
+impl Shared {
+    #[inline(always)]
+    pub fn new(storage: Storage) -> Self {
+        let mut spare = Self(SPARE.try_with(|spare| spare.borrow_mut().pop()).ok().flatten());
+        match spare.get_mut() {
+            Some(empty) => *empty = storage,
+            None => spare.0 = Some(Arc::new(storage)),
+        }
+        spare
+    }
+
+    #[inline]
+    pub fn has_clones(&self) -> bool {
+        self.0.as_ref().is_some_and(|storage| Arc::strong_count(storage) > 1)
+    }
+
+    /// The storage, unless it has clones.
+    #[inline]
+    pub fn get_mut(&mut self) -> Option<&mut Storage> {
+        self.0.as_mut().and_then(Arc::get_mut)
+    }
+}
+
+impl Drop for Shared {
+    fn drop(&mut self) {
+        let Some(storage) = self.get_mut() else { return };
+        *storage = Storage::EMPTY;
+        let _ = SPARE.try_with(|spare| {
+            let mut spare = spare.borrow_mut();
+            if spare.len() < MAX_SPARE {
+                spare.extend(self.0.take());
+            }
+        });
+    }
+}
