@@ -70,6 +70,22 @@ impl Loop {
     }
 }
 
+/// Runs the formula for a kind of lanes: float, integer, unsigned, complex or mask, by its first letter.
+#[inlined]
+pub(crate) fn step<F: Formula, M: Memory, const KIND: char>(io: &impl Io<M>) {
+    if const { KIND == 'f' } {
+        F::float::<M>(io);
+    } else if const { KIND == 'i' } {
+        F::int::<M, true>(io);
+    } else if const { KIND == 'u' } {
+        F::int::<M, false>(io);
+    } else if const { KIND == 'c' } {
+        F::complex::<M>(io);
+    } else {
+        F::mask::<M>(io);
+    }
+}
+
 /// One vector of every slot.
 struct Step<'a, F, M> {
     cursors: &'a [MaybeUninit<Cursor>; MAX_SLOTS],
@@ -92,18 +108,7 @@ unsafe fn run_inlined<F: Formula, M: Memory, const KIND: char>(given: *const Cur
     for row in 0..rows as isize {
         let mut column = 0;
         while column < width as isize {
-            let step = Step::<F, M> { cursors: &cursors, column, row, run, absent, formula: PhantomData };
-            if const { KIND == 'f' } {
-                F::float::<M>(&step);
-            } else if const { KIND == 'i' } {
-                F::int::<M, true>(&step);
-            } else if const { KIND == 'u' } {
-                F::int::<M, false>(&step);
-            } else if const { KIND == 'c' } {
-                F::complex::<M>(&step);
-            } else {
-                F::mask::<M>(&step);
-            }
+            step::<F, M, KIND>(&Step::<F, M> { cursors: &cursors, column, row, run, absent, formula: PhantomData });
             column += M::LANES as isize;
         }
     }

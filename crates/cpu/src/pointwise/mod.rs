@@ -40,15 +40,12 @@ fn pace(op: &PointwiseOp, call: &PointwiseCall<'_>) -> usize {
     2 * bytes + op.cost(call) * call.compute().lane_bits() as usize / 32
 }
 
+/// Whether a call needs no buffers. A copy has no loop, and moves elements as they are.
 #[inline]
-fn is_direct(call: &PointwiseCall<'_>) -> bool {
-    let direct = |operand: &IterOperand| operand.dtype() == call.compute() && matches!(operand.strides()[0], 0 | 1);
+fn is_direct(call: &PointwiseCall<'_>, body: Option<Loop>) -> bool {
+    let dtype = if body.is_some() { call.compute() } else { call.iter().operands()[0].dtype() };
+    let direct = |operand: &IterOperand| operand.dtype() == dtype && matches!(operand.strides()[0], 0 | 1);
     call.iter().operands().iter().all(direct)
-}
-
-#[inline]
-fn tiling(call: &PointwiseCall<'_>) -> Tiling {
-    Tiling::of(call.iter(), is_direct(call))
 }
 
 /// Runs some tiles, or else all, of a call or of one of its followers.
@@ -63,7 +60,8 @@ fn run_tiles(
     context::watch(|| match body {
         Some(body) if flat::suits(call) => {
             let len = follower.map_or(call.iter().shape()[0], |index| call.followers().lens()[index]);
-            let elements = tiles.map_or(0..len, |tiles| Tiling::flat(len, is_direct(call)).elements(tiles, len));
+            let elements =
+                tiles.map_or(0..len, |tiles| Tiling::flat(len, is_direct(call, Some(body))).elements(tiles, len));
             let addresses = follower.map(|index| call.followers().addresses(index));
             let address = |index: usize| addresses.map_or(call.iter().operands()[index].data(), |all| all[index]);
             // SAFETY: the elements lie inside the operands.
@@ -78,7 +76,7 @@ fn run_tiles(
 
 #[inline(never)]
 fn run_buffered(call: &PointwiseCall<'_>, tiles: Option<Range<usize>>, body: Option<Loop>, movers: &Movers) {
-    let tiling = tiling(call);
+    let tiling = Tiling::of(call.iter(), is_direct(call, body));
     let tiles = tiles.unwrap_or(0..tiling.count);
     match body {
         Some(body) => feed::run(call, body, movers, tiling, tiles),
@@ -98,10 +96,10 @@ fn run(op: &PointwiseOp, calls: &[PointwiseCall<'_>], loops: Option<fn(DType) ->
     let ends: SmallVec<[usize; 1]> =
         calls.iter().scan(0, |end, call| Some((*end += 1 + call.followers().lens().len(), *end).1)).collect();
     let items = calls.iter().flat_map(|call| {
-        let (pace, is_direct) = (pace(op, call), is_direct(call));
+        let (pace, is_direct) = (pace(op, call), is_direct(call, body(call)));
         let item = move |tiles: usize, numel: usize| (tiles, 50 + numel.saturating_mul(pace) / 64);
         let followers = call.followers().lens().iter().map(move |&len| item(Tiling::flat(len, is_direct).count, len));
-        std::iter::once(item(tiling(call).count, call.iter().numel())).chain(followers)
+        std::iter::once(item(Tiling::of(call.iter(), is_direct).count, call.iter().numel())).chain(followers)
     });
     let shared = Shared(calls);
     team::run_list(items, &|item, tiles| {

@@ -1,4 +1,4 @@
-//! The loop that folds whole leaves along rows of real floats, and combines their states as it goes. The general
+//! The loop that folds whole leaves along rows of real floats or `i64`, and combines their states as it goes. The general
 //! loops spend more on addresses, and on storing states, than on the arithmetic of a sum.
 
 use std::cell::Cell;
@@ -9,7 +9,7 @@ use polyop_core::DType;
 use polyop_core::kernel::MAX_RUN;
 
 use super::plan::COLUMNS;
-use crate::dense::Cursor;
+use crate::dense::{Cursor, step};
 use crate::lanes::Memory;
 use crate::level::Level;
 use crate::place::Place;
@@ -38,13 +38,14 @@ pub(super) type ChainLoop = unsafe fn(&Rows<'_>);
 
 /// The loop for a compute dtype. Whether there is one must not depend on the level, since it fixes an order.
 pub(super) fn of<S: Stages, L: Level>(compute: DType) -> Option<ChainLoop> {
-    if const { S::Fold::SERVES[2] } {
-        match compute {
-            DType::F32 => return Some(run::<S, L::Narrow>),
-            DType::F64 => return Some(run::<S, L::Wide>),
-            _ => {}
-        }
+    macro_rules! loops {
+        ($($dtype:ident: $category:literal, $machine:ident, $kind:literal;)*) => {$(
+            if const { S::Fold::SERVES[$category] } && compute == DType::$dtype {
+                return Some(run::<S, L::$machine, $kind>);
+            }
+        )*};
     }
+    loops! { F32: 2, Narrow, 'f'; F64: 2, Wide, 'f'; I64: 1, Wide, 'i'; }
     None
 }
 
@@ -67,26 +68,26 @@ struct Step<'a, F, M: Memory> {
 
 #[inlined]
 #[inline(never)]
-unsafe fn run<S: Stages, M: Memory>(rows: &Rows<'_>) {
+unsafe fn run<S: Stages, M: Memory, const KIND: char>(rows: &Rows<'_>) {
     M::enter(move || {
         for result in 0..rows.results {
             for chain in 0..rows.leaves.div_ceil(CHAIN) {
                 // SAFETY: passed on to the caller.
-                unsafe { fold_chain::<S, M>(rows, result as isize, chain) }
+                unsafe { fold_chain::<S, M, KIND>(rows, result as isize, chain) }
             }
         }
     });
 }
 
 #[inlined]
-unsafe fn fold_chain<S: Stages, M: Memory>(rows: &Rows<'_>, result: isize, chain: usize) {
+unsafe fn fold_chain<S: Stages, M: Memory, const KIND: char>(rows: &Rows<'_>, result: isize, chain: usize) {
     let new = || Words::<M> { words: [M::int(0); MAX_WORDS].map(Cell::new), len: Cell::new(0) };
     let (first, fresh, vectors) = (chain * CHAIN, new(), COLUMNS / M::LANES);
     let mut totals = [const { std::mem::MaybeUninit::<Words<M>>::uninit() }; COLUMNS];
     for leaf in first as isize..rows.leaves.min(first + CHAIN) as isize {
         for (vector, total) in totals.iter_mut().enumerate().take(vectors) {
             let column = (vector * M::LANES) as isize;
-            S::Fold::float::<M>(&Step::<S::Fold, M> {
+            step::<S::Fold, M, KIND>(&Step::<S::Fold, M> {
                 rows,
                 result,
                 leaf,
@@ -100,7 +101,14 @@ unsafe fn fold_chain<S: Stages, M: Memory>(rows: &Rows<'_>, result: isize, chain
             }
             // SAFETY: the chain's first leaf has written it.
             let states = [unsafe { total.assume_init_ref() }, &fresh];
-            S::Combine::float::<M>(&Step::<S::Combine, M> { rows, result, leaf, column, states, formula: PhantomData });
+            step::<S::Combine, M, KIND>(&Step::<S::Combine, M> {
+                rows,
+                result,
+                leaf,
+                column,
+                states,
+                formula: PhantomData,
+            });
         }
     }
     for (vector, total) in totals.iter().enumerate().take(vectors) {

@@ -65,7 +65,12 @@ impl Plan {
         let along = count >= COLUMNS && !(many && (count < SHORT || dense_across || nearer_across));
         let most = match (along, dense_across) {
             (true, _) if count >= MIN_TASK && !nearer_across => 1,
-            (true, _) => MAX_LANES,
+            // Turning and finishing a batch takes a dozen calls, which short rows must share.
+            (true, _) => (MIN_TASK / count).next_multiple_of(MAX_LANES).clamp(MAX_LANES, STAGED_BATCH),
+            // Whole vectors are read in place, and the rest is a batch of its own.
+            (false, true) if shape[batch_dim] >= 4 * MAX_LANES => {
+                WIDE_BATCH.min(shape[batch_dim] / MAX_LANES * MAX_LANES)
+            }
             (false, true) => WIDE_BATCH,
             (false, false) => STAGED_BATCH,
         };
@@ -98,6 +103,11 @@ impl Plan {
         let unit = if self.along { LEAF } else { MAX_RUN };
         let units = share(count.div_ceil(unit), split, self.splits);
         units.start * unit..count.min(units.end * unit)
+    }
+
+    /// The columns of states that a batch takes on its way.
+    pub fn spread_width(&self) -> usize {
+        if self.along { COLUMNS * self.width() } else { self.width() }
     }
 
     /// The columns that a batch's states take.

@@ -46,13 +46,14 @@ impl<'a> Worker<'a> {
         let (inputs, count) = (call.inputs().len(), call.counts().0);
         let elements = if plan.along { plan.block } else { MAX_RUN * plan.width() };
         let buffer_bytes = elements * call.compute().size().max(4) + 64;
-        let level_bytes = words * plan.width().max(COLUMNS * MAX_LANES) * word(call).size() + 64;
+        let level_bytes = words * plan.spread_width() * word(call).size() + 64;
         let splat_len = if plan.along && count >= LEAF { LEAF } else { MAX_LANES };
         let splat_bytes = splat_len * call.compute().size().max(4);
         let buffers_bytes =
             inputs.max(call.outputs().len()) * buffer_bytes + inputs * splat_bytes + scratch_bytes(elements);
         let levels_bytes = (count.max(1).ilog2() as usize + 6) * level_bytes;
-        let leaf_columns = if plan.along { (plan.block / LEAF * plan.batch_len + 1) * COLUMNS } else { 0 };
+        let leaf_columns =
+            if plan.along { (plan.block.min(count).div_ceil(LEAF) * plan.batch_len + 1) * COLUMNS } else { 0 };
         let mut scratch = Scratch::new(buffers_bytes + levels_bytes + words * leaf_columns * word(call).size());
         let (splats, cursors) = (scratch.start(), smallvec![Cursor::UNUSED; inputs + 2 + call.outputs().len()]);
         let (buffers, levels) = (splats.wrapping_add(inputs * splat_bytes), splats.wrapping_add(buffers_bytes));
@@ -69,11 +70,7 @@ impl<'a> Worker<'a> {
     }
 
     pub fn level(&self, depth: usize) -> States {
-        States::new(
-            self.levels.wrapping_add(depth * self.level_bytes),
-            word(self.call),
-            self.plan.width().max(COLUMNS * MAX_LANES),
-        )
+        States::new(self.levels.wrapping_add(depth * self.level_bytes), word(self.call), self.plan.spread_width())
     }
 
     fn buffer(&self, index: usize) -> *mut u8 {
@@ -121,22 +118,22 @@ impl<'a> Worker<'a> {
             return self.tree(batch, range, into, 1, false);
         }
         // Spread each row over columns, turn those to a lane for each result, and halve them.
-        let (spread, turned) = (self.level(1), self.level(2));
+        let (spread, turned, width) = (self.level(1), self.level(2), batch.len.next_multiple_of(MAX_LANES));
         self.tree(batch, range.start..tail, spread, 2, true);
         for word in 0..self.words {
             let (from, to) = (
                 Grid { column: COLUMNS as isize, row: 1, ..spread.0.at(0, word) },
-                Grid { row: MAX_LANES as isize, ..turned.0.at(0, word) },
+                Grid { row: width as isize, ..turned.0.at(0, word) },
             );
             unsafe {
                 self.movers.copy(from, to, (batch.len, COLUMNS));
-                self.movers.pad(to, batch.len, (MAX_LANES, COLUMNS));
+                self.movers.pad(to, batch.len, (width, COLUMNS));
             }
         }
-        unsafe { self.frame.halve(turned, COLUMNS, MAX_LANES, into) };
+        unsafe { self.frame.halve(turned, COLUMNS, width, into) };
         if tail < range.end {
             self.fold_across(batch, tail..range.end, spread);
-            unsafe { self.frame.combine(into, spread, into, MAX_LANES) };
+            unsafe { self.frame.combine(into, spread, into, width) };
         }
     }
 

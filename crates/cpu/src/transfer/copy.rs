@@ -89,7 +89,10 @@ unsafe fn copy<I: Isa, T: Copy, const BYTES: usize>(from: Grid, to: Grid, size: 
         }
         match (from.column, to.column) {
             (0, 1) => fill::<T>(from, to, size),
-            (1, 1) => rows::<T>(from, 1, to, 1, size),
+            // The compiler's own loop leaves up to 256 bytes of a row to a slow tail.
+            (1, 1) => (0..size.1).for_each(|row| {
+                std::ptr::copy_nonoverlapping(from.at(0, row).start, to.at(0, row).start, size.0 * BYTES);
+            }),
             (-1, 1) => rows::<T>(from, -1, to, 1, size),
             (2, 1) => rows::<T>(from, 2, to, 1, size),
             (3, 1) => rows::<T>(from, 3, to, 1, size),

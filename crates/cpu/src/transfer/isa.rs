@@ -142,7 +142,9 @@ mod vector {
                         for index in (0..whole).step_by($lanes) {
                             convert_vector(from.add(index), to.add(index), |x| std::arch::x86_64::$widen(x));
                         }
-                        super::widen_f16(from.add(whole), to.add(whole), count - whole);
+                        if whole < count {
+                            super::widen_f16(from.add(whole), to.add(whole), count - whole);
+                        }
                     }
                 }
 
@@ -154,7 +156,9 @@ mod vector {
                         for index in (0..whole).step_by($lanes) {
                             convert_vector(from.add(index), to.add(index), |x| std::arch::x86_64::$narrow::<NEAREST>(x));
                         }
-                        super::narrow_f16(from.add(whole), to.add(whole), count - whole);
+                        if whole < count {
+                            super::narrow_f16(from.add(whole), to.add(whole), count - whole);
+                        }
                     }
                 })?
             }
