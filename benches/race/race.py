@@ -13,7 +13,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from wire import Evaluator, Json
-from workloads import Workload, workloads
+from workloads import Workload, traffic, workloads
 
 SIDE = {"cpu": 2048, "cuda": 8192}
 
@@ -31,8 +31,10 @@ def medians(evaluators: list[Evaluator], request: Json, rounds: int) -> list[flo
     ]
 
 
-def race(ours: Evaluator, peer: Evaluator, entries: Iterable[Workload], rounds: int) -> dict[str, list[float]]:
-    """The speed-ups by group. A workload that polyop fails counts as 0."""
+def race(
+    ours: Evaluator, peer: Evaluator, entries: Iterable[Workload], rounds: int, moved: dict[str, int]
+) -> dict[str, list[float]]:
+    """The speed-ups by group. A workload that polyop fails counts as 0. `moved` has the bytes of some."""
     speedups = defaultdict(list)
     print(f"{'workload':32}{'polyop us':>12}{'peer us':>12}{'speed-up':>10}")
     for group, name, request in entries:
@@ -46,6 +48,8 @@ def race(ours: Evaluator, peer: Evaluator, entries: Iterable[Workload], rounds: 
         else:
             speedups[group].append(theirs / mine)
             print(f"{label:32}{mine * 1e6:12.3f}{theirs * 1e6:12.3f}{theirs / mine:10.2f}", flush=True)
+            if label in moved:
+                print(f"  polyop moves {moved[label] / mine / 1e9:.0f} GB/s")
     return speedups
 
 
@@ -70,10 +74,13 @@ def main() -> int:
     parser.add_argument("--compile", action="store_true", help="race torch.compile in place of eager PyTorch")
     parser.add_argument("--peer", metavar="COMMAND", help="race this evaluator in place of PyTorch")
     flags = parser.parse_args()
-    entries = [w for w in workloads(flags.side or SIDE[flags.device]) if re.search(flags.only, f"{w[0]}/{w[1]}")]
+    side = flags.side or SIDE[flags.device]
+    entries = [w for w in workloads(side) if re.search(flags.only, f"{w[0]}/{w[1]}")]
+    if not entries:
+        parser.error(f"no workload matches {flags.only!r}; they are named like 'reduce/mean inner'")
     ours = Evaluator(f"{flags.command} --device {flags.device}")
     peer = Evaluator(flags.peer) if flags.peer else torch_peer(flags.device, flags.compile)
-    speedups = race(ours, peer, entries, flags.rounds)
+    speedups = race(ours, peer, entries, flags.rounds, traffic(side))
     for group, ratios in speedups.items():
         print(f"{group:8} geomean {geomean(ratios):.2f}  worst {min(ratios, default=0):.2f}  of {len(ratios)}")
     return 0 if speedups and all(map(geomean, speedups.values())) else 1

@@ -79,7 +79,8 @@ impl Plan {
         // Each split of a wide batch leaves many states to merge, so those get fewer.
         let (wanted, least) = if along { (256_usize, LEAF) } else { (64, 4 * MAX_RUN) };
         let small = count.saturating_mul(batch_len) / MIN_TASK;
-        let tasks = small.min(SMALL_TASKS).max(small / 4);
+        // Where the batches alone keep threads busy, only a long one is worth the merge that a split costs.
+        let tasks = if batches >= SMALL_TASKS { small / 16 } else { small.min(SMALL_TASKS).max(small / 4) };
         let splits = wanted.div_ceil(batches).min(tasks).min(count / least).max(1);
         let is_direct = |slot: &Slot| match slot.source {
             Source::Operand(index) => {
