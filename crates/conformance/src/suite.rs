@@ -178,10 +178,13 @@ impl Suite {
     }
 
     fn subjects(&self) -> Vec<Subject> {
-        let names = |name: &String, schema: &Schema| named(name).any(|other| std::ptr::eq(other, schema));
-        let chosen = |schema: &&Schema| self.only.as_ref().is_none_or(|only| only.iter().any(|op| names(op, schema)));
+        let only: Option<Vec<_>> = self.only.as_ref().map(|only| only.iter().flat_map(|op| named(op)).collect());
+        let closures: Vec<_> =
+            self.closures.iter().flat_map(|(op, closure)| named(op).map(move |schema| (schema, closure))).collect();
+        let chosen =
+            |schema: &&Schema| only.as_ref().is_none_or(|only| only.iter().any(|op| std::ptr::eq(*op, *schema)));
         let subject = |schema: &'static Schema, dtype: DType| {
-            let closure = self.closures.iter().find(|(op, _)| names(op, schema)).map(|(_, closure)| closure);
+            let closure = closures.iter().find(|(op, _)| std::ptr::eq(*op, schema)).map(|&(_, closure)| closure);
             let promises = schema.is_builtin() && closure.is_none();
             let reference = match closure {
                 Some(closure) => Some(Box::new(closure.clone()) as Box<dyn Reference>),

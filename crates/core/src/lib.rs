@@ -61,7 +61,6 @@ pub mod __private {
     pub use crate::device::pool::Pool;
     pub use crate::dispatch::Registration;
     pub use crate::dtype::unsupported_dtype;
-    pub use crate::formula::followers::Followers;
     pub use crate::formula::io::{Formula, Io, Items, Value, load_optional, load_run, load_state, store_state};
     pub use crate::formula::signature::{Flags, Mode, Param, Role, Signature};
     pub use crate::formula::tracing::trace;

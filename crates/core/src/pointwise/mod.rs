@@ -10,7 +10,7 @@ use std::sync::OnceLock;
 use smallvec::SmallVec;
 
 use crate::dispatch::DispatchStub;
-use crate::error::{Result, error};
+use crate::error::{Result, error, named};
 use crate::formula::followers::Followers;
 use crate::formula::signature::{Mode, Role, Signature};
 use crate::formula::slots::{Slot, Slots, Source, Specs, absent};
@@ -122,25 +122,28 @@ impl PointwiseOp {
         operands: &mut [Operand<'a>],
         targets: &[Target<'a>],
     ) -> Result<SmallVec<[Tensor; 1]>> {
-        let mut created = SmallVec::new();
-        let result = self.apply_flat(operands, targets, &mut created);
-        match result.unwrap_or_else(|| self.apply_any(operands, targets, &mut created)) {
-            Ok(()) => Ok(created),
-            Err(error) => Err(error.in_op(self.name())),
-        }
+        named(self.name(), || {
+            let mut created = SmallVec::new();
+            match self.apply_flat(operands, targets, &mut created) {
+                Some(result) => result?,
+                None => self.plan_and_run(&mut PointwiseCall::unprepared(), operands, targets, &mut created)?,
+            }
+            Ok(created)
+        })
     }
 
+    /// Leaves the plan in `call`, whose addresses hold only while the operands and results do.
     #[inline(never)]
-    fn apply_any<'a>(
+    fn plan_and_run<'a>(
         &'static self,
+        call: &mut PointwiseCall<'_>,
         operands: &mut [Operand<'a>],
         targets: &[Target<'a>],
         created: &mut SmallVec<[Tensor; 1]>,
     ) -> Result<()> {
-        let mut call = PointwiseCall::unprepared();
         // SAFETY: the kernel writes the new tensors, and they are dropped if it fails.
-        unsafe { self.prepare(&mut call, operands, targets, |tensor| created.push(tensor))? };
-        self.run(&call)
+        unsafe { self.prepare(call, operands, targets, |tensor| created.push(tensor))? };
+        self.run(call)
     }
 
     #[inline]

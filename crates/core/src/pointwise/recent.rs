@@ -53,6 +53,35 @@ impl Kind {
     }
 }
 
+impl Recent {
+    #[inline(always)]
+    fn suits(&self, op: &PointwiseOp, flat: &Flat<'_>, operands: &[Operand<'_>], targets: usize) -> bool {
+        std::ptr::eq(self.op, op)
+            && self.targets == targets
+            && self.kinds.iter().zip(operands).all(|(kind, operand)| kind.suits(operand))
+            && self.pattern.suits(flat, &self.call.iter)
+    }
+
+    /// # Safety
+    /// It [`suits`](Self::suits) the call that has these tensors.
+    #[inline(always)]
+    unsafe fn run_again(&mut self, flat: &Flat<'_>, created: &mut SmallVec<[Tensor; 1]>) -> Result<()> {
+        let outputs = self.call.iter.output_count();
+        // SAFETY: every operand is given the address of a contiguous tensor of this length and of its dtype. The kernel
+        // writes the new ones, and they are dropped if it fails.
+        unsafe {
+            let operands = self.call.iter.resized(flat.len);
+            self.pattern.places(flat).for_each(|(operand, data)| operands[operand].move_to(data));
+            for operand in &mut operands[self.targets..outputs] {
+                let tensor = flat.new_result(operand.dtype())?;
+                operand.move_to(tensor.raw.data());
+                created.push(tensor);
+            }
+        }
+        self.op.run(&self.call)
+    }
+}
+
 impl PointwiseOp {
     /// Runs a call whose tensors are flat, and else gives `None`.
     #[inline(always)]
@@ -71,43 +100,17 @@ impl PointwiseOp {
         let mixed = (std::ptr::from_ref(self).addr() + targets.len()) as u32;
         let place = mixed.wrapping_mul(0x9e37_79b9) >> (32 - PLACES.ilog2());
         // The place is taken if a kernel has called an op.
-        let run = |all: &[RefCell<_>; PLACES]| {
+        let run = |all: &[RefCell<Option<Recent>>; PLACES]| {
             let recent = &mut *all[place as usize].try_borrow_mut().ok()?;
-            Some(self.run_after(recent, &flat, operands, targets, created))
+            Some(match recent {
+                // SAFETY: it suits the call.
+                Some(last) if last.suits(self, &flat, operands, targets.len()) => unsafe {
+                    last.run_again(&flat, created)
+                },
+                _ => self.run_and_remember(recent, &flat, operands, targets, created),
+            })
         };
         RECENT.try_with(run).ok()?
-    }
-
-    #[inline(always)]
-    fn run_after<'a>(
-        &'static self,
-        recent: &mut Option<Recent>,
-        flat: &Flat<'a>,
-        operands: &mut [Operand<'a>],
-        targets: &[Target<'a>],
-        created: &mut SmallVec<[Tensor; 1]>,
-    ) -> Result<()> {
-        let Some(Recent { pattern, call, .. }) = recent.as_mut().filter(|recent| {
-            std::ptr::eq(recent.op, self)
-                && recent.targets == targets.len()
-                && recent.kinds.iter().zip(&*operands).all(|(kind, operand)| kind.suits(operand))
-                && recent.pattern.suits(flat, &recent.call.iter)
-        }) else {
-            return self.run_and_remember(recent, flat, operands, targets, created);
-        };
-        let outputs = call.iter.output_count();
-        // SAFETY: every operand is given the address of a contiguous tensor of this length and of its dtype. The kernel
-        // writes the new ones, and they are dropped if it fails.
-        unsafe {
-            let operands = call.iter.resized(flat.len);
-            pattern.places(flat).for_each(|(operand, data)| operands[operand].move_to(data));
-            for operand in &mut operands[targets.len()..outputs] {
-                let tensor = flat.new_result(operand.dtype())?;
-                operand.move_to(tensor.raw.data());
-                created.push(tensor);
-            }
-        }
-        self.run(call)
     }
 
     #[inline(never)]
@@ -121,14 +124,11 @@ impl PointwiseOp {
     ) -> Result<()> {
         let (kinds, mut call): (SmallVec<_>, _) =
             (operands.iter().map(Kind::of).collect(), PointwiseCall::unprepared());
-        // SAFETY: the kernel writes the new tensors, and they are dropped if it fails. The call runs again only with
-        // new addresses.
-        unsafe { self.prepare(&mut call, operands, targets, |tensor| created.push(tensor))? };
-        let result = self.run(&call);
+        self.plan_and_run(&mut call, operands, targets, created)?;
         let tensors = kinds.iter().enumerate().filter(|(_, kind)| matches!(kind, Kind::Tensor)).map(|(param, _)| param);
         if let Some(pattern) = Pattern::of(&self.signature, &call, flat, targets.len(), tensors) {
             *recent = Some(Recent { op: self, targets: targets.len(), kinds, pattern, call });
         }
-        result
+        Ok(())
     }
 }

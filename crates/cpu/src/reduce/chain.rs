@@ -1,5 +1,5 @@
-//! The loop that folds whole leaves along rows of real floats or `i64`, and combines their states as it goes. The general
-//! loops spend more on addresses, and on storing states, than on the arithmetic of a sum.
+//! The loop that folds whole leaves along rows of real floats or `i64`, and combines their states as it goes. The
+//! general loops spend more on addresses, and on storing states, than on the arithmetic of a sum.
 
 use std::cell::Cell;
 use std::marker::PhantomData;
@@ -81,8 +81,8 @@ unsafe fn run<S: Stages, M: Memory, const KIND: char>(rows: &Rows<'_>) {
 
 #[inlined]
 unsafe fn fold_chain<S: Stages, M: Memory, const KIND: char>(rows: &Rows<'_>, result: isize, chain: usize) {
-    let new = || Words::<M> { words: [M::int(0); MAX_WORDS].map(Cell::new), len: Cell::new(0) };
-    let (first, fresh, vectors) = (chain * CHAIN, new(), COLUMNS / M::LANES);
+    let fresh = Words::<M> { words: [M::int(0); MAX_WORDS].map(Cell::new), len: Cell::new(0) };
+    let (first, vectors) = (chain * CHAIN, COLUMNS / M::LANES);
     let mut totals = [const { std::mem::MaybeUninit::<Words<M>>::uninit() }; COLUMNS];
     for leaf in first as isize..rows.leaves.min(first + CHAIN) as isize {
         for (vector, total) in totals.iter_mut().enumerate().take(vectors) {

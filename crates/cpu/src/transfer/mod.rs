@@ -154,7 +154,7 @@ impl Movers {
     }
 
     unsafe fn convert_rows(&self, from: Grid, to: Grid, size: Size) {
-        let convert = (self.converter)(from.dtype, to.dtype);
+        let convert = self.converter(from.dtype, to.dtype);
         let (width, height) = if from.is_packed(size) && to.is_packed(size) { (size.0 * size.1, 1) } else { size };
         for row in 0..height {
             // SAFETY: the caller's grids have contiguous rows of that width.

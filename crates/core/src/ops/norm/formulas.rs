@@ -1,4 +1,4 @@
-//! A reduction for each kind of `p`. Each measures `a - b`; a norm is the distance from the scalar 0.
+//! A reduction for each kind of `p`. Most measure `a - b`, and a norm is then the distance from the scalar 0.
 
 use crate::lanes::run::{from_fn, stored};
 use crate::lanes::{Float, Inexact, Mask, Ordered, Run, out_of_line};
