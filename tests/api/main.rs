@@ -10,6 +10,7 @@ mod halves;
 mod iterator;
 mod kernels;
 mod large;
+mod narrow;
 mod random;
 mod reductions;
 mod repeats;

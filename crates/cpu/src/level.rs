@@ -5,6 +5,7 @@ use std::sync::OnceLock;
 use polyop_core::{Error, ErrorKind, Result};
 
 use crate::lanes::{Memory, Scalar32, Scalar64};
+use crate::narrow::Table;
 use crate::transfer::Movers;
 
 /// The machines and data movement of one SIMD level.
@@ -16,10 +17,13 @@ pub trait Level: 'static {
 
     /// Its copies and conversions.
     fn movers() -> &'static Movers;
+
+    /// Its loops for narrow lanes, if it has vectors.
+    fn passes() -> Option<Table>;
 }
 
 macro_rules! level {
-    ($(#[$attribute:meta])* $name:ident, $narrow:ty, $wide:ty, $movers:ty) => {
+    ($(#[$attribute:meta])* $name:ident, $narrow:ty, $wide:ty, $movers:ty, $passes:expr) => {
         $(#[$attribute])*
         #[derive(Debug)]
         pub struct $name;
@@ -35,12 +39,18 @@ macro_rules! level {
                 static MOVERS: Movers = Movers::of::<$movers>();
                 &MOVERS
             }
+
+            #[inline(never)]
+            fn passes() -> Option<Table> {
+                $passes
+            }
         }
     };
     ($arch:literal $name:ident) => {
         level!(
             #[doc = stringify!($name)] #[cfg(target_arch = $arch)] $name,
-            crate::lanes::Vector32<fearless_simd::$name>, crate::lanes::Vector64<fearless_simd::$name>, fearless_simd::$name
+            crate::lanes::Vector32<fearless_simd::$name>, crate::lanes::Vector64<fearless_simd::$name>, fearless_simd::$name,
+            Some(crate::narrow::pass_loop::<fearless_simd::$name>)
         );
     };
 }
@@ -50,7 +60,8 @@ level!(
     Scalar,
     Scalar32,
     Scalar64,
-    Scalar
+    Scalar,
+    None
 );
 level!("x86_64" Avx512);
 level!("x86_64" Avx2);

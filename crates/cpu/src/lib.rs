@@ -6,6 +6,7 @@ mod gather;
 #[doc(hidden)]
 pub mod lanes;
 mod level;
+mod narrow;
 mod place;
 mod pointwise;
 mod reduce;

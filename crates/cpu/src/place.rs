@@ -1,13 +1,21 @@
 //! Reads a formula's input from memory.
 
 use polyop_core::__private::{Items, inlined};
+use polyop_core::DType;
 
 use crate::dense::MAX_LANES;
 use crate::lanes::Memory;
 
-/// How many bytes ahead a stream is prefetched. Chosen on the race's `reduce` group.
-#[cfg(target_arch = "x86_64")]
-const AHEAD: usize = 8 << 10;
+/// Asks for the memory some way past `address`. The distance was chosen on the race's `reduce` group.
+#[inlined]
+#[allow(unused_variables, reason = "only x86 prefetches")]
+pub(crate) fn prefetch(address: *const u8) {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: a prefetch is a hint, whatever its address.
+    unsafe {
+        std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T0 }>(address.wrapping_add(8 << 10).cast());
+    }
+}
 
 /// One vector of each item of an input. A loop makes one only over memory that its own contract lets it read.
 ///
@@ -17,6 +25,8 @@ pub(crate) struct Place<const STREAMS: bool> {
     pub first: *const u8,
     /// The bytes from one item to the next.
     pub item: isize,
+    /// As a [`Cursor`](crate::dense::Cursor)'s.
+    pub half: Option<DType>,
 }
 
 #[inlined]
@@ -30,17 +40,18 @@ impl<const STREAMS: bool> Place<STREAMS> {
 #[allow(clippy::undocumented_unsafe_blocks, reason = "one reason, stated for the type")]
 impl<M: Memory, const STREAMS: bool> Items<M> for Place<STREAMS> {
     fn float(self, item: usize) -> M::Float {
-        M::float_from_bits(Items::<M>::int(self, item))
+        match self.half {
+            Some(dtype) if const { M::HALVES && !STREAMS } => unsafe { M::load_half(self.at(item), dtype) },
+            _ => M::float_from_bits(Items::<M>::int(self, item)),
+        }
     }
     fn int(self, item: usize) -> M::Int {
         if !STREAMS {
             return unsafe { M::load(self.at(item)) };
         }
         let address = self.first.wrapping_add(item * MAX_LANES * size_of::<M::Int>() / M::LANES);
-        #[cfg(target_arch = "x86_64")]
         if M::LANES > 1 {
-            use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
-            unsafe { _mm_prefetch::<_MM_HINT_T0>(address.wrapping_add(AHEAD).cast()) };
+            prefetch(address);
         }
         unsafe { M::load(address) }
     }

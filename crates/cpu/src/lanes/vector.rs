@@ -1,18 +1,37 @@
-//! The SIMD machines: a native vector of `fearless_simd` holds the lanes.
+//! The SIMD machines: a vector of `fearless_simd` holds the lanes.
+//!
+//! On x86 it has 512 bits at either level. That gives AVX2 two independent registers for each value, which hides the
+//! latency of polynomials and loops, and halves what a cheap formula spends on its own loop.
 
 use std::marker::PhantomData;
 
 use fearless_simd::prelude::*;
+#[cfg(target_arch = "aarch64")]
+use fearless_simd::{
+    f32x4 as f32s, f64x2 as f64s, i32x4 as i32s, i64x2 as i64s, mask32x4 as mask32s, mask64x2 as mask64s,
+    u32x4 as u32s, u64x2 as u64s,
+};
+#[cfg(target_arch = "x86_64")]
+use fearless_simd::{
+    f32x16 as f32s, f64x8 as f64s, i32x16 as i32s, i64x8 as i64s, mask32x16 as mask32s, mask64x8 as mask64s,
+    u32x16 as u32s, u64x8 as u64s,
+};
 use polyop_core::__private::{Machine, MaskLanes, inlined};
+#[cfg(target_arch = "x86_64")]
+use polyop_core::DType;
 use polyop_core::lanes::{Fault, Lanes, Mask};
 
+#[cfg(target_arch = "x86_64")]
+use super::halves::Halves as Instructions;
 use super::{Memory, Scalar64, context};
+#[cfg(target_arch = "aarch64")]
+use fearless_simd::Simd as Instructions;
 
 /// A SIMD level's proof of support, for constants, which have no other value to take it from.
 ///
 /// # Safety
 /// Code instantiated with the level may be called only after the level was detected.
-pub unsafe trait Token: Simd {
+pub unsafe trait Token: Instructions {
     /// The proof.
     fn get() -> Self;
 }
@@ -36,19 +55,19 @@ macro_rules! tokens {
 tokens!("x86_64" Avx512, "x86_64" Avx2, "aarch64" Neon);
 
 macro_rules! machine {
-    ($name:ident, $float:ident $floats:ident, $unsigned:ident $ints:ident, $signed:ident, $masks:ident) => {
+    ($name:ident, $float:ident $floats:ident, $unsigned:ident $ints:ident, $signed:ident, $masks:ident, $($more:item)*) => {
         #[doc = concat!("A vector of `", stringify!($float), "` or integers of its width.")]
         #[derive(Clone, Copy, Debug)]
         pub struct $name<S>(PhantomData<S>);
 
         #[inlined]
         impl<S: Token> $name<S> {
-            fn signed(a: S::$ints) -> S::$signed {
+            fn signed(a: $ints<S>) -> $signed<S> {
                 a.bitcast()
             }
 
             /// Runs `then` for the lanes of `mask`, some of which are set. The others' values mean nothing.
-            fn masked<V>(mask: S::$masks, then: impl Fn() -> V) -> V {
+            fn masked<V>(mask: $masks<S>, then: impl Fn() -> V) -> V {
                 let outer = if mask.all_true() { None } else { Some(context::narrow(mask.to_bitmask())) };
                 let value = then();
                 if let Some(outer) = outer {
@@ -63,69 +82,69 @@ macro_rules! machine {
         #[allow(clippy::unnecessary_cast, reason = "needed at the other width")]
         impl<S: Token> Machine for $name<S> {
             const BITS: u32 = $unsigned::BITS;
-            type Float = S::$floats;
-            type Int = S::$ints;
-            type Mask = S::$masks;
+            type Float = $floats<S>;
+            type Int = $ints<S>;
+            type Mask = $masks<S>;
 
-            fn float(value: f64) -> S::$floats { SimdBase::splat(S::get(), value as $float) }
-            fn int(value: i64) -> S::$ints { SimdBase::splat(S::get(), value as $unsigned) }
-            fn mask(value: bool) -> S::$masks { SimdMask::splat(S::get(), value) }
-            fn float_add(a: S::$floats, b: S::$floats) -> S::$floats { a + b }
-            fn float_sub(a: S::$floats, b: S::$floats) -> S::$floats { a - b }
-            fn float_mul(a: S::$floats, b: S::$floats) -> S::$floats { a * b }
-            fn float_div(a: S::$floats, b: S::$floats) -> S::$floats { a / b }
-            fn float_mul_add(a: S::$floats, b: S::$floats, c: S::$floats) -> S::$floats { a.mul_add_precise(b, c) }
-            fn float_sqrt(a: S::$floats) -> S::$floats { a.sqrt() }
-            fn float_neg(a: S::$floats) -> S::$floats { -a }
-            fn float_abs(a: S::$floats) -> S::$floats { a.abs() }
-            fn float_floor(a: S::$floats) -> S::$floats { a.floor() }
-            fn float_ceil(a: S::$floats) -> S::$floats { a.ceil() }
-            fn float_trunc(a: S::$floats) -> S::$floats { a.trunc() }
-            fn float_round(a: S::$floats) -> S::$floats { a.round_ties_even() }
+            fn float(value: f64) -> $floats<S> { SimdBase::splat(S::get(), value as $float) }
+            fn int(value: i64) -> $ints<S> { SimdBase::splat(S::get(), value as $unsigned) }
+            fn mask(value: bool) -> $masks<S> { SimdMask::splat(S::get(), value) }
+            fn float_add(a: $floats<S>, b: $floats<S>) -> $floats<S> { a + b }
+            fn float_sub(a: $floats<S>, b: $floats<S>) -> $floats<S> { a - b }
+            fn float_mul(a: $floats<S>, b: $floats<S>) -> $floats<S> { a * b }
+            fn float_div(a: $floats<S>, b: $floats<S>) -> $floats<S> { a / b }
+            fn float_mul_add(a: $floats<S>, b: $floats<S>, c: $floats<S>) -> $floats<S> { a.mul_add_precise(b, c) }
+            fn float_sqrt(a: $floats<S>) -> $floats<S> { a.sqrt() }
+            fn float_neg(a: $floats<S>) -> $floats<S> { -a }
+            fn float_abs(a: $floats<S>) -> $floats<S> { a.abs() }
+            fn float_floor(a: $floats<S>) -> $floats<S> { a.floor() }
+            fn float_ceil(a: $floats<S>) -> $floats<S> { a.ceil() }
+            fn float_trunc(a: $floats<S>) -> $floats<S> { a.trunc() }
+            fn float_round(a: $floats<S>) -> $floats<S> { a.round_ties_even() }
             // Choosing in both orders gives one value twice, unless the two are zeros or one is NaN.
-            // Then the union of their bits is the answer.
-            fn float_min(a: S::$floats, b: S::$floats) -> S::$floats {
-                Self::float_from_bits(a.simd_lt(b).select(a, b).to_bits() | b.simd_lt(a).select(b, a).to_bits())
+            // Then x86 gives each once and NEON the answer twice, so the union of the bits is the answer.
+            fn float_min(a: $floats<S>, b: $floats<S>) -> $floats<S> {
+                Self::float_from_bits(a.min(b).to_bits() | b.min(a).to_bits())
             }
-            fn float_max(a: S::$floats, b: S::$floats) -> S::$floats { -Self::float_min(-a, -b) }
-            fn float_eq(a: S::$floats, b: S::$floats) -> S::$masks { a.simd_eq(b) }
-            fn float_lt(a: S::$floats, b: S::$floats) -> S::$masks { a.simd_lt(b) }
-            fn float_le(a: S::$floats, b: S::$floats) -> S::$masks { a.simd_le(b) }
-            fn float_select(mask: S::$masks, a: S::$floats, b: S::$floats) -> S::$floats { mask.select(a, b) }
-            fn float_to_bits(a: S::$floats) -> S::$ints { a.to_bits() }
-            fn float_from_bits(a: S::$ints) -> S::$floats { a.bitcast() }
-            fn float_to_int(a: S::$floats) -> S::$ints { a.to_int_precise::<S::$signed>().bitcast() }
-            fn float_from_int(a: S::$ints) -> S::$floats { Self::signed(a).to_float() }
-            fn int_add(a: S::$ints, b: S::$ints) -> S::$ints { a + b }
-            fn int_sub(a: S::$ints, b: S::$ints) -> S::$ints { a - b }
-            fn int_mul(a: S::$ints, b: S::$ints) -> S::$ints { a * b }
-            fn unsigned_mul_high(a: S::$ints, b: S::$ints) -> S::$ints { Self::mul_high(a, b) }
-            fn unsigned_div(a: S::$ints, b: S::$ints) -> S::$ints { Self::quotient(a, b) }
-            fn int_and(a: S::$ints, b: S::$ints) -> S::$ints { a & b }
-            fn int_or(a: S::$ints, b: S::$ints) -> S::$ints { a | b }
-            fn int_xor(a: S::$ints, b: S::$ints) -> S::$ints { a ^ b }
-            fn int_shl(a: S::$ints, b: S::$ints) -> S::$ints { a << b }
-            fn unsigned_shr(a: S::$ints, b: S::$ints) -> S::$ints { a >> b }
-            fn signed_shr(a: S::$ints, b: S::$ints) -> S::$ints { (Self::signed(a) >> Self::signed(b)).bitcast() }
-            fn int_count_ones(a: S::$ints) -> S::$ints { a.count_ones() }
-            fn int_eq(a: S::$ints, b: S::$ints) -> S::$masks { a.simd_eq(b) }
-            fn unsigned_lt(a: S::$ints, b: S::$ints) -> S::$masks { a.simd_lt(b) }
-            fn signed_lt(a: S::$ints, b: S::$ints) -> S::$masks { Self::signed(a).simd_lt(Self::signed(b)) }
-            fn unsigned_min(a: S::$ints, b: S::$ints) -> S::$ints { a.min(b) }
-            fn unsigned_max(a: S::$ints, b: S::$ints) -> S::$ints { a.max(b) }
-            fn signed_min(a: S::$ints, b: S::$ints) -> S::$ints { Self::signed(a).min(Self::signed(b)).bitcast() }
-            fn signed_max(a: S::$ints, b: S::$ints) -> S::$ints { Self::signed(a).max(Self::signed(b)).bitcast() }
-            fn int_select(mask: S::$masks, a: S::$ints, b: S::$ints) -> S::$ints { mask.select(a, b) }
-            fn mask_and(a: S::$masks, b: S::$masks) -> S::$masks { a & b }
-            fn mask_or(a: S::$masks, b: S::$masks) -> S::$masks { a | b }
-            fn mask_xor(a: S::$masks, b: S::$masks) -> S::$masks { a ^ b }
-            fn mask_not(a: S::$masks) -> S::$masks { !a }
+            fn float_max(a: $floats<S>, b: $floats<S>) -> $floats<S> { -Self::float_min(-a, -b) }
+            fn float_eq(a: $floats<S>, b: $floats<S>) -> $masks<S> { a.simd_eq(b) }
+            fn float_lt(a: $floats<S>, b: $floats<S>) -> $masks<S> { a.simd_lt(b) }
+            fn float_le(a: $floats<S>, b: $floats<S>) -> $masks<S> { a.simd_le(b) }
+            fn float_select(mask: $masks<S>, a: $floats<S>, b: $floats<S>) -> $floats<S> { mask.select(a, b) }
+            fn float_to_bits(a: $floats<S>) -> $ints<S> { a.to_bits() }
+            fn float_from_bits(a: $ints<S>) -> $floats<S> { a.bitcast() }
+            fn float_to_int(a: $floats<S>) -> $ints<S> { a.to_int_precise::<$signed<S>>().bitcast() }
+            fn float_from_int(a: $ints<S>) -> $floats<S> { Self::signed(a).to_float() }
+            fn int_add(a: $ints<S>, b: $ints<S>) -> $ints<S> { a + b }
+            fn int_sub(a: $ints<S>, b: $ints<S>) -> $ints<S> { a - b }
+            fn int_mul(a: $ints<S>, b: $ints<S>) -> $ints<S> { a * b }
+            fn unsigned_mul_high(a: $ints<S>, b: $ints<S>) -> $ints<S> { Self::mul_high(a, b) }
+            fn unsigned_div(a: $ints<S>, b: $ints<S>) -> $ints<S> { Self::quotient(a, b) }
+            fn int_and(a: $ints<S>, b: $ints<S>) -> $ints<S> { a & b }
+            fn int_or(a: $ints<S>, b: $ints<S>) -> $ints<S> { a | b }
+            fn int_xor(a: $ints<S>, b: $ints<S>) -> $ints<S> { a ^ b }
+            fn int_shl(a: $ints<S>, b: $ints<S>) -> $ints<S> { a << b }
+            fn unsigned_shr(a: $ints<S>, b: $ints<S>) -> $ints<S> { a >> b }
+            fn signed_shr(a: $ints<S>, b: $ints<S>) -> $ints<S> { (Self::signed(a) >> Self::signed(b)).bitcast() }
+            fn int_count_ones(a: $ints<S>) -> $ints<S> { a.count_ones() }
+            fn int_eq(a: $ints<S>, b: $ints<S>) -> $masks<S> { a.simd_eq(b) }
+            fn unsigned_lt(a: $ints<S>, b: $ints<S>) -> $masks<S> { a.simd_lt(b) }
+            fn signed_lt(a: $ints<S>, b: $ints<S>) -> $masks<S> { Self::signed(a).simd_lt(Self::signed(b)) }
+            fn unsigned_min(a: $ints<S>, b: $ints<S>) -> $ints<S> { a.min(b) }
+            fn unsigned_max(a: $ints<S>, b: $ints<S>) -> $ints<S> { a.max(b) }
+            fn signed_min(a: $ints<S>, b: $ints<S>) -> $ints<S> { Self::signed(a).min(Self::signed(b)).bitcast() }
+            fn signed_max(a: $ints<S>, b: $ints<S>) -> $ints<S> { Self::signed(a).max(Self::signed(b)).bitcast() }
+            fn int_select(mask: $masks<S>, a: $ints<S>, b: $ints<S>) -> $ints<S> { mask.select(a, b) }
+            fn mask_and(a: $masks<S>, b: $masks<S>) -> $masks<S> { a & b }
+            fn mask_or(a: $masks<S>, b: $masks<S>) -> $masks<S> { a | b }
+            fn mask_xor(a: $masks<S>, b: $masks<S>) -> $masks<S> { a ^ b }
+            fn mask_not(a: $masks<S>) -> $masks<S> { !a }
 
-            fn when<V: Lanes<Mask = MaskLanes<Self>>>(mask: S::$masks, otherwise: V, then: impl Fn() -> V) -> V {
+            fn when<V: Lanes<Mask = MaskLanes<Self>>>(mask: $masks<S>, otherwise: V, then: impl Fn() -> V) -> V {
                 if mask.any_true() { MaskLanes::<Self>(mask).select(Self::masked(mask, then), otherwise) } else { otherwise }
             }
 
-            fn rarely<V: Lanes<Mask = MaskLanes<Self>>>(mask: S::$masks, otherwise: V, then: impl Fn() -> V) -> V {
+            fn rarely<V: Lanes<Mask = MaskLanes<Self>>>(mask: $masks<S>, otherwise: V, then: impl Fn() -> V) -> V {
                 if mask.any_true() {
                     seldom();
                     // Selecting in the call would make the usual path pass its value through memory too.
@@ -142,7 +161,7 @@ macro_rules! machine {
             ) -> V {
                 let active = &context::current().active;
                 let outer = active.get();
-                let mut running = <S::$masks>::from_bitmask(S::get(), outer);
+                let mut running = <$masks<S>>::from_bitmask(S::get(), outer);
                 loop {
                     running &= unfinished(state).0;
                     if !running.any_true() {
@@ -155,7 +174,7 @@ macro_rules! machine {
                 state
             }
 
-            fn fail_if(mask: S::$masks, fault: Fault) {
+            fn fail_if(mask: $masks<S>, fault: Fault) {
                 if mask.any_true() {
                     context::fail(mask.to_bitmask(), fault);
                 }
@@ -167,48 +186,65 @@ macro_rules! machine {
 
         #[inlined]
         impl<S: Token> Memory for $name<S> {
-            const LANES: usize = <S::$ints as SimdBase<S>>::LEN;
+            const LANES: usize = <$ints<S> as SimdBase<S>>::LEN;
+
+            $($more)*
 
             fn enter<R>(body: impl FnOnce() -> R) -> R {
                 S::get().vectorize(body)
             }
-            unsafe fn load(from: *const u8) -> S::$ints {
+            unsafe fn load(from: *const u8) -> $ints<S> {
                 // SAFETY: the caller's pointer is valid for a vector, which is plain numbers.
-                unsafe { from.cast::<S::$ints>().read_unaligned() }
+                unsafe { from.cast::<$ints<S>>().read_unaligned() }
             }
-            unsafe fn store(to: *mut u8, value: S::$ints) {
+            unsafe fn store(to: *mut u8, value: $ints<S>) {
                 // SAFETY: as in `load`.
-                unsafe { to.cast::<S::$ints>().write_unaligned(value) }
+                unsafe { to.cast::<$ints<S>>().write_unaligned(value) }
             }
-            unsafe fn load_mask(from: *const u8) -> S::$masks {
+            unsafe fn load_mask(from: *const u8) -> $masks<S> {
                 // SAFETY: the caller's pointer is valid for a byte a lane.
-                let bytes = <S::$ints>::from_fn(S::get(), |lane| unsafe { from.add(lane).read() }.into());
+                let bytes = <$ints<S>>::from_fn(S::get(), |lane| unsafe { from.add(lane).read() }.into());
                 !bytes.simd_eq(0)
             }
-            unsafe fn store_mask(to: *mut u8, value: S::$masks) {
+            unsafe fn store_mask(to: *mut u8, value: $masks<S>) {
                 let ones = value.select(Self::int(1), Self::int(0));
                 for lane in 0..Self::LANES {
                     // SAFETY: as in `load_mask`.
                     unsafe { to.add(lane).write(ones[lane] as u8) }
                 }
             }
-            unsafe fn load_pairs(from: *const u8) -> [S::$floats; 2] {
+            unsafe fn load_pairs(from: *const u8) -> [$floats<S>; 2] {
                 // SAFETY: a pair a lane is two vectors.
-                let [first, second] = unsafe { from.cast::<[S::$floats; 2]>().read_unaligned() };
+                let [first, second] = unsafe { from.cast::<[$floats<S>; 2]>().read_unaligned() };
                 let (re, im) = first.deinterleave(second);
                 [re, im]
             }
-            unsafe fn store_pairs(to: *mut u8, [re, im]: [S::$floats; 2]) {
+            unsafe fn store_pairs(to: *mut u8, [re, im]: [$floats<S>; 2]) {
                 let (first, second) = re.interleave(im);
                 // SAFETY: as in `load_pairs`.
-                unsafe { to.cast::<[S::$floats; 2]>().write_unaligned([first, second]) }
+                unsafe { to.cast::<[$floats<S>; 2]>().write_unaligned([first, second]) }
             }
         }
     };
 }
 
-machine!(Vector32, f32 f32s, u32 u32s, i32s, mask32s);
-machine!(Vector64, f64 f64s, u64 u64s, i64s, mask64s);
+machine!(Vector32, f32 f32s, u32 u32s, i32s, mask32s,
+    #[cfg(target_arch = "x86_64")]
+    const HALVES: bool = true;
+
+    #[cfg(target_arch = "x86_64")]
+    unsafe fn load_half(from: *const u8, dtype: DType) -> f32s<S> {
+        // SAFETY: the caller's pointer is valid for the lanes, and `Token`'s contract.
+        unsafe { if matches!(dtype, DType::F16) { S::load_f16(from) } else { S::load_bf16(from) } }
+    }
+
+    #[cfg(target_arch = "x86_64")]
+    unsafe fn store_half(to: *mut u8, dtype: DType, value: f32s<S>) {
+        // SAFETY: as in `load_half`.
+        unsafe { if matches!(dtype, DType::F16) { S::store_f16(to, value) } else { S::store_bf16(to, value) } }
+    }
+);
+machine!(Vector64, f64 f64s, u64 u64s, i64s, mask64s,);
 
 /// Tells the compiler that the branch which calls it is seldom taken.
 #[cold]
@@ -217,19 +253,19 @@ fn seldom() {}
 
 #[inlined]
 impl<S: Token> Vector32<S> {
-    fn mul_high(a: S::u32s, b: S::u32s) -> S::u32s {
+    fn mul_high(a: u32s<S>, b: u32s<S>) -> u32s<S> {
         const LOW: u64 = u32::MAX as u64;
-        let (a, b): (S::u64s, S::u64s) = (a.bitcast(), b.bitcast());
+        let (a, b): (u64s<S>, u64s<S>) = (a.bitcast(), b.bitcast());
         let (even, odd) = ((a & LOW) * (b & LOW), (a >> 32) * (b >> 32));
         ((even >> 32) | (odd & !LOW)).bitcast()
     }
 
     /// The `f64` quotient of 32-bit integers never rounds up to the next integer.
-    fn quotient(a: S::u32s, b: S::u32s) -> S::u32s {
+    fn quotient(a: u32s<S>, b: u32s<S>) -> u32s<S> {
         let ((a0, a1), (b0, b1)) = (a.widen(), b.widen());
         // Adding 2^52 puts an integer in the low bits of a float.
         let shift = Vector64::<S>::float(4_503_599_627_370_496.0);
-        let float = |x: S::u64s| (x | shift.to_bits()).bitcast::<S::f64s>() - shift;
+        let float = |x: u64s<S>| (x | shift.to_bits()).bitcast::<f64s<S>>() - shift;
         let divide = |a, b| ((float(a) / float(b)).trunc() + shift).to_bits();
         divide(a0, b0).narrow(divide(a1, b1))
     }
@@ -237,11 +273,11 @@ impl<S: Token> Vector32<S> {
 
 #[inlined]
 impl<S: Token> Vector64<S> {
-    fn mul_high(a: S::u64s, b: S::u64s) -> S::u64s {
-        S::u64s::from_fn(S::get(), |lane| Scalar64::unsigned_mul_high(a[lane], b[lane]))
+    fn mul_high(a: u64s<S>, b: u64s<S>) -> u64s<S> {
+        u64s::from_fn(S::get(), |lane| Scalar64::unsigned_mul_high(a[lane], b[lane]))
     }
 
-    fn quotient(a: S::u64s, b: S::u64s) -> S::u64s {
-        S::u64s::from_fn(S::get(), |lane| Scalar64::unsigned_div(a[lane], b[lane]))
+    fn quotient(a: u64s<S>, b: u64s<S>) -> u64s<S> {
+        u64s::from_fn(S::get(), |lane| Scalar64::unsigned_div(a[lane], b[lane]))
     }
 }

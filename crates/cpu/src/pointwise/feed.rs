@@ -7,8 +7,9 @@ use polyop_core::DType;
 use polyop_core::kernel::{PointwiseCall, Slot, Source};
 use smallvec::SmallVec;
 
+use super::body::Body;
 use super::tiling::{MAX_TILE, Tile, Tiling};
-use crate::dense::{Cursor, Extent, Loop, MAX_LANES, MAX_SLOTS};
+use crate::dense::{Cursor, Extent, MAX_LANES, MAX_SLOTS, half};
 use crate::scratch::Scratch;
 use crate::transfer::{Converter, Grid, Movers, Size, scratch_bytes};
 
@@ -28,10 +29,11 @@ enum Route {
     Converted(Converter),
     /// One value for the row.
     Constant,
+    Absent,
 }
 
 /// Each slot's route, unless one needs more than these.
-fn routes(call: &PointwiseCall<'_>, movers: &Movers) -> Option<SmallVec<[Route; 8]>> {
+fn routes(call: &PointwiseCall<'_>, body: Body<'_>, movers: &Movers) -> Option<SmallVec<[Route; 8]>> {
     let route = |slot: &Slot, is_input: bool| match slot.source {
         Source::Operand(index) if slot.via.is_none() => {
             let operand = &call.iter().operands()[usize::from(index)];
@@ -44,15 +46,16 @@ fn routes(call: &PointwiseCall<'_>, movers: &Movers) -> Option<SmallVec<[Route; 
             }
         }
         Source::Scalar(_) => Some(Route::Constant),
+        Source::Absent => Some(Route::Absent),
         _ => None,
     };
-    let inputs = call.inputs().iter().map(|slot| route(slot, true));
-    inputs.chain(call.outputs().iter().map(|slot| route(slot, false))).collect()
+    let inputs = body.inputs.iter().map(|slot| route(slot, true));
+    inputs.chain(body.outputs.iter().map(|slot| route(slot, false))).collect()
 }
 
 struct Feeder<'a> {
     call: &'a PointwiseCall<'a>,
-    body: Loop,
+    body: Body<'a>,
     movers: &'a Movers,
     tiling: Tiling,
     /// A buffer for each slot, `buffer_bytes` apart, then the movers' scratch memory.
@@ -65,16 +68,15 @@ struct Feeder<'a> {
 
 /// Runs some tiles of a call.
 #[inline]
-pub(super) fn run(call: &PointwiseCall<'_>, body: Loop, movers: &Movers, tiling: Tiling, tiles: Range<usize>) {
-    let elements = (tiling.width * tiling.height).next_multiple_of(MAX_LANES);
+pub(super) fn run(call: &PointwiseCall<'_>, body: Body<'_>, movers: &Movers, tiling: Tiling, tiles: Range<usize>) {
+    let elements = (tiling.width * tiling.height).next_multiple_of(MAX_LANES.max(body.lanes));
     // The extra line keeps the buffers from sharing cache sets.
     let buffer_bytes = elements * call.compute().size().max(4) + 64;
-    let mut scratch =
-        Scratch::new((call.inputs().len() + call.outputs().len()) * buffer_bytes + scratch_bytes(elements));
+    let mut scratch = Scratch::new((body.inputs.len() + body.outputs.len()) * buffer_bytes + scratch_bytes(elements));
     let staged = &mut [MaybeUninit::uninit(); MAX_SLOTS];
     let mut feeder =
         Feeder { call, body, movers, tiling, buffers: scratch.start(), buffer_bytes, staged, is_staged: 0 };
-    let routes = if tiling.height == 1 { routes(call, movers) } else { None };
+    let routes = if tiling.height == 1 { routes(call, body, movers) } else { None };
     for index in tiles {
         let tile = tiling.tile(call.iter().shape(), index);
         let (width, height) = tile.size;
@@ -115,12 +117,14 @@ impl Feeder<'_> {
     /// Runs whole vectors of one row. [`part`](Self::part) would spend a third of a cheap op's time on its choices.
     #[inline]
     fn row(&mut self, tile: &Tile, routes: &[Route]) {
-        let (width, inputs, outputs) = (tile.size.0, self.call.inputs(), self.call.outputs());
+        let (width, inputs, outputs) = (tile.size.0, self.body.inputs, self.body.outputs);
+        let mut extent = Extent { width, rows: 1, run: 1, absent: 0 };
         let (buffers, buffer_bytes) = (self.buffers, self.buffer_bytes);
         let buffer = |index: usize| buffers.wrapping_add(index * buffer_bytes);
         let mut cursors = [MaybeUninit::<Cursor>::uninit(); MAX_SLOTS];
         for (index, (slot, route)) in inputs.iter().chain(outputs).zip(routes).enumerate() {
-            let (grid, mut cursor) = (self.grid(slot, tile), Cursor { start: buffer(index), ..Cursor::UNUSED });
+            let (grid, mut cursor) =
+                (self.grid(slot, tile), Cursor { start: buffer(index), half: half(slot.dtype), ..Cursor::UNUSED });
             match *route {
                 Route::Direct => cursor.start = grid.start,
                 // SAFETY: the row lies inside the operand, and fits the buffer.
@@ -129,6 +133,7 @@ impl Feeder<'_> {
                     convert(grid.start, cursor.start, width);
                 },
                 Route::Converted(_) => {}
+                Route::Absent => extent.absent |= 1 << index,
                 Route::Constant => {
                     let (to, size) = (Grid::dense(cursor.start, slot.dtype, self.body.lanes), (self.body.lanes, 1));
                     self.stage(index, grid, to, size, buffer(routes.len()));
@@ -138,7 +143,7 @@ impl Feeder<'_> {
             cursors[index].write(cursor);
         }
         // SAFETY: each cursor covers the row, in its operand or in its buffer.
-        unsafe { (self.body.run)(cursors.as_ptr().cast(), &Extent { width, rows: 1, run: 1, absent: 0 }) };
+        unsafe { self.body.run(cursors.as_ptr().cast(), &extent) };
         for (index, slot) in (inputs.len()..).zip(outputs) {
             if let Route::Converted(convert) = routes[index] {
                 // SAFETY: the loop has filled the buffer, and the row lies inside the output.
@@ -150,7 +155,7 @@ impl Feeder<'_> {
     /// Runs a tile whose rows are whole vectors, or else, `packed`, as one padded row.
     #[inline]
     fn part(&mut self, tile: &Tile, packed: bool) {
-        let ((width, height), (inputs, outputs)) = (tile.size, (self.call.inputs(), self.call.outputs()));
+        let ((width, height), (inputs, outputs)) = (tile.size, (self.body.inputs, self.body.outputs));
         let padded = (width * height + self.body.lanes - 1) & !(self.body.lanes - 1);
         let mut extent = Extent {
             width: if packed { padded } else { width },
@@ -181,10 +186,16 @@ impl Feeder<'_> {
             }
             let bytes = slot.dtype.size() as isize;
             let column = if packed && from.column != 0 { 1 } else { from.column };
-            cursors[index].write(Cursor { start: from.start, column: column * bytes, row: from.row * bytes, item: 0 });
+            cursors[index].write(Cursor {
+                start: from.start,
+                column: column * bytes,
+                row: from.row * bytes,
+                item: 0,
+                half: half(slot.dtype),
+            });
         }
         // SAFETY: each cursor covers the extent, in the tile of its operand or in its buffer.
-        unsafe { (self.body.run)(cursors.as_ptr().cast(), &extent) };
+        unsafe { self.body.run(cursors.as_ptr().cast(), &extent) };
         for (index, slot) in (inputs.len()..).zip(outputs).filter(|(index, _)| buffered >> index & 1 == 1) {
             let buffer = Grid::dense(self.buffers.wrapping_add(index * self.buffer_bytes), slot.dtype, width);
             // SAFETY: the loop has filled the buffer, and the tile lies inside the output.
@@ -203,7 +214,7 @@ impl Feeder<'_> {
         let count = size.0 * size.1;
         // SAFETY: the rectangle lies inside the tile, or repeats its elements, and the buffer has room to pad it.
         unsafe {
-            self.movers.load(&self.call.inputs()[index], from, buffer, size, scratch);
+            self.movers.load(&self.body.inputs[index], from, buffer, size, scratch);
             self.movers.pad(buffer, count, ((count + self.body.lanes - 1) & !(self.body.lanes - 1), 1));
         }
     }

@@ -6,20 +6,19 @@ use std::ops::Range;
 
 use polyop_core::kernel::{PointwiseCall, Slot, Source};
 
-use super::is_plain;
-use crate::dense::{Cursor, Extent, Loop, MAX_LANES, MAX_SLOTS};
+use crate::dense::{Cursor, Extent, Loop, MAX_LANES, MAX_SLOTS, half};
 
 /// Room for one vector of any dtype.
 #[repr(align(64))]
 struct Vector(#[allow(dead_code, reason = "reached through pointers")] [[u64; 2]; MAX_LANES]);
 
 #[inline]
-pub(super) fn suits(call: &PointwiseCall<'_>) -> bool {
+pub(super) fn suits(call: &PointwiseCall<'_>, body: Loop) -> bool {
     let is_direct = |slot: &Slot, least_stride| match slot.source {
         Source::Operand(index) => {
             let operand = &call.iter().operands()[usize::from(index)];
             let steps = matches!(*operand.strides(), [stride] if (least_stride..=1).contains(&stride));
-            steps && is_plain(slot, operand.dtype())
+            steps && body.takes_as_is(slot, operand.dtype())
         }
         Source::Scalar(_) | Source::Absent => true,
         _ => false,
@@ -44,7 +43,11 @@ pub(super) unsafe fn run(
     let vector = |index: usize| vectors.wrapping_add(index).cast::<u8>();
     let mut extent = Extent { width: elements.len() & !(body.lanes - 1), rows: 1, run: 1, absent: 0 };
     for (index, slot) in inputs.iter().chain(outputs).enumerate() {
-        let (size, mut cursor) = (slot.dtype.size(), Cursor { start: vector(index), ..Cursor::UNUSED });
+        let dtype = match slot.source {
+            Source::Operand(operand) => call.iter().operands()[usize::from(operand)].dtype(),
+            _ => slot.dtype,
+        };
+        let (size, mut cursor) = (dtype.size(), Cursor { start: vector(index), half: half(dtype), ..Cursor::UNUSED });
         // SAFETY: a scalar and a uniform operand each hold an element.
         let splat = |value: *const u8| unsafe { pad(value, 1, size, vector(index)) };
         match &slot.source {
@@ -104,6 +107,7 @@ unsafe fn pad(from: *const u8, count: usize, size: usize, to: *mut u8) {
     unsafe {
         match size {
             1 => typed::<u8>(from, count, to.cast()),
+            2 => typed::<u16>(from.cast(), count, to.cast()),
             4 => typed::<u32>(from.cast(), count, to.cast()),
             8 => typed::<u64>(from.cast(), count, to.cast()),
             _ => typed::<[u64; 2]>(from.cast(), count, to.cast()),

@@ -1,11 +1,13 @@
 //! Elementwise kernels: one parallel region over even chunks of all the calls.
 
+mod body;
 mod feed;
 mod flat;
 mod tiling;
 
 use std::ops::Range;
 
+use body::Body;
 pub(crate) use feed::is_plain;
 use polyop_core::__private::Formula;
 use polyop_core::kernel::{IterOperand, PointwiseCall, PointwiseOp};
@@ -14,9 +16,10 @@ use polyop_core::{DType, Result};
 use smallvec::SmallVec;
 use tiling::Tiling;
 
-use crate::dense::Loop;
+use crate::dense::{Loop, half};
 use crate::lanes::context;
 use crate::level::Level;
+use crate::narrow::{Passes, Table};
 use crate::team::{self, Shared};
 use crate::transfer::Movers;
 
@@ -25,13 +28,13 @@ const TINY: usize = 512;
 
 /// The kernel of formula `F` at level `L`.
 pub fn kernel<F: Formula, L: Level>(op: &'static PointwiseOp, calls: &[PointwiseCall<'_>]) -> Result<()> {
-    run(op, calls, Some(Loop::of::<F, L>), L::movers())
+    run(op, calls, Some(Loop::of::<F, L, true>), L::movers(), L::passes())
 }
 
 /// The kernel of `copy`, which moves elements in their own dtypes.
 #[allow(clippy::extra_unused_type_parameters, reason = "it is registered as a formula's kernel is")]
 pub(crate) fn copy_kernel<F, L: Level>(op: &'static PointwiseOp, calls: &[PointwiseCall<'_>]) -> Result<()> {
-    run(op, calls, None, L::movers())
+    run(op, calls, None, L::movers(), None)
 }
 
 /// About how long 64 elements take one core, in nanoseconds: it moves 32 bytes or does 4 vector operations in one.
@@ -44,7 +47,8 @@ fn pace(op: &PointwiseOp, call: &PointwiseCall<'_>) -> usize {
 #[inline]
 fn is_direct(call: &PointwiseCall<'_>, body: Option<Loop>) -> bool {
     let dtype = if body.is_some() { call.compute() } else { call.iter().operands()[0].dtype() };
-    let direct = |operand: &IterOperand| operand.dtype() == dtype && matches!(operand.strides()[0], 0 | 1);
+    let is_taken = |stored| stored == dtype || (body.is_some_and(|body| body.halves) && half(stored).is_some());
+    let direct = |operand: &IterOperand| is_taken(operand.dtype()) && matches!(operand.strides()[0], 0 | 1);
     call.iter().operands().iter().all(direct)
 }
 
@@ -58,7 +62,7 @@ fn run_tiles(
     movers: &Movers,
 ) -> Option<Fault> {
     context::watch(|| match body {
-        Some(body) if flat::suits(call) => {
+        Some(body) if flat::suits(call, body) => {
             let len = follower.map_or(call.iter().shape()[0], |index| call.followers().lens()[index]);
             let elements =
                 tiles.map_or(0..len, |tiles| Tiling::flat(len, is_direct(call, Some(body))).elements(tiles, len));
@@ -79,12 +83,22 @@ fn run_buffered(call: &PointwiseCall<'_>, tiles: Option<Range<usize>>, body: Opt
     let tiling = Tiling::of(call.iter(), is_direct(call, body));
     let tiles = tiles.unwrap_or(0..tiling.count);
     match body {
-        Some(body) => feed::run(call, body, movers, tiling, tiles),
+        Some(body) => feed::run(call, Body::of_loop(call, body, &mut SmallVec::new()), movers, tiling, tiles),
         None => feed::copy(call, movers, tiling, tiles),
     }
 }
 
-fn run(op: &PointwiseOp, calls: &[PointwiseCall<'_>], loops: Option<fn(DType) -> Loop>, movers: &Movers) -> Result<()> {
+fn run_passes(call: &PointwiseCall<'_>, tiles: Range<usize>, passes: &Passes, movers: &Movers) {
+    feed::run(call, Body::of_passes(passes), movers, Tiling::of(call.iter(), true), tiles);
+}
+
+fn run(
+    op: &PointwiseOp,
+    calls: &[PointwiseCall<'_>],
+    loops: Option<fn(DType) -> Loop>,
+    movers: &Movers,
+    table: Option<Table>,
+) -> Result<()> {
     let body = |call: &PointwiseCall<'_>| loops.map(|loops| loops(call.compute()));
     if let [call] = calls
         && call.iter().numel() <= TINY
@@ -95,8 +109,13 @@ fn run(op: &PointwiseOp, calls: &[PointwiseCall<'_>], loops: Option<fn(DType) ->
     // Each call is an item, and so is each of its followers.
     let ends: SmallVec<[usize; 1]> =
         calls.iter().scan(0, |end, call| Some((*end += 1 + call.followers().lens().len(), *end).1)).collect();
-    let items = calls.iter().flat_map(|call| {
-        let (pace, is_direct) = (pace(op, call), is_direct(call, body(call)));
+    let passes: SmallVec<[_; 1]> = calls.iter().map(|call| Passes::of(op, call, table?).map(Box::new)).collect();
+    let items = calls.iter().zip(&passes).flat_map(|(call, passes)| {
+        // Narrow lanes take four times the elements in a vector or a buffer.
+        let (pace, is_direct) = match passes {
+            Some(_) => (pace(op, call) / 4, true),
+            None => (pace(op, call), is_direct(call, body(call))),
+        };
         let item = move |tiles: usize, numel: usize| (tiles, 50 + numel.saturating_mul(pace) / 64);
         let followers = call.followers().lens().iter().map(move |&len| item(Tiling::flat(len, is_direct).count, len));
         std::iter::once(item(Tiling::of(call.iter(), is_direct).count, call.iter().numel())).chain(followers)
@@ -106,6 +125,11 @@ fn run(op: &PointwiseOp, calls: &[PointwiseCall<'_>], loops: Option<fn(DType) ->
         let index = ends.partition_point(|&end| end <= item);
         let call = &shared.get()[index];
         let follower = (item + call.followers().lens().len()).checked_sub(ends[index]);
-        run_tiles(call, follower, Some(tiles), body(call), movers)
+        match (&passes[index], follower) {
+            (None, _) => return run_tiles(call, follower, Some(tiles), body(call), movers),
+            (Some(passes), None) => run_passes(call, tiles, passes, movers),
+            (Some(passes), Some(index)) => run_passes(&call.follower(index), tiles, passes, movers),
+        }
+        None
     })
 }

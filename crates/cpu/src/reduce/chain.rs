@@ -8,11 +8,11 @@ use polyop_core::__private::{Formula, Io, Items, Stages, inlined};
 use polyop_core::DType;
 use polyop_core::kernel::MAX_RUN;
 
-use super::plan::COLUMNS;
+use super::plan::{COLUMNS, LEAF};
 use crate::dense::{Cursor, step};
 use crate::lanes::Memory;
 use crate::level::Level;
-use crate::place::Place;
+use crate::place::{Place, prefetch};
 
 /// The most leaves whose states are combined one after the other, which bounds the drift of a sum.
 pub(super) const CHAIN: usize = 16;
@@ -25,12 +25,42 @@ pub(super) struct Rows<'a> {
     pub inputs: &'a [Cursor],
     /// The bytes from one result to the next, in each input.
     pub steps: &'a [isize],
+    /// A row for each input, with room for a leaf of one that is `f16` or `bf16` in `f32`.
+    pub buffers: Cursor,
     pub results: usize,
     pub leaves: usize,
     /// [`MAX_RUN`], for a level that does not unroll it.
     pub run: usize,
     /// With [`COLUMNS`] for each result, and a row for each chain.
     pub states: Cursor,
+}
+
+#[inlined]
+impl Rows<'_> {
+    /// An input's cursor, and the address of one of its leaves.
+    fn leaf(&self, input: usize, result: isize, leaf: isize) -> (&Cursor, *mut u8) {
+        // SAFETY: the macros' glue names only the formula's own inputs, each of which has a cursor and a step.
+        let (cursor, step) = unsafe { (self.inputs.get_unchecked(input), self.steps.get_unchecked(input)) };
+        (cursor, cursor.start.wrapping_offset(result * step + leaf * cursor.row))
+    }
+
+    fn buffer(&self, input: usize) -> *mut u8 {
+        self.buffers.start.wrapping_offset(input as isize * self.buffers.row)
+    }
+
+    /// Widens a leaf of halves into its buffer, so that the unrolled fold needs no branch at each item.
+    unsafe fn widen<M: Memory>(&self, input: usize, result: isize, leaf: isize) {
+        const { assert!(!M::HALVES || M::LANES == COLUMNS) };
+        let ((cursor, first), buffer) = (self.leaf(input, result, leaf), self.buffer(input));
+        let Some(dtype) = cursor.half.filter(|_| M::HALVES) else { return };
+        for start in (0..LEAF).step_by(COLUMNS) {
+            // SAFETY: the caller's input has that leaf, and the buffer has room for it.
+            unsafe {
+                prefetch(first.add(start * 2));
+                M::store(buffer.add(start * 4), M::float_to_bits(M::load_half(first.add(start * 2), dtype)));
+            }
+        }
+    }
 }
 
 /// Takes rows whose cursors are valid, of a reduction whose state has at most [`MAX_WORDS`].
@@ -85,6 +115,11 @@ unsafe fn fold_chain<S: Stages, M: Memory, const KIND: char>(rows: &Rows<'_>, re
     let (first, vectors) = (chain * CHAIN, COLUMNS / M::LANES);
     let mut totals = [const { std::mem::MaybeUninit::<Words<M>>::uninit() }; COLUMNS];
     for leaf in first as isize..rows.leaves.min(first + CHAIN) as isize {
+        // The last two inputs are states.
+        for input in 0..S::Fold::INPUTS - 2 {
+            // SAFETY: passed on to the caller.
+            unsafe { rows.widen::<M>(input, result, leaf) };
+        }
         for (vector, total) in totals.iter_mut().enumerate().take(vectors) {
             let column = (vector * M::LANES) as isize;
             step::<S::Fold, M, KIND>(&Step::<S::Fold, M> {
@@ -135,10 +170,9 @@ impl<F: Formula, M: Memory> Io<M> for Step<'_, F, M> {
         if M::LANES > 1 { MAX_RUN } else { self.rows.run.max(1) }
     }
     fn input(&self, input: usize) -> impl Items<M> {
-        // SAFETY: the macros' glue names only the formula's own inputs, each of which has a cursor and a step.
-        let (cursor, step) = unsafe { (self.rows.inputs.get_unchecked(input), self.rows.steps.get_unchecked(input)) };
-        let offset = self.result * step + self.leaf * cursor.row + self.column * cursor.column;
-        Place::<true> { first: cursor.start.wrapping_offset(offset), item: cursor.item }
+        let (cursor, first) = self.rows.leaf(input, self.result, self.leaf);
+        let first = if M::HALVES && cursor.half.is_some() { self.rows.buffer(input) } else { first };
+        Place::<true> { first: first.wrapping_offset(self.column * cursor.column), item: cursor.item, half: None }
     }
     fn word(&self, input: usize, index: usize) -> M::Int {
         self.states[input + 2 - F::INPUTS].words[index % MAX_WORDS].get()

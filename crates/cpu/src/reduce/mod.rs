@@ -24,11 +24,11 @@ use crate::transfer::Movers;
 /// The kernel of reduction `S` at level `L`.
 pub fn kernel<S: Stages, L: Level>(op: &'static ReductionOp, calls: &[ReductionCall<'_>]) -> Result<()> {
     let loops = |compute| Loops {
-        fold: Loop::of::<S::Fold, L>(compute),
+        fold: Loop::of::<S::Fold, L, true>(compute),
         chain: chain::of::<S, L>(compute),
-        combine: Loop::of::<S::Combine, L>(compute),
-        empty: Loop::of::<S::Empty, L>(compute),
-        finish: Loop::of::<S::Finish, L>(compute),
+        combine: Loop::of::<S::Combine, L, false>(compute),
+        empty: Loop::of::<S::Empty, L, false>(compute),
+        finish: Loop::of::<S::Finish, L, false>(compute),
     };
     run(op, calls, loops, L::movers())
 }

@@ -3,9 +3,10 @@
 
 use std::ops::Range;
 
+use polyop_core::DType;
 use polyop_core::kernel::{MAX_RUN, ReductionCall, Slot, Source};
 
-use crate::dense::MAX_LANES;
+use crate::dense::{MAX_LANES, half};
 use crate::pointwise::is_plain;
 use crate::team::share;
 
@@ -85,7 +86,8 @@ impl Plan {
         let is_direct = |slot: &Slot| match slot.source {
             Source::Operand(index) => {
                 let operand = &iter.operands()[usize::from(index)];
-                is_plain(slot, operand.dtype()) && operand.strides()[0] == 1
+                let is_half = call.compute() == DType::F32 && half(operand.dtype()).is_some();
+                (is_plain(slot, operand.dtype()) || is_half) && operand.strides()[0] == 1
             }
             source => matches!(source, Source::Scalar(_)),
         };

@@ -22,7 +22,7 @@ impl States {
     /// A cursor whose rows are `row` columns apart.
     pub fn cursor(self, row: usize) -> Cursor {
         let bytes = self.0.dtype.size() as isize;
-        Cursor { start: self.0.start, column: bytes, row: row as isize * bytes, item: self.0.row * bytes }
+        Cursor { start: self.0.start, column: bytes, row: row as isize * bytes, item: self.0.row * bytes, half: None }
     }
 }
 

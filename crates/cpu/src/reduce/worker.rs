@@ -14,7 +14,7 @@ use smallvec::{SmallVec, smallvec};
 use super::chain::{CHAIN, MAX_WORDS, Rows};
 use super::plan::{Batch, COLUMNS, LEAF, Plan};
 use super::states::{Frame, Loops, States};
-use crate::dense::{Cursor, MAX_LANES};
+use crate::dense::{Cursor, MAX_LANES, half};
 use crate::pointwise::is_plain;
 use crate::scratch::Scratch;
 use crate::transfer::{Grid, Movers, scratch_bytes};
@@ -156,7 +156,8 @@ impl<'a> Worker<'a> {
             (batch.len.next_multiple_of(MAX_LANES), [self.plan.batch_dim, 0], self.call.iter().shape()[0]);
         for (index, slot) in self.varying() {
             let mut grid = self.grid(slot, batch, range.start, dims);
-            if !(is_plain(slot, grid.dtype) && grid.column == 1 && width == batch.len && self.is_one_row(&range)) {
+            let is_taken = self.frame.loops.fold.takes_as_is(slot, grid.dtype);
+            if !(is_taken && grid.column == 1 && width == batch.len && self.is_one_row(&range)) {
                 let (filled, pitch) = if grid.column == 0 { (MAX_LANES, MAX_LANES) } else { (batch.len, width) };
                 let (buffer, mut next) = (Grid::dense(self.buffer(index), slot.dtype, pitch), range.start);
                 while next < range.end {
@@ -168,9 +169,9 @@ impl<'a> Worker<'a> {
                 unsafe { self.movers.pad(buffer, filled, (pitch, range.len())) };
                 grid = Grid { column: (grid.column != 0).into(), ..buffer };
             }
-            let bytes = slot.dtype.size() as isize;
+            let (bytes, half) = (grid.dtype.size() as isize, half(grid.dtype));
             self.frame.cursors[index] =
-                Cursor { start: grid.start, column: grid.column * bytes, row: 0, item: grid.row * bytes };
+                Cursor { start: grid.start, column: grid.column * bytes, row: 0, item: grid.row * bytes, half };
         }
         self.frame.set_output(0, into.cursor(0));
         unsafe { self.frame.run(self.frame.loops.fold, width, 1, range.len()) };
@@ -185,14 +186,16 @@ impl<'a> Worker<'a> {
         let (states, is_one_row) = (if groups == 1 { into } else { self.leaves }, self.is_one_row(&range));
         let place = |(index, slot)| (index, slot, self.grid(slot, batch, range.start, [0, self.plan.batch_dim]));
         let inputs: SmallVec<[_; 4]> = self.varying().into_iter().map(place).collect();
-        let is_direct = |slot, grid: Grid| is_plain(slot, grid.dtype) && grid.column == 1 && is_one_row;
+        let fold = self.frame.loops.fold;
+        let is_direct = |slot, grid: Grid| fold.takes_as_is(slot, grid.dtype) && grid.column == 1 && is_one_row;
         // What is the same for every result stays in its buffer, so that one call can take the whole batch.
         let together = inputs.iter().all(|&(_, slot, grid)| is_direct(slot, grid) || grid.row == 0);
         let (results, mut steps): (_, SmallVec<[isize; 8]>) =
             (if together && chain.is_some() { batch.len } else { 1 }, smallvec![0; self.frame.inputs]);
         for first in (0..batch.len).step_by(results) {
             for &(index, slot, grid) in &inputs {
-                let (mut start, mut bytes) = (grid.at(0, first).start, slot.dtype.size() as isize);
+                let dtype = if is_direct(slot, grid) { grid.dtype } else { slot.dtype };
+                let (mut start, mut bytes) = (grid.at(0, first).start, dtype.size() as isize);
                 if is_direct(slot, grid) {
                     steps[index] = grid.row * bytes;
                 } else {
@@ -203,13 +206,19 @@ impl<'a> Worker<'a> {
                     }
                     (start, bytes) = (self.buffer(index), if constant { 0 } else { bytes });
                 }
-                self.frame.cursors[index] =
-                    Cursor { start, column: bytes, row: LEAF as isize * bytes, item: COLUMNS as isize * bytes };
+                self.frame.cursors[index] = Cursor {
+                    start,
+                    column: bytes,
+                    row: LEAF as isize * bytes,
+                    item: COLUMNS as isize * bytes,
+                    half: half(dtype),
+                };
             }
             let to = states.from(first * COLUMNS).cursor(width);
             if let Some(chain) = chain {
                 let (inputs, steps) = (&self.frame.cursors[..], &steps[..]);
-                unsafe { chain(&Rows { inputs, steps, results, leaves: whole, run: MAX_RUN, states: to }) };
+                let buffers = Cursor { start: self.buffers, row: self.buffer_bytes as isize, ..Cursor::UNUSED };
+                unsafe { chain(&Rows { inputs, steps, buffers, results, leaves: whole, run: MAX_RUN, states: to }) };
             } else if whole > 0 {
                 self.frame.set_output(0, to);
                 unsafe { self.frame.run(self.frame.loops.fold, COLUMNS, whole, MAX_RUN) };
@@ -271,7 +280,7 @@ impl<'a> Worker<'a> {
                 buffered.push((buffer, slot, std::mem::replace(&mut grid, buffer)));
             }
             self.frame
-                .set_output(index, Cursor { start: grid.start, column: slot.dtype.size() as isize, row: 0, item: 0 });
+                .set_output(index, Cursor { start: grid.start, column: slot.dtype.size() as isize, ..Cursor::UNUSED });
         }
         unsafe { self.frame.run(self.frame.loops.finish, width, 1, 1) };
         for (buffer, slot, to) in buffered {

@@ -1,7 +1,7 @@
 //! Converts contiguous elements, for every pair of dtypes.
 
 use polyop_core::__private::inlined;
-use polyop_core::{DType, Element, dispatch_dtype};
+use polyop_core::{Category, DType, Element, dispatch_dtype};
 
 use super::Converter;
 use super::isa::Isa;
@@ -34,6 +34,12 @@ unsafe fn convert<I: Isa, A: Element, B: Element>(from: *const u8, to: *mut u8, 
                 convert::<I, A, f32>(from.add(start).cast(), buffer.cast(), count);
                 convert::<I, f32, B>(buffer.cast(), to.add(start).cast(), count);
             }
+        } else if const { is(A::DTYPE, DType::F32) && B::DTYPE.category() as u8 == Category::Int as u8 } {
+            (0..count)
+                .for_each(|index| to.add(index).write(f32_to_int(from.cast::<f32>().add(index).read_unaligned())));
+        } else if const { is(A::DTYPE, DType::F64) && B::DTYPE.category() as u8 == Category::Int as u8 } {
+            (0..count)
+                .for_each(|index| to.add(index).write(f64_to_int(from.cast::<f64>().add(index).read_unaligned())));
         } else {
             for index in 0..count {
                 to.add(index).write(from.add(index).read_unaligned().cast());
@@ -41,6 +47,35 @@ unsafe fn convert<I: Isa, A: Element, B: Element>(from: *const u8, to: *mut u8, 
         }
     });
 }
+
+/// Declares [`Element::cast`] from a float to an integer type. The compiler does not vectorise `as`, which saturates.
+macro_rules! truncation {
+    ($name:ident, $float:ty) => {
+        #[inlined]
+        fn $name<B: Element>(x: $float) -> B {
+            let (signed, bits) = (B::DTYPE.is_signed(), 8 * size_of::<B>() as u32);
+            let greatest = u64::MAX >> (64 - bits + u32::from(signed));
+            // Both are exact, being 0 or a power of two.
+            let end = 2.0 * (greatest / 2 + 1) as $float;
+            let least = if signed { -end } else { 0.0 };
+            let below = if x < end { x } else { 0.0 };
+            let inside = if below > least { below } else { least };
+            // SAFETY: it is no NaN, and truncates to a value of `B`, all of which each type here holds.
+            let truncated: B = unsafe {
+                match (bits, signed) {
+                    (64, true) => inside.to_int_unchecked::<i64>().cast(),
+                    (64, false) => inside.to_int_unchecked::<u64>().cast(),
+                    (32, false) => inside.to_int_unchecked::<u32>().cast(),
+                    _ => inside.to_int_unchecked::<i32>().cast(),
+                }
+            };
+            if x >= end { greatest.cast() } else { truncated }
+        }
+    };
+}
+
+truncation!(f32_to_int, f32);
+truncation!(f64_to_int, f64);
 
 const fn is(a: DType, b: DType) -> bool {
     a as u8 == b as u8
