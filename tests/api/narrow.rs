@@ -11,6 +11,12 @@ fn capped_sum<T: Int>(a: T, b: T) -> T {
     (a + b).min(100)
 }
 
+/// Nor does this product.
+#[pointwise]
+fn capped_product<T: Int>(a: T, b: T) -> T {
+    (a * b).min(100)
+}
+
 /// Every 8-bit pair, or as many 16-bit ones, and then a tail that is no whole vector.
 fn pairs<T: Element>() -> [Vec<T>; 2] {
     let spread = if size_of::<T>() == 1 { 1 } else { 257 };
@@ -41,6 +47,7 @@ fn integers<T: Element>() {
     check::<T, T>(|a, b| ops::clamp(a, 7, b), |a, b| a.max(7).min(b));
     check::<T, T>(|a, b| ops::where_cond(b, a, 5), |a, b| if b != 0 { a } else { 5 });
     check::<T, T>(|a, b| capped_sum(a, b), |a, b| (a + b).min(100));
+    check::<T, T>(|a, b| capped_product(a, b), |a, b| (a * b).min(100));
     check::<T, bool>(|a, b| ops::le(a, b), |a, b| (a <= b).into());
     check::<T, bool>(|a, b| ops::ne(a, b), |a, b| (a != b).into());
     check::<T, bool>(|a, b| ops::logical_xor(a, b), |a, b| ((a != 0) != (b != 0)).into());

@@ -5,7 +5,7 @@ use std::io::{IsTerminal, Write};
 use anyhow::{Result, ensure};
 use clap::builder::RangedU64ValueParser;
 use indicatif::{ProgressBar, ProgressStyle};
-use polyop::{DType, Device};
+use polyop::{DType, Device, table};
 use polyop_conformance::Suite;
 
 #[derive(clap::Args)]
@@ -14,7 +14,7 @@ pub struct Options {
     #[arg(long)]
     device: Option<Device>,
     /// Check only these ops, such as add,sum
-    #[arg(long, value_delimiter = ',', value_name = "OPS")]
+    #[arg(long, value_delimiter = ',', value_name = "OPS", value_parser = op_name)]
     only: Option<Vec<String>>,
     /// Check only these dtypes, such as f32,bf16
     #[arg(long, value_delimiter = ',')]
@@ -31,6 +31,15 @@ pub struct Options {
     /// Print the report as JSON
     #[arg(long)]
     json: bool,
+}
+
+/// An op goes by its own name, or by that of a form.
+fn op_name(name: &str) -> polyop::Result<String> {
+    let name = name.trim();
+    if table::ops().iter().all(|schema| schema.name() != name) {
+        table::find(name)?;
+    }
+    Ok(name.into())
 }
 
 pub fn run(options: Options, out: &mut impl Write) -> Result<()> {

@@ -19,7 +19,7 @@ pub fn info(out: &mut impl Write) -> Result<()> {
     writeln!(out, "SIMD level: {}", polyop::cpu::simd_level()?)?;
     writeln!(out, "devices:")?;
     for device in Device::all() {
-        writeln!(out, "  {device:8} {}", device.description())?;
+        writeln!(out, "  {device:13} {}", device.description())?;
     }
     let choice = Device::choose();
     writeln!(out, "best: {}", choice.device)?;

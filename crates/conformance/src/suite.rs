@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 
 use fastrand::Rng;
 use polyop::table::{self, Schema};
-use polyop::{DType, Device};
+use polyop::{Category, DType, Device};
 
 use crate::case::Case;
 use crate::draw::Draw;
@@ -15,6 +15,9 @@ use crate::judge::{Evidence, Verdict, judge, mix};
 use crate::reference::{self, Closure, Reference};
 use crate::report::{Counts, Entry, Failure, Report};
 use crate::shrink::shrink;
+
+/// The cases that are long for a narrow dtype, which chance alone seldom makes them. Quick samples end before them.
+const LONG_CASES: [usize; 2] = [40, 41];
 
 /// A seeded set of cases for the ops in the program's [`table`].
 ///
@@ -206,7 +209,8 @@ impl Suite {
         let pattern = Rng::with_seed(mix(seed, (number % self.patterns) as u64));
         let data = Rng::with_seed(mix(mix(!seed, number as u64), attempt));
         let reference = reference.as_ref().expect("only a subject with a reference has cases");
-        reference.case(&mut Draw { schema, dtype: *dtype, pattern, data, limit })
+        let is_long = LONG_CASES.contains(&number) && dtype.category() <= Category::Int && dtype.size() <= 2;
+        reference.case(&mut Draw { schema, dtype: *dtype, pattern, data, limit, is_long })
     }
 
     /// A small case that fails, of the same pattern as case `number`.

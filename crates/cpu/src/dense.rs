@@ -73,10 +73,10 @@ impl Loop {
             )*};
         }
         loops! {
-            F32: 2, Narrow, 'f'; F64: 2, Wide, 'f';
-            I32: 1, Narrow, 'i'; I64: 1, Wide, 'i'; U32: 1, Narrow, 'u'; U64: 1, Wide, 'u';
-            C64: 3, Narrow, 'c'; C128: 3, Wide, 'c';
-            Bool: 0, Narrow, 'm';
+            F32: 2, Lanes32, 'f'; F64: 2, Lanes64, 'f';
+            I32: 1, Lanes32, 'i'; I64: 1, Lanes64, 'i'; U32: 1, Lanes32, 'u'; U64: 1, Lanes64, 'u';
+            C64: 3, Lanes32, 'c'; C128: 3, Lanes64, 'c';
+            Bool: 0, Lanes32, 'm';
         }
         unreachable!("core picks a compute dtype that the formula serves")
     }

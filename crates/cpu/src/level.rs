@@ -11,9 +11,9 @@ use crate::transfer::Movers;
 /// The machines and data movement of one SIMD level.
 pub trait Level: 'static {
     /// For 32-bit lanes.
-    type Narrow: Memory;
+    type Lanes32: Memory;
     /// For 64-bit lanes.
-    type Wide: Memory;
+    type Lanes64: Memory;
 
     /// Its copies and conversions.
     fn movers() -> &'static Movers;
@@ -23,15 +23,15 @@ pub trait Level: 'static {
 }
 
 macro_rules! level {
-    ($(#[$attribute:meta])* $name:ident, $narrow:ty, $wide:ty, $movers:ty, $passes:expr) => {
+    ($(#[$attribute:meta])* $name:ident, $lanes32:ty, $lanes64:ty, $movers:ty, $passes:expr) => {
         $(#[$attribute])*
         #[derive(Debug)]
         pub struct $name;
 
         $(#[$attribute])*
         impl Level for $name {
-            type Narrow = $narrow;
-            type Wide = $wide;
+            type Lanes32 = $lanes32;
+            type Lanes64 = $lanes64;
 
             // Not generic, so that users' crates do not compile the table again.
             #[inline(never)]

@@ -49,15 +49,12 @@ fn dtypes_narrow_a_run() {
 
 #[test]
 fn a_run_of_no_cases_or_of_an_unknown_op_fails() {
-    let cases = [
-        (["--cases", "0"], "did not judge"),
-        (["--only", "adamw"], "did not judge"),
-        (["--only", "neg,nge"], "nge: there is no such op"),
-    ];
-    for (options, words) in cases {
+    for options in [["--cases", "0"], ["--only", "adamw"]] {
         let ran = run(polyop(&["conform", "--device", "cpu"]).args(options), "");
-        assert!(ran.code == Some(1) && ran.out.contains(words), "{ran:?}");
+        assert!(ran.code == Some(1) && ran.out.contains("did not judge"), "{ran:?}");
     }
+    let ran = run(&mut polyop(&["conform", "--only", "neg, nge"]), "");
+    assert!(ran.code == Some(2) && ran.err.contains(r#"there is no op "nge""#), "{ran:?}");
 }
 
 #[test]

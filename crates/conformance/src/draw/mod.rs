@@ -21,6 +21,8 @@ const MEDIUM: &[usize] = &[127, 128, 129, 255, 256, 257, 511, 512, 513, 1023, 10
 const LONG: &[usize] = &[2047, 2048, 2049, 4095, 4096, 4097];
 /// The grain of threads, and reductions of several passes.
 const HUGE: &[usize] = &[8193, 16_383, 16_384, 16_385, 32_769, 65_537];
+/// Enough for the CPU to compute `bool` and small integers in lanes of their own width.
+const NARROW: &[usize] = &[32_769];
 
 /// The source of one case.
 pub(crate) struct Draw {
@@ -33,6 +35,8 @@ pub(crate) struct Draw {
     pub data: Rng,
     /// About the most elements that a tensor may have.
     pub limit: usize,
+    /// Whether its shapes are [`NARROW`].
+    pub is_long: bool,
 }
 
 pub(crate) fn pick<T: Copy>(rng: &mut Rng, items: &[T]) -> T {
@@ -54,6 +58,7 @@ impl Draw {
 
     pub fn shape(&mut self, rank: usize) -> Vec<usize> {
         let class = match self.data.u32(..500) {
+            _ if self.is_long => NARROW,
             0 => HUGE,
             1..12 => LONG,
             12..100 => MEDIUM,

@@ -3,6 +3,8 @@
 pub(crate) mod context;
 #[cfg(target_arch = "x86_64")]
 mod halves;
+#[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
+mod minimum;
 mod scalar;
 #[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
 mod vector;

@@ -7,12 +7,12 @@ use std::marker::PhantomData;
 
 use fearless_simd::prelude::*;
 #[cfg(target_arch = "aarch64")]
-use fearless_simd::{
+pub(super) use fearless_simd::{
     f32x4 as f32s, f64x2 as f64s, i32x4 as i32s, i64x2 as i64s, mask32x4 as mask32s, mask64x2 as mask64s,
     u32x4 as u32s, u64x2 as u64s,
 };
 #[cfg(target_arch = "x86_64")]
-use fearless_simd::{
+pub(super) use fearless_simd::{
     f32x16 as f32s, f64x8 as f64s, i32x16 as i32s, i64x8 as i64s, mask32x16 as mask32s, mask64x8 as mask64s,
     u32x16 as u32s, u64x8 as u64s,
 };
@@ -23,6 +23,7 @@ use polyop_core::lanes::{Fault, Lanes, Mask};
 
 #[cfg(target_arch = "x86_64")]
 use super::halves::Halves as Instructions;
+use super::minimum::Minimum;
 use super::{Memory, Scalar64, context};
 #[cfg(target_arch = "aarch64")]
 use fearless_simd::Simd as Instructions;
@@ -31,7 +32,7 @@ use fearless_simd::Simd as Instructions;
 ///
 /// # Safety
 /// Code instantiated with the level may be called only after the level was detected.
-pub unsafe trait Token: Instructions {
+pub unsafe trait Token: Instructions + Minimum {
     /// The proof.
     fn get() -> Self;
 }
@@ -55,7 +56,7 @@ macro_rules! tokens {
 tokens!("x86_64" Avx512, "x86_64" Avx2, "aarch64" Neon);
 
 macro_rules! machine {
-    ($name:ident, $float:ident $floats:ident, $unsigned:ident $ints:ident, $signed:ident, $masks:ident, $($more:item)*) => {
+    ($name:ident, $float:ident $floats:ident, $unsigned:ident $ints:ident, $signed:ident, $masks:ident, $lesser:ident, $($more:item)*) => {
         #[doc = concat!("A vector of `", stringify!($float), "` or integers of its width.")]
         #[derive(Clone, Copy, Debug)]
         pub struct $name<S>(PhantomData<S>);
@@ -104,7 +105,8 @@ macro_rules! machine {
             // Choosing in both orders gives one value twice, unless the two are zeros or one is NaN.
             // Then x86 gives each once and NEON the answer twice, so the union of the bits is the answer.
             fn float_min(a: $floats<S>, b: $floats<S>) -> $floats<S> {
-                Self::float_from_bits(a.min(b).to_bits() | b.min(a).to_bits())
+                // SAFETY: `Token`'s contract.
+                Self::float_from_bits(unsafe { S::$lesser(a, b).to_bits() | S::$lesser(b, a).to_bits() })
             }
             fn float_max(a: $floats<S>, b: $floats<S>) -> $floats<S> { -Self::float_min(-a, -b) }
             fn float_eq(a: $floats<S>, b: $floats<S>) -> $masks<S> { a.simd_eq(b) }
@@ -228,7 +230,7 @@ macro_rules! machine {
     };
 }
 
-machine!(Vector32, f32 f32s, u32 u32s, i32s, mask32s,
+machine!(Vector32, f32 f32s, u32 u32s, i32s, mask32s, lesser_f32,
     #[cfg(target_arch = "x86_64")]
     const HALVES: bool = true;
 
@@ -244,7 +246,7 @@ machine!(Vector32, f32 f32s, u32 u32s, i32s, mask32s,
         unsafe { if matches!(dtype, DType::F16) { S::store_f16(to, value) } else { S::store_bf16(to, value) } }
     }
 );
-machine!(Vector64, f64 f64s, u64 u64s, i64s, mask64s,);
+machine!(Vector64, f64 f64s, u64 u64s, i64s, mask64s, lesser_f64,);
 
 /// Tells the compiler that the branch which calls it is seldom taken.
 #[cold]

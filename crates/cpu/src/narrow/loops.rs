@@ -48,7 +48,8 @@ pub(super) mod vector {
             DType::U8 => of::<S, u8x64<S>>(kind),
             DType::I8 => of::<S, i8x64<S>>(kind),
             DType::U16 => of::<S, u16x32<S>>(kind),
-            _ => of::<S, i16x32<S>>(kind),
+            DType::I16 => of::<S, i16x32<S>>(kind),
+            _ => unreachable!("{lanes} has no narrow lanes"),
         }
     }
 

@@ -12,7 +12,7 @@ pub(crate) use loops::Table;
 #[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
 pub(crate) use loops::vector::pass_loop;
 use loops::{PassLoop, Stream, VECTOR};
-use plan::{MAX_PASSES, Place, Plan};
+use plan::{MAX_PASSES, Origin, Plan};
 use polyop_core::DType;
 use polyop_core::kernel::{PointwiseCall, PointwiseOp, Slot};
 
@@ -20,8 +20,8 @@ use crate::dense::{Cursor, Extent};
 
 /// A row is a multiple of this many elements.
 pub(crate) const LANES: usize = VECTOR;
-/// Fewer elements than this do not pay for tracing, which takes about 1 µs. Chosen on the race's `add u8`.
-const LEAST_ELEMENTS: usize = 8192;
+/// Tracing takes 1 to 2 µs, which so many elements repay. Chosen by timing `add`, `abs` and `sign` by length.
+const ELEMENTS_PER_PRIMITIVE: usize = 4096;
 /// The bytes of a row that go through all passes together, so that their values stay in L1.
 const STRETCH: usize = 2048;
 
@@ -34,7 +34,7 @@ pub(crate) struct Passes {
     /// The call's inputs and its output, with the dtypes that the passes take them in.
     pub slots: Vec<Slot>,
     lanes: DType,
-    loops: Vec<(PassLoop, [Place; 3])>,
+    loops: Vec<(PassLoop, [Origin; 3])>,
     constants: Vec<Aligned<[u16; VECTOR / 2]>>,
 }
 
@@ -44,7 +44,8 @@ impl Passes {
     pub fn of(op: &PointwiseOp, call: &PointwiseCall<'_>, table: Table) -> Option<Self> {
         let lanes = plan::lanes(call)?;
         let elements = call.iter().numel() + call.followers().lens().iter().sum::<usize>();
-        if elements < LEAST_ELEMENTS || op.cost(call) > MAX_PASSES {
+        let cost = op.cost(call);
+        if cost > MAX_PASSES || elements < ELEMENTS_PER_PRIMITIVE * cost.max(2) {
             return None;
         }
         let Plan { slots, passes, constants } = Plan::of(&op.trace(call), call, lanes)?;
@@ -64,21 +65,21 @@ impl Passes {
         let (values, bytes) = (values.as_mut_ptr(), extent.width * self.lanes.size());
         let stretch = if self.loops.len() == 1 { bytes } else { STRETCH };
         for (row, done) in (0..extent.rows).flat_map(|row| (0..bytes).step_by(stretch).map(move |done| (row, done))) {
-            let stream = |place| match place {
-                Place::Slot(index) => {
+            let stream = |origin| match origin {
+                Origin::Slot(index) => {
                     // SAFETY: the plan names only its own slots.
                     let cursor = unsafe { *cursors.add(index) };
                     let (start, moves) = (cursor.start.wrapping_offset(row as isize * cursor.row), cursor.column != 0);
                     Stream { start: start.wrapping_add(if moves { done } else { 0 }), moves }
                 }
-                Place::Pass(index) => Stream { start: values.wrapping_add(index).cast(), moves: true },
-                Place::Constant(index) => {
+                Origin::Pass(index) => Stream { start: values.wrapping_add(index).cast(), moves: true },
+                Origin::Constant(index) => {
                     Stream { start: self.constants[index].0.as_ptr().cast_mut().cast(), moves: false }
                 }
             };
             for (index, &(pass, arguments)) in self.loops.iter().enumerate() {
                 let is_last = index + 1 == self.loops.len();
-                let to = stream(if is_last { Place::Slot(self.slots.len() - 1) } else { Place::Pass(index) });
+                let to = stream(if is_last { Origin::Slot(self.slots.len() - 1) } else { Origin::Pass(index) });
                 // SAFETY: a stream covers the stretch, or is one vector. A pass reads only earlier passes' values,
                 // and only the last writes the output, which may be an input.
                 unsafe { pass(&arguments.map(stream), to.start, stretch.min(bytes - done)) }

@@ -13,7 +13,7 @@ pub(super) const MAX_PASSES: usize = 8;
 
 /// Where a pass finds an argument.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) enum Place {
+pub(super) enum Origin {
     Slot(usize),
     Pass(usize),
     Constant(usize),
@@ -29,7 +29,7 @@ const MASK: Bounds = (0, 1);
 pub(super) struct Plan {
     pub slots: Vec<Slot>,
     /// The last gives the output.
-    pub passes: Vec<(Kind, [Place; 3])>,
+    pub passes: Vec<(Kind, [Origin; 3])>,
     pub constants: Vec<i64>,
 }
 
@@ -102,7 +102,7 @@ impl Plan {
             let stored = stored(call, slot).map(|dtype| if slot.dtype == DType::Bool { slot.dtype } else { dtype });
             let value = match slot.source {
                 Source::Scalar([a, b, c, d, ..]) => plan.constant(i32::from_le_bytes([a, b, c, d])),
-                _ => (Place::Slot(index), stored.map_or(ANY, bounds)),
+                _ => (Origin::Slot(index), stored.map_or(ANY, bounds)),
             };
             parts.iter().for_each(|part| known[part.index()] = Some(value));
             plan.slots.push(narrowed(call, slot, lanes, value.1));
@@ -123,36 +123,36 @@ impl Plan {
             known[result.index()] = Some(value);
         }
         let (output, value): (_, &Value) = (&call.outputs()[0], program.outputs[0].first()?);
-        let (place, result) = known[value.index()]?;
+        let (origin, result) = known[value.index()]?;
         // A `bool` takes whether any bit is set, and other destinations take the low bits.
         if stored(call, output) == Some(DType::Bool) && !within(result, bounds(lanes)) {
             return None;
         }
-        match place {
-            Place::Pass(last) => plan.passes.truncate(last + 1),
-            _ => plan.passes = vec![(Kind::Or, [place; 3])],
+        match origin {
+            Origin::Pass(last) => plan.passes.truncate(last + 1),
+            _ => plan.passes = vec![(Kind::Or, [origin; 3])],
         }
         plan.slots.push(narrowed(call, output, lanes, result));
         (plan.passes.len() <= MAX_PASSES).then_some(plan)
     }
 
-    fn constant(&mut self, value: i32) -> (Place, Bounds) {
+    fn constant(&mut self, value: i32) -> (Origin, Bounds) {
         let value = i64::from(value);
         let index = self.constants.iter().position(|&known| known == value).unwrap_or_else(|| {
             self.constants.push(value);
             self.constants.len() - 1
         });
-        (Place::Constant(index), (value, value))
+        (Origin::Constant(index), (value, value))
     }
 
-    fn apply(&mut self, primitive: Primitive, given: [(Place, Bounds); 3], whole: Bounds) -> Option<(Place, Bounds)> {
+    fn apply(&mut self, primitive: Primitive, given: [(Origin, Bounds); 3], whole: Bounds) -> Option<(Origin, Bounds)> {
         // Options such as `alpha` are usually 1.
         if let (Primitive::IntMul, [(_, (1, 1)), other, _] | [other, (_, (1, 1)), _]) = (primitive, given) {
             return Some(other);
         }
         let (kind, result) = pass(primitive, given.map(|(_, bounds)| bounds), whole)?;
-        self.passes.push((kind, given.map(|(place, _)| place)));
-        Some((Place::Pass(self.passes.len() - 1), result))
+        self.passes.push((kind, given.map(|(origin, _)| origin)));
+        Some((Origin::Pass(self.passes.len() - 1), result))
     }
 }
 

@@ -111,7 +111,7 @@ fn run(
         calls.iter().scan(0, |end, call| Some((*end += 1 + call.followers().lens().len(), *end).1)).collect();
     let passes: SmallVec<[_; 1]> = calls.iter().map(|call| Passes::of(op, call, table?).map(Box::new)).collect();
     let items = calls.iter().zip(&passes).flat_map(|(call, passes)| {
-        // Narrow lanes take four times the elements in a vector or a buffer.
+        // Narrow lanes take up to four times the elements in a vector or a buffer.
         let (pace, is_direct) = match passes {
             Some(_) => (pace(op, call) / 4, true),
             None => (pace(op, call), is_direct(call, body(call))),

@@ -75,7 +75,7 @@ pub(super) fn of<S: Stages, L: Level>(compute: DType) -> Option<ChainLoop> {
             }
         )*};
     }
-    loops! { F32: 2, Narrow, 'f'; F64: 2, Wide, 'f'; I64: 1, Wide, 'i'; }
+    loops! { F32: 2, Lanes32, 'f'; F64: 2, Lanes64, 'f'; I64: 1, Lanes64, 'i'; }
     None
 }
 

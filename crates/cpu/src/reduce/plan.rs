@@ -86,6 +86,7 @@ impl Plan {
         let is_direct = |slot: &Slot| match slot.source {
             Source::Operand(index) => {
                 let operand = &iter.operands()[usize::from(index)];
+                // Also at a level that stages halves, since the block fixes the order of combination.
                 let is_half = call.compute() == DType::F32 && half(operand.dtype()).is_some();
                 (is_plain(slot, operand.dtype()) || is_half) && operand.strides()[0] == 1
             }
