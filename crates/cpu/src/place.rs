@@ -6,14 +6,14 @@ use polyop_core::DType;
 use crate::dense::MAX_LANES;
 use crate::lanes::Memory;
 
-/// Asks for the memory some way past `address`. The distance was chosen on the race's `reduce` group.
+/// Asks for the memory some way past `address`, into L2. Both were chosen on the race's `reduce` group, also at 6000².
 #[inlined]
 #[allow(unused_variables, reason = "only x86 prefetches")]
 pub(crate) fn prefetch(address: *const u8) {
     #[cfg(target_arch = "x86_64")]
     // SAFETY: a prefetch is a hint, whatever its address.
     unsafe {
-        std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T0 }>(address.wrapping_add(8 << 10).cast());
+        std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T1 }>(address.wrapping_add(8 << 10).cast());
     }
 }
 
