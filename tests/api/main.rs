@@ -16,4 +16,5 @@ mod reductions;
 mod repeats;
 mod reported;
 mod tensors;
+mod tiles;
 mod user_ops;

@@ -168,7 +168,10 @@ impl Feeder<'_> {
         for (index, slot) in inputs.iter().chain(outputs).enumerate() {
             let (mut from, mut size) = (self.grid(slot, tile), tile.size);
             let contiguous = if packed { from.is_packed(size) && padded == width * height } else { from.column == 1 };
-            if !(contiguous && is_plain(slot, from.dtype)) {
+            if contiguous && is_plain(slot, from.dtype) {
+                // A single column is packed whatever its stride, and the loop then walks down it.
+                from.column = 1;
+            } else {
                 // One vector stands for a constant row, and one row for all that repeat it.
                 let is_input = index < inputs.len();
                 let same_rows = is_input && (from.row == 0 || height == 1) && (!packed || from.column == 0);
@@ -185,10 +188,9 @@ impl Feeder<'_> {
                 from = Grid { column: (!same_columns).into(), row: if same_rows { 0 } else { buffer.row }, ..buffer };
             }
             let bytes = slot.dtype.size() as isize;
-            let column = if packed && from.column != 0 { 1 } else { from.column };
             cursors[index].write(Cursor {
                 start: from.start,
-                column: column * bytes,
+                column: from.column * bytes,
                 row: from.row * bytes,
                 item: 0,
                 half: half(slot.dtype),
