@@ -10,6 +10,7 @@ use polyop_core::kernel::{Slot, Source};
 use crate::lanes::Memory;
 use crate::level::Level;
 use crate::place::Place;
+use crate::prefetch::Stream;
 
 /// A multiple of every level's lanes.
 pub(crate) const MAX_LANES: usize = 16;
@@ -190,7 +191,12 @@ impl<F: Formula, M: Memory> Io<M> for Step<'_, F, M> {
         self.run.max(1)
     }
     fn input(&self, input: usize) -> impl Items<M> {
-        Place::<false> { first: self.at(input, 0), item: self.cursor(input).item, half: self.half(input) }
+        Place::<false> {
+            first: self.at(input, 0),
+            item: self.cursor(input).item,
+            half: self.half(input),
+            stream: Stream::Sparse,
+        }
     }
     fn set_float(&self, output: usize, value: M::Float) {
         match self.half(F::INPUTS + output) {

@@ -9,6 +9,7 @@ mod level;
 mod narrow;
 mod place;
 mod pointwise;
+mod prefetch;
 mod reduce;
 mod register;
 mod scratch;

@@ -5,17 +5,7 @@ use polyop_core::DType;
 
 use crate::dense::MAX_LANES;
 use crate::lanes::Memory;
-
-/// Asks for the memory some way past `address`, into L2. Both were chosen on the race's `reduce` group, also at 6000².
-#[inlined]
-#[allow(unused_variables, reason = "only x86 prefetches")]
-pub(crate) fn prefetch(address: *const u8) {
-    #[cfg(target_arch = "x86_64")]
-    // SAFETY: a prefetch is a hint, whatever its address.
-    unsafe {
-        std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T1 }>(address.wrapping_add(8 << 10).cast());
-    }
-}
+use crate::prefetch::Stream;
 
 /// One vector of each item of an input. A loop makes one only over memory that its own contract lets it read.
 ///
@@ -27,6 +17,8 @@ pub(crate) struct Place<const STREAMS: bool> {
     pub item: isize,
     /// As a [`Cursor`](crate::dense::Cursor)'s.
     pub half: Option<DType>,
+    /// Read only if it `STREAMS`.
+    pub stream: Stream,
 }
 
 #[inlined]
@@ -49,11 +41,11 @@ impl<M: Memory, const STREAMS: bool> Items<M> for Place<STREAMS> {
         if !STREAMS {
             return unsafe { M::load(self.at(item)) };
         }
-        let address = self.first.wrapping_add(item * MAX_LANES * size_of::<M::Int>() / M::LANES);
+        let offset = item * MAX_LANES * size_of::<M::Int>() / M::LANES;
         if M::LANES > 1 {
-            prefetch(address);
+            self.stream.ask(self.first, offset);
         }
-        unsafe { M::load(address) }
+        unsafe { M::load(self.first.wrapping_add(offset)) }
     }
     fn mask(self, item: usize) -> M::Mask {
         unsafe { M::load_mask(self.at(item)) }

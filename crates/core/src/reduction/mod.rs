@@ -66,6 +66,7 @@ pub struct ReductionOp {
     traces: [Trace; 4],
     has_empty: bool,
     state_lens: [OnceLock<usize>; 4],
+    costs: [OnceLock<usize>; 4],
     stub: DispatchStub<ReductionKernel>,
 }
 
@@ -122,6 +123,7 @@ impl ReductionOp {
             traces: [trace::<S::Fold>, trace::<S::Combine>, trace::<S::Empty>, trace::<S::Finish>],
             has_empty,
             state_lens: [const { OnceLock::new() }; 4],
+            costs: [const { OnceLock::new() }; 4],
         }
     }
 
@@ -150,6 +152,11 @@ impl ReductionOp {
     pub fn state_len(&self, call: &ReductionCall<'_>) -> usize {
         *self.state_lens[call.compute.category() as usize]
             .get_or_init(|| self.trace(call, Stage::Combine).outputs[0].len())
+    }
+
+    /// About how many primitives the fold runs for [`MAX_RUN`] elements of a call.
+    pub fn cost(&self, call: &ReductionCall<'_>) -> usize {
+        *self.costs[call.compute.category() as usize].get_or_init(|| self.trace(call, Stage::Fold(MAX_RUN)).cost())
     }
 
     /// Runs the op with an operand for each parameter, into `targets` or else into new tensors.

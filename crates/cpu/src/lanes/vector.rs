@@ -164,16 +164,19 @@ macro_rules! machine {
                 let active = &context::current().active;
                 let outer = active.get();
                 let mut running = <$masks<S>>::from_bitmask(S::get(), outer);
+                // A lane that has finished steps on unseen, so that no step waits for the last one's comparison.
+                let mut result = state;
                 loop {
                     running &= unfinished(state).0;
                     if !running.any_true() {
                         break;
                     }
                     active.set(running.to_bitmask());
-                    state = MaskLanes::<Self>(running).select(step(state), state);
+                    state = step(state);
+                    result = MaskLanes::<Self>(running).select(state, result);
                 }
                 active.set(outer);
-                state
+                result
             }
 
             fn fail_if(mask: $masks<S>, fault: Fault) {

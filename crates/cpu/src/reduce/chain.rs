@@ -12,7 +12,8 @@ use super::plan::{COLUMNS, LEAF};
 use crate::dense::{Cursor, step};
 use crate::lanes::Memory;
 use crate::level::Level;
-use crate::place::{Place, prefetch};
+use crate::place::Place;
+use crate::prefetch::Stream;
 
 /// The most leaves whose states are combined one after the other, which bounds the drift of a sum.
 pub(super) const CHAIN: usize = 16;
@@ -31,6 +32,7 @@ pub(super) struct Rows<'a> {
     pub leaves: usize,
     /// [`MAX_RUN`], for a level that does not unroll it.
     pub run: usize,
+    pub stream: Stream,
     /// With [`COLUMNS`] for each result, and a row for each chain.
     pub states: Cursor,
 }
@@ -54,9 +56,9 @@ impl Rows<'_> {
         let ((cursor, first), buffer) = (self.leaf(input, result, leaf), self.buffer(input));
         let Some(dtype) = cursor.half.filter(|_| M::HALVES) else { return };
         for start in (0..LEAF).step_by(COLUMNS) {
+            Stream::EveryLine.ask(first, start * 2);
             // SAFETY: the caller's input has that leaf, and the buffer has room for it.
             unsafe {
-                prefetch(first.add(start * 2));
                 M::store(buffer.add(start * 4), M::float_to_bits(M::load_half(first.add(start * 2), dtype)));
             }
         }
@@ -172,7 +174,12 @@ impl<F: Formula, M: Memory> Io<M> for Step<'_, F, M> {
     fn input(&self, input: usize) -> impl Items<M> {
         let (cursor, first) = self.rows.leaf(input, self.result, self.leaf);
         let first = if M::HALVES && cursor.half.is_some() { self.rows.buffer(input) } else { first };
-        Place::<true> { first: first.wrapping_offset(self.column * cursor.column), item: cursor.item, half: None }
+        Place::<true> {
+            first: first.wrapping_offset(self.column * cursor.column),
+            item: cursor.item,
+            half: None,
+            stream: self.rows.stream,
+        }
     }
     fn word(&self, input: usize, index: usize) -> M::Int {
         self.states[input + 2 - F::INPUTS].words[index % MAX_WORDS].get()

@@ -18,14 +18,16 @@ use worker::{Worker, word};
 use crate::dense::Loop;
 use crate::lanes::context;
 use crate::level::Level;
+use crate::prefetch::Stream;
 use crate::team::{self, Shared};
 use crate::transfer::Movers;
 
 /// The kernel of reduction `S` at level `L`.
 pub fn kernel<S: Stages, L: Level>(op: &'static ReductionOp, calls: &[ReductionCall<'_>]) -> Result<()> {
-    let loops = |compute| Loops {
+    let loops = |compute, stream| Loops {
         fold: Loop::of::<S::Fold, L, true>(compute),
         chain: chain::of::<S, L>(compute),
+        stream,
         combine: Loop::of::<S::Combine, L, false>(compute),
         empty: Loop::of::<S::Empty, L, false>(compute),
         finish: Loop::of::<S::Finish, L, false>(compute),
@@ -42,6 +44,12 @@ struct Planned<'a> {
 }
 
 impl Planned<'_> {
+    fn input_bytes(&self) -> usize {
+        let iter = self.call.iter();
+        let element: usize = iter.operands()[iter.output_count()..].iter().map(|input| input.dtype().size()).sum();
+        iter.numel().saturating_mul(element)
+    }
+
     fn batch_bytes(&self) -> usize {
         if self.plan.splits > 1 {
             self.words * self.plan.splits * self.plan.width() * word(self.call).size()
@@ -56,7 +64,12 @@ impl Planned<'_> {
     }
 }
 
-fn run(op: &ReductionOp, calls: &[ReductionCall<'_>], loops: fn(DType) -> Loops, movers: &Movers) -> Result<()> {
+fn run(
+    op: &ReductionOp,
+    calls: &[ReductionCall<'_>],
+    loops: fn(DType, Stream) -> Loops,
+    movers: &Movers,
+) -> Result<()> {
     let followers: Vec<_> =
         calls.iter().flat_map(|call| (0..call.followers().lens().len()).map(|index| call.follower(index))).collect();
     let (mut planned, mut bytes) = (SmallVec::<[Planned<'_>; 1]>::with_capacity(calls.len() + followers.len()), 0);
@@ -67,8 +80,10 @@ fn run(op: &ReductionOp, calls: &[ReductionCall<'_>], loops: fn(DType) -> Loops,
     }
     let mut partials = Vec::<u8>::with_capacity(bytes);
     let partials = Shared(partials.as_mut_ptr());
+    let read = planned.iter().map(Planned::input_bytes).fold(0, usize::saturating_add);
     let worker = |planned: &Planned<'_>, visit: &mut dyn FnMut(&mut Worker<'_>)| {
-        visit(&mut Worker::new(planned.call, planned.plan, planned.words, loops(planned.call.compute()), movers));
+        let loops = loops(planned.call.compute(), Stream::of(read, op.cost(planned.call)));
+        visit(&mut Worker::new(planned.call, planned.plan, planned.words, loops, movers));
     };
 
     let weigh =

@@ -16,7 +16,7 @@ pub(super) const COLUMNS: usize = MAX_LANES;
 pub(super) const LEAF: usize = COLUMNS * MAX_RUN;
 /// Elements in a block that goes through buffers, which then stay in L1, and in one that is read in place.
 const STAGED_BLOCK: usize = 16 * LEAF;
-const DIRECT_BLOCK: usize = 64 * LEAF;
+const DIRECT_BLOCK: usize = 256 * LEAF;
 /// Results in a batch when lanes run across results that are contiguous in memory, and when they are not.
 const WIDE_BATCH: usize = 512;
 const STAGED_BATCH: usize = 128;
@@ -67,7 +67,10 @@ impl Plan {
         let most = match (along, dense_across) {
             (true, _) if count >= MIN_TASK && !nearer_across => 1,
             // Turning and finishing a batch takes a dozen calls, which short rows must share.
-            (true, _) => (MIN_TASK / count).next_multiple_of(MAX_LANES).clamp(MAX_LANES, STAGED_BATCH),
+            (true, _) => {
+                let wanted = (MIN_TASK / count).max((results / SMALL_TASKS).min(4 * MIN_TASK / count));
+                wanted.next_multiple_of(MAX_LANES).clamp(MAX_LANES, STAGED_BATCH)
+            }
             // Whole vectors are read in place, and the rest is a batch of its own.
             (false, true) if shape[batch_dim] >= 4 * MAX_LANES => {
                 WIDE_BATCH.min(shape[batch_dim] / MAX_LANES * MAX_LANES)

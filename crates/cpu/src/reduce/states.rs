@@ -4,6 +4,7 @@ use polyop_core::DType;
 
 use super::chain::ChainLoop;
 use crate::dense::{Cursor, Extent, Loop};
+use crate::prefetch::Stream;
 use crate::transfer::Grid;
 
 /// States side by side in columns, each word of them in a row of its own.
@@ -31,6 +32,8 @@ impl States {
 pub(super) struct Loops {
     pub fold: Loop,
     pub chain: Option<ChainLoop>,
+    /// How `chain` prefetches.
+    pub stream: Stream,
     pub combine: Loop,
     pub empty: Loop,
     pub finish: Loop,

@@ -218,7 +218,18 @@ impl<'a> Worker<'a> {
             if let Some(chain) = chain {
                 let (inputs, steps) = (&self.frame.cursors[..], &steps[..]);
                 let buffers = Cursor { start: self.buffers, row: self.buffer_bytes as isize, ..Cursor::UNUSED };
-                unsafe { chain(&Rows { inputs, steps, buffers, results, leaves: whole, run: MAX_RUN, states: to }) };
+                unsafe {
+                    chain(&Rows {
+                        inputs,
+                        steps,
+                        buffers,
+                        results,
+                        leaves: whole,
+                        run: MAX_RUN,
+                        stream: self.frame.loops.stream,
+                        states: to,
+                    })
+                };
             } else if whole > 0 {
                 self.frame.set_output(0, to);
                 unsafe { self.frame.run(self.frame.loops.fold, COLUMNS, whole, MAX_RUN) };

@@ -61,6 +61,12 @@ mod vector {
 
     use super::{Grid, Isa, Size, inlined};
     use crate::lanes::Token;
+    use crate::prefetch::{self, LINE};
+
+    /// The hardware does not foresee columns this many bytes apart, so a transpose asks for one this many ahead.
+    /// Chosen on the race's `add transposed` and `copy transposed`, at sides from 512 to 6000.
+    const FAR_APART: usize = 16 * LINE;
+    const COLUMNS_AHEAD: isize = 32;
 
     /// Transposes in squares of one vector a side, if one fits. The last square overlaps its neighbour.
     #[inlined]
@@ -69,18 +75,20 @@ mod vector {
         if width < side || height < side {
             return false;
         }
+        let is_far_apart = (from.column * size).unsigned_abs() >= FAR_APART;
         for column in (0..width).step_by(side) {
             for row in (0..height).step_by(side) {
                 let (column, row) = (column.min(width - side) as isize, row.min(height - side) as isize);
+                let source = |index: isize| from.start.wrapping_offset(((column + index) * from.column + row) * size);
+                if is_far_apart && (row * size) as usize % LINE < size_of::<V>() {
+                    for index in 0..side as isize {
+                        prefetch::line(source(COLUMNS_AHEAD + index));
+                    }
+                }
                 let mut lines = [V::splat(S::get(), Default::default()); 16];
                 for (index, line) in lines.iter_mut().enumerate().take(side) {
                     // SAFETY: the square lies inside the caller's grid, whose columns are contiguous.
-                    *line = unsafe {
-                        from.start
-                            .offset(((column + index as isize) * from.column + row) * size)
-                            .cast::<V>()
-                            .read_unaligned()
-                    };
+                    *line = unsafe { source(index as isize).cast::<V>().read_unaligned() };
                 }
                 // Each round of interleaving moves one bit of the index from lines to lanes.
                 for _ in 0..side.ilog2() {

@@ -1,0 +1,46 @@
+//! Asks for memory before a loop needs it.
+
+use polyop_core::__private::inlined;
+
+/// The bytes in a cache line.
+pub(crate) const LINE: usize = 64;
+/// How far ahead a stream is asked for. This and the next two were chosen on the race's `reduce` group, also at 6000².
+const AHEAD: usize = 8 << 10;
+/// The most bytes that are likely to be in the last cache.
+const CACHED: usize = 24 << 20;
+/// The most primitives for a leaf's run with which a fold does little but load.
+const CHEAP: usize = 40;
+
+/// Asks for the line at any address, into L2.
+#[inlined]
+#[allow(unused_variables, reason = "only x86 prefetches")]
+pub(crate) fn line(address: *const u8) {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: a prefetch is a hint, whatever its address.
+    unsafe {
+        std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T1 }>(address.cast());
+    }
+}
+
+/// How much of a stream is asked for.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Stream {
+    EveryLine,
+    /// One line in four. A prefetch takes a load's turn, which slows a sum in the cache by a quarter.
+    Sparse,
+}
+
+#[inlined]
+impl Stream {
+    /// For folds that read `bytes` in all, and spend `cost` primitives on a run.
+    pub fn of(bytes: usize, cost: usize) -> Self {
+        if bytes <= CACHED && cost <= CHEAP { Self::Sparse } else { Self::EveryLine }
+    }
+
+    /// For a loop that reads on from `start`, and is at `offset`. That is a constant once the loop is unrolled.
+    pub fn ask(self, start: *const u8, offset: usize) {
+        if offset.is_multiple_of(4 * LINE) || (offset.is_multiple_of(LINE) && matches!(self, Self::EveryLine)) {
+            line(start.wrapping_add(offset + AHEAD));
+        }
+    }
+}
