@@ -4,11 +4,12 @@ use polyop_core::__private::inlined;
 
 /// The bytes in a cache line.
 pub(crate) const LINE: usize = 64;
+const PAGE: usize = 4 << 10;
 /// How far ahead a stream is asked for. This and the next two were chosen on the race's `reduce` group, also at 6000².
 const AHEAD: usize = 8 << 10;
 /// The most bytes that are likely to be in the last cache.
 const CACHED: usize = 24 << 20;
-/// The most primitives for a leaf's run with which a fold does little but load.
+/// The most primitives for a run with which a fold does little but load.
 const CHEAP: usize = 40;
 
 /// Asks for the line at any address, into L2.
@@ -19,6 +20,18 @@ pub(crate) fn line(address: *const u8) {
     // SAFETY: a prefetch is a hint, whatever its address.
     unsafe {
         std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T1 }>(address.cast());
+    }
+}
+
+/// For a copy that is at a row of `bytes`, in rows `pitch` bytes apart. The hardware does not foresee short rows in
+/// different pages. Chosen on the race's `sum per channel 14x14`.
+#[inlined]
+pub(crate) fn rows(row: *const u8, bytes: usize, pitch: isize) {
+    if bytes <= PAGE / 2 && pitch.unsigned_abs() >= PAGE {
+        let ahead = row.wrapping_offset(pitch.wrapping_mul(4));
+        for offset in (0..bytes + LINE - 1).step_by(LINE) {
+            line(ahead.wrapping_add(offset));
+        }
     }
 }
 

@@ -117,18 +117,28 @@ impl PointwiseOp {
     /// Runs the op with an operand for each parameter. `targets` are the first outputs, and the rest are
     /// returned.
     #[doc(hidden)]
+    #[inline]
     pub fn apply<'a>(
         &'static self,
         operands: &mut [Operand<'a>],
         targets: &[Target<'a>],
     ) -> Result<SmallVec<[Tensor; 1]>> {
-        named(self.name(), || {
-            let mut created = SmallVec::new();
-            match self.apply_flat(operands, targets, &mut created) {
-                Some(result) => result?,
-                None => self.plan_and_run(&mut PointwiseCall::unprepared(), operands, targets, &mut created)?,
-            }
-            Ok(created)
+        let mut created = SmallVec::new();
+        self.apply_into(operands, targets, &mut created)?;
+        Ok(created)
+    }
+
+    /// The caller holds the results, which saves a small call two copies of them.
+    #[inline(never)]
+    fn apply_into<'a>(
+        &'static self,
+        operands: &mut [Operand<'a>],
+        targets: &[Target<'a>],
+        created: &mut SmallVec<[Tensor; 1]>,
+    ) -> Result<()> {
+        named(self.name(), || match self.apply_flat(operands, targets, created) {
+            Some(result) => result,
+            None => self.plan_and_run(&mut PointwiseCall::unprepared(), operands, targets, created),
         })
     }
 
@@ -223,6 +233,7 @@ impl PointwiseOp {
 }
 
 /// The tensors that a call created, as many as its signature says.
+#[inline]
 pub fn unpack<T, const N: usize>(results: impl IntoIterator<Item = T>) -> [T; N] {
     let mut results = results.into_iter();
     std::array::from_fn(|_| results.next().expect("an op gives the results of its signature"))

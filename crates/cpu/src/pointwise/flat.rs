@@ -4,7 +4,8 @@
 use std::mem::MaybeUninit;
 use std::ops::Range;
 
-use polyop_core::kernel::{PointwiseCall, Slot, Source};
+use polyop_core::DType;
+use polyop_core::kernel::{PointwiseCall, Source};
 
 use crate::dense::{Cursor, Extent, Loop, MAX_LANES, MAX_SLOTS, half};
 
@@ -12,54 +13,44 @@ use crate::dense::{Cursor, Extent, Loop, MAX_LANES, MAX_SLOTS, half};
 #[repr(align(64))]
 struct Vector(#[allow(dead_code, reason = "reached through pointers")] [[u64; 2]; MAX_LANES]);
 
-#[inline]
-pub(super) fn suits(call: &PointwiseCall<'_>, body: Loop) -> bool {
-    let is_direct = |slot: &Slot, least_stride| match slot.source {
-        Source::Operand(index) => {
-            let operand = &call.iter().operands()[usize::from(index)];
-            let steps = matches!(*operand.strides(), [stride] if (least_stride..=1).contains(&stride));
-            steps && body.takes_as_is(slot, operand.dtype())
-        }
-        Source::Scalar(_) | Source::Absent => true,
-        _ => false,
-    };
-    call.inputs().iter().all(|slot| is_direct(slot, 0)) && call.outputs().iter().all(|slot| is_direct(slot, 1))
-}
-
-/// Runs some elements of a call, whose operands start at `address`.
+/// Runs some elements of a call, whose operands start at `address`. If it is not such a call, does nothing and says so.
 ///
 /// # Safety
-/// The call [`suits`], and each operand's address is valid for those elements.
+/// The call is not empty. If it has one dimension, each operand's address is valid for those elements.
 #[inline]
 pub(super) unsafe fn run(
     call: &PointwiseCall<'_>,
     body: Loop,
     address: impl Fn(usize) -> *mut u8,
     elements: Range<usize>,
-) {
-    let (inputs, outputs) = (call.inputs(), call.outputs());
+) -> bool {
+    let (inputs, outputs, operands) = (call.inputs(), call.outputs(), call.iter().operands());
     let (mut cursors, mut vectors) = ([MaybeUninit::uninit(); MAX_SLOTS], MaybeUninit::<[Vector; MAX_SLOTS]>::uninit());
     let vectors = vectors.as_mut_ptr().cast::<Vector>();
     let vector = |index: usize| vectors.wrapping_add(index).cast::<u8>();
     let mut extent = Extent { width: elements.len() & !(body.lanes - 1), rows: 1, run: 1, absent: 0 };
     for (index, slot) in inputs.iter().chain(outputs).enumerate() {
-        let dtype = match slot.source {
-            Source::Operand(operand) => call.iter().operands()[usize::from(operand)].dtype(),
-            _ => slot.dtype,
-        };
-        let (size, mut cursor) = (dtype.size(), Cursor { start: vector(index), half: half(dtype), ..Cursor::UNUSED });
+        let mut cursor = Cursor { start: vector(index), ..Cursor::UNUSED };
         // SAFETY: a scalar and a uniform operand each hold an element.
-        let splat = |value: *const u8| unsafe { pad(value, 1, size, vector(index)) };
+        let splat = |value: *const u8, dtype: DType| unsafe { pad(value, 1, dtype.size(), vector(index)) };
         match &slot.source {
-            &Source::Operand(operand) if call.iter().operands()[usize::from(operand)].strides()[0] == 0 => {
-                splat(address(operand.into()));
-            }
             &Source::Operand(operand) => {
-                cursor.start = address(operand.into()).wrapping_add(elements.start * size);
-                cursor.column = size as isize;
+                let (data, operand) = (address(operand.into()), &operands[usize::from(operand)]);
+                let dtype = operand.dtype();
+                match operand.strides() {
+                    _ if !body.takes_as_is(slot, dtype) => return false,
+                    [1] => {
+                        cursor.start = data.wrapping_add(elements.start * dtype.size());
+                        cursor.column = dtype.size() as isize;
+                    }
+                    [0] if index < inputs.len() => splat(data, dtype),
+                    _ => return false,
+                }
+                cursor.half = half(dtype);
             }
-            Source::Scalar(bytes) => splat(bytes.as_ptr()),
-            _ => extent.absent |= 1 << index,
+            Source::Scalar(bytes) => splat(bytes.as_ptr(), slot.dtype),
+            Source::Absent => extent.absent |= 1 << index,
+            _ => return false,
         }
         cursors[index].write(cursor);
     }
@@ -71,7 +62,7 @@ pub(super) unsafe fn run(
         unsafe { (body.run)(cursors.as_ptr(), &extent) };
     }
     if rest == 0 {
-        return;
+        return true;
     }
 
     let mut tails = [MaybeUninit::uninit(); MAX_SLOTS];
@@ -90,6 +81,7 @@ pub(super) unsafe fn run(
             cursor.start.copy_to_nonoverlapping(tail.assume_init(), rest * cursor.column as usize);
         }
     }
+    true
 }
 
 /// Fills a vector with `count` elements and then repeats the last, so that padding lanes behave as a real one does.

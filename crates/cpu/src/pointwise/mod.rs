@@ -61,20 +61,21 @@ fn run_tiles(
     body: Option<Loop>,
     movers: &Movers,
 ) -> Option<Fault> {
-    context::watch(|| match body {
-        Some(body) if flat::suits(call, body) => {
-            let len = follower.map_or(call.iter().shape()[0], |index| call.followers().lens()[index]);
-            let elements =
-                tiles.map_or(0..len, |tiles| Tiling::flat(len, is_direct(call, Some(body))).elements(tiles, len));
+    context::watch(|| {
+        if let (Some(body), &[len]) = (body, call.iter().shape()) {
+            let len = follower.map_or(len, |index| call.followers().lens()[index]);
+            let span = |tiles| Tiling::flat(len, is_direct(call, Some(body))).elements(tiles, len);
             let addresses = follower.map(|index| call.followers().addresses(index));
             let address = |index: usize| addresses.map_or(call.iter().operands()[index].data(), |all| all[index]);
             // SAFETY: the elements lie inside the operands.
-            unsafe { flat::run(call, body, address, elements) }
+            if unsafe { flat::run(call, body, address, tiles.clone().map_or(0..len, span)) } {
+                return;
+            }
         }
-        _ => match follower {
+        match follower {
             Some(index) => run_buffered(&call.follower(index), tiles, body, movers),
             None => run_buffered(call, tiles, body, movers),
-        },
+        }
     })
 }
 

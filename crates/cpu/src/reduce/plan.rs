@@ -66,7 +66,8 @@ impl Plan {
         let along = count >= COLUMNS && !(many && (count < SHORT || dense_across || nearer_across));
         let most = match (along, dense_across) {
             (true, _) if count >= MIN_TASK && !nearer_across => 1,
-            // Turning and finishing a batch takes a dozen calls, which short rows must share.
+            // Turning and finishing a batch takes a dozen calls, which short rows must share. It grows
+            // further while that leaves enough batches for the threads.
             (true, _) => {
                 let wanted = (MIN_TASK / count).max((results / SMALL_TASKS).min(4 * MIN_TASK / count));
                 wanted.next_multiple_of(MAX_LANES).clamp(MAX_LANES, STAGED_BATCH)

@@ -4,6 +4,7 @@ use polyop_core::__private::inlined;
 
 use super::isa::Isa;
 use super::{Copier, Grid, Size};
+use crate::prefetch;
 
 pub(super) fn copier<I: Isa>(bytes: usize) -> Copier {
     match bytes {
@@ -91,6 +92,7 @@ unsafe fn copy<I: Isa, T: Copy, const BYTES: usize>(from: Grid, to: Grid, size: 
             (0, 1) => fill::<T>(from, to, size),
             // The compiler's own loop leaves up to 256 bytes of a row to a slow tail.
             (1, 1) => (0..size.1).for_each(|row| {
+                prefetch::rows(from.at(0, row).start, size.0 * BYTES, from.row.wrapping_mul(BYTES as isize));
                 std::ptr::copy_nonoverlapping(from.at(0, row).start, to.at(0, row).start, size.0 * BYTES);
             }),
             (-1, 1) => rows::<T>(from, -1, to, 1, size),
