@@ -15,6 +15,7 @@ mod random;
 mod reductions;
 mod repeats;
 mod reported;
+mod streams;
 mod tensors;
 mod tiles;
 mod user_ops;
