@@ -1,7 +1,10 @@
 //! Streams and slices of the `cudarc` crate.
 //!
 //! A Rust borrow ends before a kernel does, so memory is lent inside a [`scope`], which orders the streams on
-//! the way in and on the way out. The host never waits.
+//! the way in and on the way out. The host does not wait.
+//!
+//! Pick a CUDA version among the features of your own `cudarc`, such as `cuda-12080`. Without one it asks `nvcc`,
+//! and fails to build if it does not list that version.
 //!
 //! ```no_run
 //! use cudarc::driver::CudaContext;
@@ -21,6 +24,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use cudarc::driver::{CudaSlice, CudaStream, CudaView, CudaViewMut, DevicePtr, DevicePtrMut, DriverError};
+use polyop_cuda::__interop::take_back;
 
 use super::check_element;
 use crate::{Data, DataMut, Device, Element, Error, ErrorKind, Result, TensorBase, TensorView, TensorViewMut, cuda};
@@ -75,7 +79,7 @@ impl<'env> Scope<'env> {
             // This makes the slice's stream wait for its events, and dropping the guard records them again.
             let first = pointer(slice.device_ptr(&link.stream).0);
             link.pass_to_polyop()?;
-            self.on_return(move || link.pass_to_cudarc().map(|()| drop(slice.device_ptr(&link.stream))));
+            self.on_return(move || link.return_to_cudarc().map(|()| drop(slice.device_ptr(&link.stream))));
             // SAFETY: the slice stays borrowed for longer than the view, and the device's work on it is ordered
             // after its earlier writes, and before its later writes and its free.
             unsafe { TensorView::from_raw_parts(first, T::DTYPE, &[len], &[1], device) }?.reshape_view(shape)
@@ -95,7 +99,7 @@ impl<'env> Scope<'env> {
             check_len(len, shape.as_ref())?;
             let first = pointer(slice.device_ptr_mut(&link.stream).0);
             link.pass_to_polyop()?;
-            self.on_return(move || link.pass_to_cudarc().map(|()| drop(slice.device_ptr_mut(&link.stream))));
+            self.on_return(move || link.return_to_cudarc().map(|()| drop(slice.device_ptr_mut(&link.stream))));
             // SAFETY: as in `view`; the borrow is unique, and the slice's reads are ordered too.
             unsafe { TensorViewMut::from_raw_parts(first, T::DTYPE, &[len], &[1], device) }?.reshape_view(shape)
         };
@@ -146,7 +150,7 @@ impl<'env> Scope<'env> {
             // SAFETY: the box is ours, and its views borrowed the scope, which is ending. `leak` makes the slice's
             // stream wait for its uses on other streams.
             unsafe { Box::from_raw(slice) }.leak();
-            link.pass_to_polyop().map(|()| drop(view))
+            link.return_to_polyop().map(|()| drop(view))
         });
         Ok(slice)
     }
@@ -207,6 +211,17 @@ impl Link {
     fn pass_to_cudarc(&self) -> Result<()> {
         // SAFETY: the stream is alive, and `new` checked its context.
         unsafe { cuda::make_stream_wait(&self.device, self.stream.cu_stream().cast()) }
+    }
+
+    fn return_to_polyop(&self) -> Result<()> {
+        let (own, theirs) = (cuda::stream(&self.device)?, self.stream.cu_stream().cast());
+        // SAFETY: both streams are alive, and `new` checked their context.
+        self.stream.context().check_err().map_err(failure).and(unsafe { take_back(&self.device, theirs, own) })
+    }
+
+    fn return_to_cudarc(&self) -> Result<()> {
+        // SAFETY: both streams are alive, and `new` checked their context.
+        unsafe { take_back(&self.device, cuda::stream(&self.device)?, self.stream.cu_stream().cast()) }
     }
 }
 

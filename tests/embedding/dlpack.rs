@@ -3,7 +3,9 @@
 use std::sync::Arc;
 
 use polyop::ErrorKind;
-use polyop::interop::dlpack::dlpark::ffi::{DLDataType, DLDataTypeCode, DLDevice, DLManagedTensor, DLTensor};
+use polyop::interop::dlpack::dlpark::ffi::{
+    DLDataType, DLDataTypeCode, DLDevice, DLDeviceType, DLManagedTensor, DLTensor,
+};
 use polyop::interop::dlpack::dlpark::metadata::Dynamic;
 use polyop::interop::dlpack::dlpark::{DlpackFlags, Managed, ManagedTensorBase, versioned};
 use polyop::interop::dlpack::{self, Imported};
@@ -144,6 +146,39 @@ fn a_legacy_tensor_without_strides_is_row_major() {
 }
 
 #[test]
+fn a_legacy_tensor_is_writable_until_it_is_marked_read_only() {
+    on_each_device(|device| {
+        let mut imported = import(dlpack::export_legacy(crate::common::tensor(&[1, 2, 3], device))?)?;
+        imported.view_mut()?.mul_(10)?;
+        let mut imported = imported.into_read_only();
+        assert!(imported.view_mut().unwrap_err().to_string().contains("read-only"));
+        assert_eq!(imported.view().to_vec::<i32>()?, [10, 20, 30]);
+        Ok(())
+    });
+}
+
+#[test]
+fn a_legacy_export_starts_with_its_descriptor_and_is_freed_by_its_deleter() {
+    on_each_device(|device| {
+        // SAFETY: the default stream always exists, and nothing uses the tensor.
+        let on_the_default_stream = |x| unsafe { dlpack::export_legacy_on(x, std::ptr::null_mut()) };
+        for export in [dlpack::export_legacy, on_the_default_stream] {
+            let (before, x) = (device.memory_stats().in_use, Tensor::ones([64, 64], DType::U8, device)?);
+            let (address, exported) = (x.as_ptr(), export(x)?.into_raw());
+            // SAFETY: the tensor is ours, and this is how a consumer reads and frees it.
+            unsafe {
+                let described = &*exported.cast::<DLTensor>();
+                assert_eq!((described.data.cast_const().cast(), described.ndim), (address, 2));
+                assert_eq!(device.memory_stats().in_use, before + 4096);
+                (*exported).deleter.unwrap()(exported);
+            }
+            assert_eq!(device.memory_stats().in_use, before);
+        }
+        Ok(())
+    });
+}
+
+#[test]
 fn a_tensor_that_polyop_cannot_use_is_an_error_and_is_freed() {
     let _turn = crate::turns::take();
     let data = Arc::new([0; 8]);
@@ -156,6 +191,7 @@ fn a_tensor_that_polyop_cannot_use_is_an_error_and_is_freed() {
     assert_eq!(refusal(|tensor| tensor.dtype = DLDataType::scalar(DLDataTypeCode::FLOAT8_E5M2, 8)), ErrorKind::DType);
     assert_eq!(refusal(|tensor| tensor.device = DLDevice::metal(0)), ErrorKind::Unsupported);
     assert_eq!(refusal(|tensor| tensor.device = DLDevice::cuda(0)), ErrorKind::DeviceMismatch);
+    assert_eq!(refusal(|tensor| tensor.device.device_type = DLDeviceType(13)), ErrorKind::DeviceMismatch);
     assert_eq!(refusal(|tensor| tensor.byte_offset = 2), ErrorKind::Argument);
     assert_eq!(refusal(|tensor| tensor.data = std::ptr::null_mut()), ErrorKind::Argument);
     assert_eq!(refusal(|tensor| tensor.ndim = -1), ErrorKind::Argument);

@@ -58,6 +58,10 @@ pub fn stream(device: &Device) -> Result<*mut c_void> {
 /// Makes the later work of a CUDA device wait for what the caller's `stream` has been given so far. The host
 /// does not wait. Call it before polyop uses memory that `stream` has used.
 ///
+/// During a graph capture, a stream that waits for a captured one joins the capture. It is an error, which leaves
+/// the capture good, if the device is not adopted, if the default stream would join, or if the stream that is to
+/// wait is captured and the other is not in its capture.
+///
 /// # Safety
 /// `stream` must be a `CUstream` of the primary context of the device's GPU, or null for the default stream.
 pub unsafe fn wait_for_stream(device: &Device, stream: *mut c_void) -> Result<()> {
@@ -67,7 +71,8 @@ pub unsafe fn wait_for_stream(device: &Device, stream: *mut c_void) -> Result<()
 }
 
 /// Makes the later work of the caller's `stream` wait for what a CUDA device has been given so far. The host
-/// does not wait. Call it before `stream` uses or frees memory that polyop has used.
+/// does not wait. Call it before `stream` uses or frees memory that polyop has used. During a graph capture it has
+/// the rules of [`wait_for_stream`].
 ///
 /// # Safety
 /// As for [`wait_for_stream`].
@@ -113,6 +118,29 @@ pub mod __interop {
     /// Waits for every stream of the device's GPU, and leaves a fault for the next `synchronize`.
     pub fn wait_for_gpu(device: &Device) -> Result<()> {
         stream_of(device)?.wait_for_gpu()
+    }
+
+    /// As [`wait_for_gpu`], for the device's stream alone.
+    pub fn wait_for_device(device: &Device) -> Result<()> {
+        stream_of(device)?.wait()
+    }
+
+    /// Ends a loan of memory: puts the later work of `lender` after the work of `borrower` so far. The host waits
+    /// if only the lender is being captured, and it is an error if the borrower is in a capture without the lender.
+    ///
+    /// # Safety
+    /// Both are streams of the primary context of the device's GPU.
+    pub unsafe fn take_back(device: &Device, borrower: *mut c_void, lender: *mut c_void) -> Result<()> {
+        // SAFETY: passed on to the caller.
+        unsafe { stream_of(device)?.take_back(borrower, lender) }
+    }
+
+    /// Has a CUDA device drop `memory` once it has waited for the stream `borrower`, or with `None` for its whole GPU.
+    pub fn postpone_free(device: &Device, borrower: Option<*mut c_void>, memory: Box<dyn Send>) {
+        match stream_of(device) {
+            Ok(stream) => stream.postpone_free(borrower, memory),
+            Err(_) => std::mem::forget(memory),
+        }
     }
 }
 

@@ -4,6 +4,7 @@ use std::ffi::c_void;
 
 use dlpark::metadata::Dynamic;
 use dlpark::versioned::Dlpack;
+use dlpark::{Managed, ManagedTensorBase, legacy};
 
 use super::invalid;
 use super::peer::{Loan, Next, Peer};
@@ -15,11 +16,7 @@ use crate::{ErrorKind, Result, Tensor};
 /// It is copied only if it has clones, or a negative stride, on which PyTorch would abort the process. On CUDA this
 /// waits for the whole GPU, and so does the free.
 pub fn export(tensor: Tensor) -> Result<Dlpack> {
-    let device = tensor.device().clone();
-    // Only a synchronisation reports a fault, which the other library would never hear of.
-    hand_out(tensor, Peer::UNKNOWN)
-        .and_then(|exported| device.synchronize().map(|()| exported))
-        .map_err(|error| error.in_op("dlpack::export"))
+    hand_out_finished(tensor).map_err(|error| error.in_op("dlpack::export"))
 }
 
 /// As [`export`], for a library that will use the tensor on the CUDA stream `stream`. The host does not wait.
@@ -35,7 +32,28 @@ pub unsafe fn export_on(tensor: Tensor, stream: *mut c_void) -> Result<Dlpack> {
     hand_out(tensor, unsafe { Peer::on(stream) }).map_err(|error| error.in_op("dlpack::export"))
 }
 
-fn hand_out(mut tensor: Tensor, peer: Peer) -> Result<Dlpack> {
+/// As [`export`], in the structure from before DLPack 1.0, which is the one that JAX takes. Its Python capsule is
+/// named `dltensor`.
+pub fn export_legacy(tensor: Tensor) -> Result<legacy::Dlpack> {
+    hand_out_finished(tensor).map_err(|error| error.in_op("dlpack::export_legacy"))
+}
+
+/// As [`export_on`], in the structure of [`export_legacy`].
+///
+/// # Safety
+/// As for [`export_on`].
+pub unsafe fn export_legacy_on(tensor: Tensor, stream: *mut c_void) -> Result<legacy::Dlpack> {
+    // SAFETY: passed on to the caller.
+    hand_out(tensor, unsafe { Peer::on(stream) }).map_err(|error| error.in_op("dlpack::export_legacy"))
+}
+
+fn hand_out_finished<M: ManagedTensorBase>(tensor: Tensor) -> Result<Managed<M>> {
+    let device = tensor.device().clone();
+    // Only a synchronisation reports a fault, which the other library would never hear of.
+    hand_out(tensor, Peer::UNKNOWN).and_then(|exported| device.synchronize().map(|()| exported))
+}
+
+fn hand_out<M: ManagedTensorBase>(mut tensor: Tensor, peer: Peer) -> Result<Managed<M>> {
     let (device, dtype) = (tensor.device().clone(), describe_dtype(tensor.dtype()));
     let described = describe_device(&device)?;
     if tensor.shape().iter().zip(tensor.strides()).any(|(&len, &stride)| len > 1 && stride < 0) {
@@ -51,7 +69,7 @@ fn hand_out(mut tensor: Tensor, peer: Peer) -> Result<Dlpack> {
     let first = if tensor.numel() == 0 { std::ptr::null() } else { tensor.as_ptr() };
     // A stride that is still negative never reaches memory.
     let strides: Vec<_> = tensor.strides().iter().map(|&stride| if stride < 0 { 1 } else { stride }).collect();
-    let layout = Dynamic::new(tensor.shape(), strides).prepare().map_err(invalid)?;
+    let layout = Dynamic::new(tensor.shape(), strides).prepare_as::<M>().map_err(invalid)?;
     let mut exported = layout.initialize(Box::new(Loan::new(tensor, &device, peer, Next::Polyop)));
     exported.set_data(first.cast_mut().cast()).set_dtype(dtype).set_device(described);
     // SAFETY: this describes the tensor, which lives until the deleter runs and shares its memory with no other.

@@ -3,6 +3,7 @@
 use std::ffi::c_void;
 use std::fmt;
 
+use dlpark::ffi::DLDeviceType;
 use dlpark::{AllocationDeleter, DlpackFlags, Managed, ManagedTensorBase};
 
 use super::invalid;
@@ -32,6 +33,15 @@ impl Imported {
         }
         self.elements.view_mut()
     }
+
+    /// Marks it read-only, so that [`view_mut`](Self::view_mut) is an error.
+    ///
+    /// A legacy tensor cannot carry that mark, and so is imported as writable. Call this on one that its library
+    /// takes to be constant, as JAX does.
+    #[must_use]
+    pub fn into_read_only(self) -> Self {
+        Self { is_writable: false, ..self }
+    }
 }
 
 impl fmt::Debug for Imported {
@@ -50,9 +60,10 @@ pub fn device(tensor: &Managed<impl ManagedTensorBase>) -> Result<Device> {
 }
 
 /// Takes a DLPack tensor, versioned or legacy, to be used on `device`: the one that [`device`] gives, or an
-/// adopted stream on the same GPU.
+/// adopted stream on the same GPU. CUDA's managed memory belongs to no one GPU, so it may be used on any, once the
+/// other GPUs' work on it is done.
 ///
-/// On CUDA this waits for the whole GPU, and so does dropping the result.
+/// On CUDA this waits for the whole GPU, and dropping the result waits for `device`.
 ///
 /// # Safety
 /// `tensor` must describe initialised memory truthfully, with only 0 and 1 in a `bool`. While the result lives,
@@ -84,7 +95,8 @@ pub unsafe fn import_on(
 unsafe fn take(tensor: Managed<impl ManagedTensorBase>, device: &Device, peer: Peer) -> Result<Imported> {
     let described = tensor.validate().map_err(invalid)?;
     let (backend, ordinal) = find_device(described.device())?;
-    if (backend, ordinal) != (device.backend().name(), device.ordinal()) {
+    let is_managed = described.device().device_type == DLDeviceType::CUDAMANAGED;
+    if backend != device.backend().name() || (ordinal != device.ordinal() && !is_managed) {
         let message =
             format!("the tensor is on {backend}:{ordinal}, not on {device}; `dlpack::device` opens its device");
         return Err(Error::new(ErrorKind::DeviceMismatch, message));

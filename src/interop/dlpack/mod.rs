@@ -13,9 +13,9 @@
 //! # Ok::<(), polyop::Error>(())
 //! ```
 //!
-//! DLPack does not say which CUDA stream uses a tensor. So [`import`] and [`export`] wait for the whole GPU, once
-//! when memory changes hands and once when it is given back. [`import_on`] and [`export_on`] are told the other
-//! side's stream, and order the two streams without waiting.
+//! DLPack does not say which CUDA stream uses a tensor. So [`import`] and [`export`] wait for the whole GPU when
+//! memory changes hands, and the host waits again when it is given back. [`import_on`] and [`export_on`] are told the
+//! other side's stream, and order the two streams without waiting.
 
 mod export;
 mod import;
@@ -24,7 +24,7 @@ mod types;
 
 /// The crate whose types hold DLPack's structures. Its feature `pyo3` turns them into Python's capsules.
 pub use dlpark;
-pub use export::{export, export_on};
+pub use export::{export, export_legacy, export_legacy_on, export_on};
 pub use import::{Imported, device, import, import_on};
 
 use crate::{Error, ErrorKind};

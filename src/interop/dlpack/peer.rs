@@ -49,24 +49,43 @@ impl Peer {
 }
 
 /// Memory that one side has lent to the other. Dropping it frees the memory, after the borrower's work.
-pub(super) struct Loan<T> {
+#[cfg_attr(not(feature = "cuda"), expect(dead_code, reason = "work on the CPU is done when its call returns"))]
+pub(super) struct Loan<T: Send + 'static> {
     memory: Option<T>,
     device: Device,
     peer: Peer,
     lender: Next,
 }
 
-impl<T> Loan<T> {
+impl<T: Send> Loan<T> {
     pub fn new(memory: T, device: &Device, peer: Peer, lender: Next) -> Self {
         Self { memory: Some(memory), device: device.clone(), peer, lender }
     }
 }
 
-impl<T> Drop for Loan<T> {
+#[cfg(feature = "cuda")]
+impl<T: Send> Drop for Loan<T> {
     fn drop(&mut self) {
-        if let Err(error) = self.peer.hand_over(&self.device, self.lender) {
-            tracing::warn!(%error, "leaking a DLPack tensor that a kernel may still be using");
-            std::mem::forget(self.memory.take());
+        use polyop_cuda::__interop::{postpone_free, take_back, wait_for_device, wait_for_gpu};
+
+        let device = &self.device;
+        if device.is_cpu() {
+            return;
+        }
+        let own = crate::cuda::stream(device).ok();
+        let (borrower, lender) = match self.lender {
+            Next::Polyop => (self.peer.0, own),
+            Next::Peer => (own, self.peer.0),
+        };
+        let ordered = match (borrower, lender) {
+            // SAFETY: one stream is the device's, and the other is under the contract of `Peer::on`.
+            (Some(borrower), Some(lender)) => unsafe { take_back(device, borrower, lender) },
+            (Some(_), None) => wait_for_device(device),
+            (None, _) => wait_for_gpu(device),
+        };
+        if let Err(error) = ordered {
+            tracing::debug!(%error, "postponing the free of a DLPack tensor");
+            postpone_free(device, borrower, Box::new(self.memory.take()));
         }
     }
 }

@@ -31,12 +31,12 @@ pub(super) fn describe_device(device: &Device) -> Result<DLDevice> {
     }
 }
 
-/// The backend and ordinal. Page-locked host memory counts as the CPU's.
+/// The backend and ordinal. Page-locked host memory counts as the CPU's, and managed memory as a GPU's.
 pub(super) fn find_device(described: DLDevice) -> Result<(&'static str, usize)> {
     use dlpark::ffi::DLDeviceType as Kind;
     match (described.device_type, usize::try_from(described.device_id)) {
         (Kind::CPU | Kind::CUDAHOST, _) => Ok(("cpu", 0)),
-        (Kind::CUDA, Ok(ordinal)) => Ok(("cuda", ordinal)),
+        (Kind::CUDA | Kind::CUDAMANAGED, Ok(ordinal)) => Ok(("cuda", ordinal)),
         (Kind(kind), _) => {
             let message = format!("DLPack's device {} of type {kind} is no cpu or cuda device", described.device_id);
             Err(Error::new(ErrorKind::Unsupported, message))

@@ -73,3 +73,26 @@ fn an_import_is_read_after_it_is_written_and_before_its_memory_is_reused() {
         Ok(())
     });
 }
+
+#[test]
+fn managed_memory_is_used_in_place() {
+    use dlpack::dlpark::ffi::{DLDataType, DLDataTypeCode, DLDevice, DLDeviceType};
+    use dlpack::dlpark::metadata::Dynamic;
+
+    on_gpu(|application| {
+        // SAFETY: every element is written before it is read.
+        let mut memory = unsafe { application.context.alloc_unified::<i32>(LEN, true)? };
+        // The number of the GPU means nothing for managed memory.
+        for device_id in [0, 5] {
+            memory.as_mut_slice()?.fill(7);
+            let mut tensor = Dynamic::new([LEN], [1]).prepare()?.initialize(Box::new(()));
+            tensor.set_data(memory.as_mut_slice()?.as_mut_ptr().cast());
+            tensor.set_dtype(DLDataType::scalar(DLDataTypeCode::INT, 32));
+            tensor.set_device(DLDevice { device_type: DLDeviceType(13), device_id });
+            // SAFETY: it describes the memory, which outlives the import and is not used meanwhile.
+            unsafe { dlpack::import(tensor.finish(), &application.device)? }.view_mut()?.mul_(10)?;
+            assert_all(memory.as_slice()?, 70);
+        }
+        Ok(())
+    });
+}

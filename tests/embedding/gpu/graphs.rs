@@ -1,21 +1,9 @@
 //! Capturing calls in a CUDA graph, and replaying them.
 
-use anyhow::{Context, Result};
-use cudarc::driver::CudaGraph;
-use cudarc::driver::sys::{CUgraphInstantiate_flags, CUstreamCaptureMode};
 use polyop::prelude::*;
 use polyop::{ErrorKind, cuda, warm_up};
 
-use super::{Adopted, LEN, assert_all, handle, on_gpu};
-
-/// The graph of `body`, captured in the strictest mode.
-fn capture(adopted: &Adopted, body: impl FnOnce() -> polyop::Result<()>) -> Result<CudaGraph> {
-    adopted.stream.begin_capture(CUstreamCaptureMode::CU_STREAM_CAPTURE_MODE_GLOBAL)?;
-    let result = body();
-    let graph = adopted.stream.end_capture(CUgraphInstantiate_flags(0));
-    result?;
-    graph?.context("nothing was captured")
-}
+use super::{LEN, assert_all, capture, handle, on_gpu};
 
 #[pointwise]
 fn affine<T: Number>(x: T, slope: T, shift: T) -> T {

@@ -3,6 +3,7 @@
 //! A test of order first stalls the stream that should come first, so that a missing wait gives wrong values
 //! every time.
 
+mod captures;
 #[cfg(feature = "cudarc")]
 mod cudarc;
 #[cfg(feature = "dlpack")]
@@ -13,8 +14,8 @@ mod streams;
 use std::ffi::{CStr, CString, c_void};
 use std::sync::Arc;
 
-use ::cudarc::driver::{CudaContext, CudaStream, result, sys};
-use anyhow::Result;
+use ::cudarc::driver::{CudaContext, CudaGraph, CudaStream, result, sys};
+use anyhow::{Context, Result};
 use polyop::{Device, cuda};
 
 const LEN: usize = 4096;
@@ -46,6 +47,15 @@ fn on_gpu(test: impl FnOnce(&Application) -> Result<()>) {
 /// Compiling a kernel or allocating may wait for the GPU and so hide a race. The second round does neither.
 fn twice(mut round: impl FnMut(i32) -> Result<()>) -> Result<()> {
     round(1).and_then(|()| round(2))
+}
+
+/// The graph of `body`, captured in the strictest mode.
+fn capture(adopted: &Adopted, body: impl FnOnce() -> polyop::Result<()>) -> Result<CudaGraph> {
+    adopted.stream.begin_capture(sys::CUstreamCaptureMode::CU_STREAM_CAPTURE_MODE_GLOBAL)?;
+    let result = body();
+    let graph = adopted.stream.end_capture(sys::CUgraphInstantiate_flags(0));
+    result?;
+    graph?.context("nothing was captured")
 }
 
 fn handle(stream: &CudaStream) -> *mut c_void {

@@ -45,6 +45,7 @@ impl Kernel {
 
 pub(super) struct Gpu {
     context: sys::CUcontext,
+    ordinal: usize,
     pub target: Target,
     pub description: String,
     pub memory: usize,
@@ -56,15 +57,34 @@ unsafe impl Send for Gpu {}
 // SAFETY: as for `Send`.
 unsafe impl Sync for Gpu {}
 
-/// Keeps a context current, and then gives the thread back the one that it had.
-pub(super) struct Current(sys::CUcontext);
+/// Keeps a context current. If it holds the thread's earlier context, or null for none, it then puts that back.
+pub(super) struct Current(Option<sys::CUcontext>);
+
+impl Current {
+    /// Makes `context` current. If it `stays`, a thread that had none keeps it.
+    ///
+    /// # Safety
+    /// `context` is retained for as long as it is current.
+    #[inline]
+    unsafe fn set(context: sys::CUcontext, stays: bool) -> Result<Self> {
+        // SAFETY: passed on to the caller.
+        unsafe {
+            let previous = query!(cuCtxGetCurrent())?;
+            if previous == context {
+                return Ok(Self(None));
+            }
+            call!(cuCtxSetCurrent(context))?;
+            Ok(Self((!(stays && previous.is_null())).then_some(previous)))
+        }
+    }
+}
 
 impl Drop for Current {
     #[inline]
     fn drop(&mut self) {
-        if !self.0.is_null() {
+        if let Some(previous) = self.0 {
             // SAFETY: the thread had this context a moment ago.
-            unsafe { sys::cuCtxSetCurrent(self.0) };
+            unsafe { sys::cuCtxSetCurrent(previous) };
         }
     }
 }
@@ -83,9 +103,16 @@ impl Gpu {
             if major < 7 {
                 return Err(unavailable(format!("{name} is sm_{major}{minor}, but polyop needs sm_70 or later")));
             }
+            let context = query!(cuDevicePrimaryCtxRetain(device))
+                .map_err(|error| unavailable(format!("cuda:{ordinal} did not open: {error}")))?;
+            // The context stays retained if this fails. Once the driver has missed its compiler it creates no more
+            // contexts, and the application may want this one for kernels that are compiled already.
+            super::jit::check(&Current::set(context, false)?)
+                .map_err(|error| unavailable(format!("the driver cannot compile PTX for cuda:{ordinal}: {error}")))?;
             let (gibibytes, cuda) = (memory >> 30, format!("{}.{}", version / 1000, version % 1000 / 10));
             Ok(Self {
-                context: query!(cuDevicePrimaryCtxRetain(device)).map_err(unavailable)?,
+                context,
+                ordinal,
                 target: Target {
                     ampere: major >= 8,
                     large_params: version >= 12_010,
@@ -98,17 +125,14 @@ impl Gpu {
         }
     }
 
-    /// Makes its context current. A thread that had none keeps it, as with the CUDA runtime.
+    /// Makes its context current.
+    ///
+    /// The CUDA runtime works on the GPU of a thread's context, and on GPU 0 if there is none. So only that GPU's
+    /// context may stay on a thread that had none: another would move the application's later calls.
     #[inline]
     pub fn enter(&self) -> Result<Current> {
         // SAFETY: the context is retained for the life of the process.
-        unsafe {
-            let previous = query!(cuCtxGetCurrent())?;
-            if previous == self.context {
-                return Ok(Current(std::ptr::null_mut()));
-            }
-            call!(cuCtxSetCurrent(self.context)).map(|()| Current(previous))
-        }
+        unsafe { Current::set(self.context, self.ordinal == 0) }
     }
 
     /// The kernel for `key`, compiled from `source` on first use.

@@ -2,6 +2,8 @@
 
 mod gpu;
 mod helpers;
+mod jit;
+mod loans;
 mod memory;
 mod order;
 mod staging;
@@ -63,8 +65,10 @@ fn version() -> Result<i32> {
     static VERSION: OnceLock<Result<i32>> = OnceLock::new();
     // SAFETY: these calls take plain numbers, and may come before any other.
     let load = || unsafe {
-        if sys::library().is_none() {
-            return Err(unavailable("NVIDIA's driver library was not found"));
+        if let Err(error) = sys::library() {
+            // The source has the system's own words, such as which file is missing.
+            let cause = std::error::Error::source(error).unwrap_or(error);
+            return Err(unavailable(format!("NVIDIA's driver library did not load: {cause}")));
         }
         let version = query!(cuDriverGetVersion()).map_err(unavailable)?;
         if version < OLDEST_DRIVER {

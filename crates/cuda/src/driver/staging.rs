@@ -49,7 +49,7 @@ impl Event {
 
     pub fn wait(&self) -> Result<()> {
         // SAFETY: it is alive.
-        unsafe { call!(cuEventSynchronize(self.0)) }
+        outside_capture(|| unsafe { call!(cuEventSynchronize(self.0)) })
     }
 }
 
@@ -101,6 +101,6 @@ impl Pipeline {
 impl Drop for Pipeline {
     fn drop(&mut self) {
         // An error would have broken the context, and the next synchronisation reports that.
-        let _ = outside_capture(|| self.wait());
+        let _ = self.wait();
     }
 }

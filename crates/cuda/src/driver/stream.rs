@@ -10,9 +10,10 @@ use polyop_core::kernel::Driver;
 use polyop_core::{Error, ErrorKind, MemoryStats, Result};
 
 use super::gpu::Gpu;
+use super::loans::Postponed;
 use super::memory::{Memory, outside_capture};
 use super::staging::{Pinned, Pipeline};
-use super::{call, query, sys};
+use super::{query, sys};
 use crate::KernelStats;
 use crate::launch::{Key, QUEUE_WORDS, Queue};
 use crate::ptx::{FAULTS, Target};
@@ -24,6 +25,7 @@ pub(crate) struct Stream {
     pub(super) is_adopted: bool,
     pub(super) memory: Memory,
     pub(super) staging: Mutex<Vec<Pipeline>>,
+    pub(super) postponed: Postponed,
     /// A word that kernels write their faults to. It is host memory, so reading it takes no copy.
     faults: Pinned,
     launched: AtomicU64,
@@ -42,7 +44,7 @@ impl Stream {
         let gpu = Arc::new(Gpu::open(ordinal)?);
         let _current = gpu.enter()?;
         // SAFETY: the context is current.
-        let handle = unsafe { query!(cuStreamCreate(sys::STREAM_NON_BLOCKING))? };
+        let handle = outside_capture(|| unsafe { query!(cuStreamCreate(sys::STREAM_NON_BLOCKING)) })?;
         Self::new(gpu, handle, false)
     }
 
@@ -60,6 +62,7 @@ impl Stream {
             is_adopted,
             memory,
             staging: Mutex::default(),
+            postponed: Postponed::default(),
             faults,
             launched: 0.into(),
             owner: None,
@@ -96,7 +99,7 @@ impl Stream {
 
 /// # Safety
 /// `stream` is alive, or is null for the default stream, which cannot be captured.
-pub(super) unsafe fn is_capturing(stream: sys::CUstream) -> bool {
+unsafe fn is_capturing(stream: sys::CUstream) -> bool {
     let mut status = sys::STREAM_CAPTURE_STATUS_NONE;
     if !stream.is_null() {
         // SAFETY: passed on to the caller.
@@ -108,7 +111,7 @@ pub(super) unsafe fn is_capturing(stream: sys::CUstream) -> bool {
 impl Drop for Stream {
     // Only adopted streams are dropped: the registry keeps the others.
     fn drop(&mut self) {
-        if let Err(error) = outside_capture(|| self.synchronize()) {
+        if let Err(error) = self.synchronize() {
             tracing::warn!(%error, "dropping a device with an unreported error");
         }
         self.release_all();
@@ -172,10 +175,7 @@ unsafe impl Driver for Stream {
     }
 
     fn synchronize(&self) -> Result<()> {
-        self.check_not_capturing()?;
-        let _current = self.gpu.enter()?;
-        // SAFETY: the stream outlives the device.
-        unsafe { call!(cuStreamSynchronize(self.handle))? };
+        self.wait()?;
         match self.fault_word().swap(0, Relaxed) {
             0 => Ok(()),
             code => Err(Error::from(FAULTS[code as usize & 0xff]).in_op(self.gpu.op_of(code))),

@@ -1,7 +1,7 @@
 //! The driver's C interface, as far as polyop uses it.
 //!
-//! It is declared here because Cargo would join the features of a bindings crate with those that an application
-//! chooses for it, and two CUDA versions or two ways of linking do not build together.
+//! It is declared here so that polyop builds on any machine. `cudarc` must be told a CUDA version. A library cannot
+//! pick one, which might clash with the application's, and asking `nvcc` fails if `cudarc` does not list its answer.
 
 #![allow(non_snake_case, non_camel_case_types, clippy::too_many_arguments, reason = "the driver's own signatures")]
 
@@ -13,6 +13,7 @@ use libloading::Library;
 pub type CUcontext = *mut c_void;
 pub type CUevent = *mut c_void;
 pub type CUfunction = *mut c_void;
+pub type CUlinkState = *mut c_void;
 pub type CUmodule = *mut c_void;
 pub type CUstream = *mut c_void;
 pub type CUdeviceptr = u64;
@@ -27,11 +28,14 @@ pub const COMPUTE_CAPABILITY_MINOR: u32 = 76;
 pub const EVENT_DISABLE_TIMING: u32 = 2;
 pub const JIT_ERROR_LOG_BUFFER: u32 = 5;
 pub const JIT_ERROR_LOG_BUFFER_SIZE_BYTES: u32 = 6;
+pub const JIT_INPUT_PTX: u32 = 1;
 pub const MEMHOSTALLOC_PORTABLE: u32 = 1;
 pub const MEMHOSTALLOC_DEVICEMAP: u32 = 2;
 pub const PROGRAMMATIC_STREAM_SERIALIZATION: u32 = 6;
 pub const STREAM_CAPTURE_MODE_RELAXED: u32 = 2;
 pub const STREAM_CAPTURE_STATUS_NONE: u32 = 0;
+/// A second name for the default stream, beside null.
+pub const STREAM_LEGACY: usize = 1;
 pub const STREAM_NON_BLOCKING: u32 = 1;
 
 /// An attribute whose value is a flag.
@@ -54,10 +58,10 @@ pub struct CUlaunchConfig {
 }
 
 /// The driver's library, which stays loaded.
-pub fn library() -> Option<&'static Library> {
-    static LIBRARY: OnceLock<Option<Library>> = OnceLock::new();
+pub fn library() -> Result<&'static Library, &'static libloading::Error> {
+    static LIBRARY: OnceLock<Result<Library, libloading::Error>> = OnceLock::new();
     // SAFETY: loading NVIDIA's driver has no effect before `cuInit`.
-    let load = || unsafe { Library::new(if cfg!(windows) { "nvcuda.dll" } else { "libcuda.so.1" }) }.ok();
+    let load = || unsafe { Library::new(if cfg!(windows) { "nvcuda.dll" } else { "libcuda.so.1" }) };
     LIBRARY.get_or_init(load).as_ref()
 }
 
@@ -68,7 +72,7 @@ macro_rules! functions {
             static FUNCTION: OnceLock<Option<unsafe extern "system" fn($($ty),*) -> CUresult>> = OnceLock::new();
             // SAFETY: the symbol has this signature, and its contract is passed on to the caller.
             unsafe {
-                let function = FUNCTION.get_or_init(|| Some(*library()?.get(stringify!($name)).ok()?));
+                let function = FUNCTION.get_or_init(|| Some(*library().ok()?.get(stringify!($name)).ok()?));
                 function.map_or(NOT_FOUND, |function| function($($argument),*))
             }
         }
@@ -99,6 +103,12 @@ functions! {
     cuLaunchKernelEx(
         config: *const CUlaunchConfig, function: CUfunction, params: *mut *mut c_void, extra: *mut *mut c_void
     );
+    cuLinkAddData_v2(
+        link: CUlinkState, kind: u32, data: *const c_void, bytes: usize, name: *const c_char, count: u32,
+        options: *mut u32, values: *mut *mut c_void
+    );
+    cuLinkCreate_v2(count: u32, options: *mut u32, values: *mut *mut c_void, link: *mut CUlinkState);
+    cuLinkDestroy(link: CUlinkState);
     cuMemAlloc_v2(memory: *mut CUdeviceptr, bytes: usize);
     cuMemFree_v2(memory: CUdeviceptr);
     cuMemFreeHost(memory: *mut c_void);
@@ -112,6 +122,7 @@ functions! {
     );
     cuModuleUnload(module: CUmodule);
     cuStreamCreate(stream: *mut CUstream, flags: u32);
+    cuStreamGetCaptureInfo(stream: CUstream, status: *mut u32, capture: *mut u64);
     cuStreamIsCapturing(stream: CUstream, status: *mut u32);
     cuStreamSynchronize(stream: CUstream);
     cuStreamWaitEvent(stream: CUstream, event: CUevent, flags: u32);

@@ -11,6 +11,7 @@ use std::sync::{MutexGuard, OnceLock, PoisonError};
 use polyop_core::Result;
 
 use super::helpers::with_helpers;
+use super::memory::outside_capture;
 use super::staging::{Event, PIECE, Pipeline};
 use super::sys::{self, CUdeviceptr};
 use super::{Stream, call, staging_copy};
@@ -72,10 +73,10 @@ impl Stream {
         let _current = self.gpu.enter()?;
         if from.len() < STAGED_FROM {
             // SAFETY: the caller's contract. The wait is for memory that the caller has pinned, which is read later.
-            return unsafe {
+            return outside_capture(|| unsafe {
                 call!(cuMemcpyHtoDAsync_v2(to, from.as_ptr().cast(), from.len(), self.handle()))?;
                 call!(cuStreamSynchronize(self.handle()))
-            };
+            });
         }
         let work = |pipeline: &mut Pipeline, next: NextPiece<'_>| {
             while let Some(piece) = next() {
@@ -101,7 +102,7 @@ impl Stream {
         let _current = self.gpu.enter()?;
         if bytes < STAGED_FROM {
             // SAFETY: the caller's contract.
-            return unsafe { call!(cuMemcpyDtoHAsync_v2(to.cast(), from, bytes, self.handle())) };
+            return outside_capture(|| unsafe { call!(cuMemcpyDtoHAsync_v2(to.cast(), from, bytes, self.handle())) });
         }
         let to = AtomicPtr::new(to);
         let work = |pipeline: &mut Pipeline, next: NextPiece<'_>| {
