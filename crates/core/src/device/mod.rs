@@ -96,7 +96,11 @@ impl Device {
             let device = name.parse::<Self>().map_err(|error| error.in_op(format!("POLYOP_DEVICE={name}")));
             device.inspect_err(|error| tracing::warn!(%error, "ignoring the requested device"))
         });
-        let candidates = asked.into_iter().chain(Backend::all().map(|backend| Self::open(backend.name, 0)));
+        let devices_of = |backend: &'static Backend| {
+            // A backend without devices is still asked for its first, whose error says why it has none.
+            (0..(backend.count)().unwrap_or(0).max(1)).map(|ordinal| Self::open(backend.name, ordinal))
+        };
+        let candidates = asked.into_iter().chain(Backend::all().flat_map(devices_of));
         let device = candidates.filter_map(|device| device.map_err(|error| passed_over.push(error)).ok()).next();
         let device = device.unwrap_or_else(Self::cpu);
         tracing::info!(%device, ?passed_over, "chose a device");
