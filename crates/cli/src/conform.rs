@@ -8,6 +8,8 @@ use indicatif::{ProgressBar, ProgressStyle};
 use polyop::{DType, Device, table};
 use polyop_conformance::Suite;
 
+use crate::note;
+
 #[derive(clap::Args)]
 pub struct Options {
     /// cpu, cuda, cuda:1 or interpreter [default: the best one]
@@ -51,7 +53,7 @@ pub fn run(options: Options, out: &mut impl Write) -> Result<()> {
     if let Some(dtypes) = options.dtypes {
         suite = suite.dtypes(dtypes);
     }
-    eprintln!("checking {device}: {}", device.description());
+    note(format_args!("checking {device}: {}", device.description()));
     let bar =
         ProgressBar::no_length().with_style(ProgressStyle::with_template("{wide_bar} {pos}/{len} cases, {eta} left")?);
     // The bar hides itself in a log, which gets a line now and then.
@@ -60,7 +62,7 @@ pub fn run(options: Options, out: &mut impl Write) -> Result<()> {
         bar.set_length(total as u64);
         bar.inc(1);
         if logged && done % 10_000 == 0 {
-            eprintln!("{done}/{total} cases in {:.0?}", bar.elapsed());
+            note(format_args!("{done}/{total} cases in {:.0?}", bar.elapsed()));
         }
     });
     bar.finish_and_clear();

@@ -1,16 +1,18 @@
-//! Tensors in requests and replies: a whole storage, and a view of it.
+//! Tensors in requests: a whole storage, and a view of it.
 
 use anyhow::{Context, Result, bail, ensure};
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
+use bytemuck::Pod;
 use polyop::kernel::dispatch_dtype;
-use polyop::{Category, DType, Device, Element, Generator, Tensor, TensorView, TensorViewMut};
-use serde::{Deserialize, Serialize};
+use polyop::{Category, DType, Device, Element, Generator, Tensor, TensorViewMut};
+use serde::Deserialize;
 
-/// The most elements in a tensor. With strides of 0, a short line could otherwise ask for years of work.
-const MAX_ELEMENTS: usize = 1 << 36;
+use super::reply::{Fetched, bytes_of};
+use super::room;
+use super::work::{MAX_ELEMENTS, numel};
 
-#[derive(Deserialize, Serialize)]
+#[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Wire {
     dtype: String,
@@ -20,10 +22,16 @@ pub struct Wire {
     #[serde(default)]
     offset: usize,
     data: Option<String>,
-    #[serde(skip_serializing)]
     len: Option<usize>,
-    #[serde(skip_serializing)]
     uniform: Option<[f64; 2]>,
+}
+
+/// What the tensors of one request are made with.
+pub struct Source<'a> {
+    pub device: &'a Device,
+    pub generator: Generator,
+    /// The bytes that each tensor must leave free on the host.
+    pub spare: usize,
 }
 
 pub struct Stored {
@@ -33,87 +41,70 @@ pub struct Stored {
     offset: usize,
 }
 
-fn flat<T: Element>(elements: Vec<T>) -> polyop::Result<Tensor> {
-    let len = elements.len();
-    Tensor::from_vec(elements, [len])
+/// A tensor on the CPU, of the bytes that `fill` writes. It gets room for `most` of them, and says how many it wrote.
+fn filled<T: Element + Pod>(most: usize, fill: impl FnOnce(&mut [u8]) -> Result<usize>) -> Result<Tensor> {
+    let (mut elements, size) = (Vec::new(), size_of::<T>());
+    room::reserve(&mut elements, most.div_ceil(size))?;
+    elements.resize(most.div_ceil(size), T::zeroed());
+    let bytes = fill(bytemuck::cast_slice_mut(&mut elements))?;
+    ensure!(bytes.is_multiple_of(size), "{bytes} bytes are not whole elements of {}", T::DTYPE);
+    elements.truncate(bytes / size);
+    Ok(Tensor::from_vec(elements, [bytes / size])?)
 }
 
-fn from_bytes(bytes: &[u8], dtype: DType) -> Result<Tensor> {
-    ensure!(bytes.len().is_multiple_of(dtype.size()), "{} bytes are not whole elements of {dtype}", bytes.len());
+fn from_base64(data: &str, dtype: DType) -> Result<Tensor> {
     if dtype == DType::Bool {
-        ensure!(bytes.iter().all(|&byte| byte < 2), "a bool is 0 or 1");
-        return Ok(flat(bytes.iter().map(|&byte| byte == 1).collect())?);
+        let bytes = from_base64(data, DType::U8)?;
+        ensure!(bytes_of(&bytes)?.iter().all(|&byte| byte < 2), "a bool is 0 or 1");
+        return Ok(bytes.cast(dtype)?);
     }
-    Ok(dispatch_dtype!(dtype, T in numbers => flat(bytemuck::pod_collect_to_vec::<u8, T>(bytes)))??)
+    let decode = |bytes: &mut [u8]| BASE64_STANDARD.decode_slice(data, bytes).context("`data` is not base64");
+    dispatch_dtype!(dtype, T in numbers => filled::<T>(base64::decoded_len_estimate(data.len()), decode))?
 }
 
-fn to_bytes(view: &TensorView<'_>) -> Result<Vec<u8>> {
-    if view.dtype() == DType::Bool {
-        return Ok(view.to_vec::<bool>()?.into_iter().map(u8::from).collect());
-    }
-    Ok(dispatch_dtype!(view.dtype(), T in numbers => bytemuck::cast_slice(&view.to_vec::<T>()?).to_vec())?)
+/// The complex numbers whose real and imaginary parts take turns in `parts`.
+fn from_parts(parts: &Tensor, dtype: DType) -> Result<Tensor> {
+    let parts = parts.to(&Device::cpu())?;
+    let parts = bytes_of(&parts)?;
+    let copy = |bytes: &mut [u8]| {
+        bytes.copy_from_slice(parts);
+        Ok(parts.len())
+    };
+    dispatch_dtype!(dtype, T in numbers => filled::<T>(parts.len(), copy))?
 }
 
-fn random(
-    len: usize,
-    [low, high]: [f64; 2],
-    dtype: DType,
-    device: &Device,
-    generator: &mut Generator,
-) -> Result<Tensor> {
+fn random(len: usize, [low, high]: [f64; 2], dtype: DType, source: &mut Source<'_>) -> Result<Tensor> {
     let mut draw = |len: usize, dtype| {
-        let mut tensor = Tensor::zeros([len], dtype, device)?;
-        tensor.uniform_(low, high, generator).map(|()| tensor)
+        let mut tensor = Tensor::zeros([len], dtype, source.device)?;
+        tensor.uniform_(low, high, &mut source.generator).map(|()| tensor)
     };
     Ok(match dtype.category() {
         Category::Float => draw(len, dtype)?,
-        Category::Complex => from_bytes(&to_bytes(&draw(len.saturating_mul(2), dtype.real())?.view())?, dtype)?,
+        Category::Complex => from_parts(&draw(len.saturating_mul(2), dtype.real())?, dtype)?,
         _ => draw(len, DType::F64)?.floor()?.cast(dtype)?,
     })
 }
 
 impl Wire {
-    pub fn decode(self, device: &Device, generator: &mut Generator) -> Result<Stored> {
+    pub fn decode(self, source: &mut Source<'_>) -> Result<Stored> {
         let (dtype, shape) = (self.dtype.parse()?, &self.shape);
-        let numel = shape.iter().fold(1, |product: usize, &len| product.saturating_mul(len));
-        ensure!(numel <= MAX_ELEMENTS, "shape {shape:?} has more elements than the limit of {MAX_ELEMENTS}");
+        ensure!(numel(shape) <= MAX_ELEMENTS, "shape {shape:?} has more elements than the limit of {MAX_ELEMENTS}");
         let storage = match (self.data, self.len, self.uniform) {
-            (Some(data), None, None) => {
-                from_bytes(&BASE64_STANDARD.decode(data).context("`data` is not base64")?, dtype)?
-            }
-            (None, Some(len), Some(range)) => random(len, range, dtype, device, generator)?,
+            (Some(data), None, None) => from_base64(&data, dtype)?,
+            (None, Some(len), Some(range)) => random(len, range, dtype, source)?,
             _ => bail!("a tensor needs either `data`, or `len` and `uniform`"),
         };
-        Ok(Stored { storage: storage.to(device)?, shape: self.shape, strides: self.strides, offset: self.offset })
-    }
-
-    fn over(storage: &TensorView<'_>, view: &TensorView<'_>) -> Result<Self> {
-        let (shape, strides, data) =
-            (view.shape().into(), Some(view.strides().into()), Some(BASE64_STANDARD.encode(to_bytes(storage)?)));
-        Ok(Self {
-            dtype: view.dtype().to_string(),
-            shape,
-            strides,
-            offset: view.offset(),
-            data,
-            len: None,
-            uniform: None,
-        })
-    }
-
-    /// A result, with its storage up to its last element.
-    pub fn of(tensor: &Tensor) -> Result<Self> {
-        let spans = tensor
-            .shape()
-            .iter()
-            .zip(tensor.strides())
-            .map(|(&len, &stride)| len.saturating_sub(1) * stride.max(0) as usize);
-        let len = if tensor.numel() == 0 { 0 } else { tensor.offset() + spans.sum::<usize>() + 1 };
-        Self::over(&tensor.as_strided([len], [1], 0)?, &tensor.view())
+        let storage = storage.to(source.device)?;
+        room::check(source.spare)?;
+        Ok(Stored { storage, shape: self.shape, strides: self.strides, offset: self.offset })
     }
 }
 
 impl Stored {
+    pub fn dtype(&self) -> DType {
+        self.storage.dtype()
+    }
+
     pub fn view_mut(&mut self) -> polyop::Result<TensorViewMut<'_>> {
         let (len, whole) = (self.storage.numel(), self.storage.view_mut()?);
         match &self.strides {
@@ -122,12 +113,12 @@ impl Stored {
         }
     }
 
-    pub fn encode(&self) -> Result<Wire> {
+    pub fn fetch(&self) -> Result<Fetched> {
         let row_major = self.storage.slice(0, self.offset as isize.., 1)?;
         let view = self.strides.as_ref().map_or_else(
             || row_major.reshape_view(&self.shape),
             |strides| self.storage.as_strided(&self.shape, strides, self.offset),
         )?;
-        Wire::over(&self.storage.view(), &view)
+        Fetched::over(&self.storage.view(), &view)
     }
 }

@@ -2,10 +2,10 @@
 
 use anyhow::{Context, Result, bail};
 use polyop::table::Argument;
-use polyop::{Device, Generator, Scalar, c128};
+use polyop::{Scalar, c128};
 use serde_json::Value as Json;
 
-use super::tensor::{Stored, Wire};
+use super::tensor::{Source, Stored, Wire};
 
 pub enum Value {
     None,
@@ -17,18 +17,21 @@ pub enum Value {
 
 /// A float, as a string such as `"-inf"` or as a JSON number.
 fn float(json: &Json) -> Result<f64> {
-    json.as_str().map_or(json.as_f64(), |text| text.trim().parse().ok()).with_context(|| format!("{json} is no float"))
+    match json {
+        Json::String(text) => text.trim().parse().ok().with_context(|| format!("{json} is no float")),
+        _ => json.as_f64().context("a float is a number or a string"),
+    }
 }
 
 impl Value {
-    pub fn decode(json: Json, device: &Device, generator: &mut Generator) -> Result<Self> {
+    pub fn decode(json: Json, source: &mut Source<'_>) -> Result<Self> {
         Ok(match json {
             Json::Null => Self::None,
             Json::Bool(value) => Self::Scalar(value.into()),
             Json::Number(ref number) => Self::Scalar(number.as_i128().map_or(float(&json)?.into(), Scalar::Int)),
             Json::String(text) => Self::Text(text),
             Json::Array(items) => {
-                Self::List(items.into_iter().map(|item| Self::decode(item, device, generator)).collect::<Result<_>>()?)
+                Self::List(items.into_iter().map(|item| Self::decode(item, source)).collect::<Result<_>>()?)
             }
             Json::Object(ref fields) => match (fields.get("float"), fields.get("complex").map(Json::as_array)) {
                 (Some(value), _) => Self::Scalar(float(value)?.into()),
@@ -37,7 +40,7 @@ impl Value {
                 }
                 (_, Some(_)) => bail!("`complex` must be a list of two floats"),
                 _ => Self::Tensor(Box::new(
-                    serde_json::from_value::<Wire>(json).context("this is no tensor")?.decode(device, generator)?,
+                    serde_json::from_value::<Wire>(json).context("this is no tensor")?.decode(source)?,
                 )),
             },
         })

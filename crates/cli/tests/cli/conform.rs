@@ -69,3 +69,14 @@ fn the_bits_follow_the_seed_and_not_the_simd_level_or_the_threads() {
     assert_eq!([digest("avx2", "1", "1"), digest("scalar", "3", "1")], [best.as_str(); 2]);
     assert_ne!(digest("", "4", "2"), best);
 }
+
+#[test]
+fn a_reader_that_leaves_early_does_not_change_the_verdict() {
+    for (cases, code) in [("1", 0), ("0", 1)] {
+        let (reader, writer) = std::io::pipe().unwrap();
+        drop(reader);
+        let mut command = polyop(&["conform", "--device", "cpu", "--only", "neg", "--cases", cases]);
+        let status = command.stdout(writer.try_clone().unwrap()).stderr(writer).status().unwrap();
+        assert_eq!(status.code(), Some(code));
+    }
+}

@@ -1,6 +1,10 @@
 //! The `polyop` command, run as a user runs it.
 
+#[cfg(target_os = "linux")]
+mod capped;
 mod conform;
+#[cfg(target_os = "linux")]
+mod drivers;
 #[cfg(target_os = "linux")]
 mod environment;
 mod eval;
