@@ -28,7 +28,7 @@ pub struct DispatchStub<K: 'static> {
     slots: OnceLock<Box<[Slot<K>]>>,
 }
 
-/// A kernel, and whether one of polyop's own backends made it from a formula.
+/// A kernel, and whether it takes followers.
 type Slot<K> = OnceLock<Result<(K, bool)>>;
 
 impl<K: Copy + Send + Sync> DispatchStub<K> {
@@ -53,9 +53,9 @@ impl<K: Copy + Send + Sync> DispatchStub<K> {
         self.slot(device.slot()).as_ref().map(|&(kernel, _)| kernel).map_err(Clone::clone)
     }
 
-    /// Whether the kernel for `device` is one that polyop's own backends made from a formula.
-    pub(crate) fn is_generated(&'static self, device: &Device) -> Result<bool> {
-        self.slot(device.slot()).as_ref().map(|&(_, generated)| generated).map_err(Clone::clone)
+    /// Whether the kernel for `device` also runs each call's followers.
+    pub(crate) fn takes_followers(&'static self, device: &Device) -> Result<bool> {
+        self.slot(device.slot()).as_ref().map(|&(_, takes_followers)| takes_followers).map_err(Clone::clone)
     }
 
     /// Whether `backend` has exactly one kernel.
@@ -87,10 +87,8 @@ impl<K: Copy + Send + Sync> DispatchStub<K> {
             let (a, b) = (best.place, other.place);
             ensure!(*other_rank != rank, Unsupported, "two kernels are registered for {device}, at {a} and {b}");
         }
-        Ok((
-            *best.kernel.downcast_ref().expect("`Registration::new` takes a kernel of the stub's type"),
-            best.generated,
-        ))
+        let kernel = best.kernel.downcast_ref().expect("`Registration::new` takes a kernel of the stub's type");
+        Ok((*kernel, best.takes_followers))
     }
 }
 
@@ -109,6 +107,7 @@ pub struct Registration {
     kernel: &'static (dyn Any + Send + Sync),
     /// Made from a formula, so that a hand-written kernel overrides it.
     generated: bool,
+    takes_followers: bool,
     place: &'static str,
 }
 
@@ -128,12 +127,17 @@ impl Registration {
         kernel: &'static K,
         place: &'static str,
     ) -> Self {
-        Self { stub, backend, variant, kernel, generated: false, place }
+        Self { stub, backend, variant, kernel, generated: false, takes_followers: false, place }
     }
 
-    /// Marks the kernel as made from a formula. It must also run each call's followers.
+    /// Marks the kernel as made from a formula.
     pub const fn generated(self) -> Self {
         Self { generated: true, ..self }
+    }
+
+    /// Marks the kernel as one that also runs each call's followers.
+    pub const fn with_followers(self) -> Self {
+        Self { takes_followers: true, ..self }
     }
 }
 
@@ -142,35 +146,21 @@ impl Registration {
 /// `register_kernel!(unsafe STUB, "cpu", kernel)` serves every CPU. `register_kernel!(unsafe STUB, "cpu" / "avx2", kernel)`
 /// is chosen over it where that SIMD level is allowed. Either overrides the kernel made from a formula.
 ///
+/// A last argument `with_followers` says that the kernel also runs each call's [`Followers`](crate::kernel::Followers).
+/// Without it, the kernel gets every member of a list as a call of its own.
+///
 /// # Safety
 /// The kernel must do all that its stub asks. In particular, results are not initialised before a kernel runs, so
 /// one that succeeds must have written them.
 #[macro_export]
 macro_rules! register_kernel {
-    (unsafe $stub:expr, $backend:literal $(/ $variant:literal)?, $kernel:expr $(,)?) => {
+    (unsafe $stub:expr, $backend:literal $(/ $variant:literal)?, $kernel:expr $(, $flag:ident)? $(,)?) => {
         $crate::__private::inventory::submit!($crate::__private::Registration::new(
             &$stub,
             $backend,
             ::core::concat!($($variant)?),
             &const { $crate::__private::Registration::typed(&$stub, $kernel) },
             ::core::concat!(::core::file!(), ":", ::core::line!()),
-        ));
+        )$(.$flag())?);
     };
-}
-
-/// Runs the calls of each device together.
-pub(crate) fn for_each_device<C>(
-    mut calls: &mut [C],
-    device_of: impl Fn(&C) -> &Device,
-    run: impl Fn(&Device, &[C]) -> Result<()>,
-) -> Result<()> {
-    while let Some(device) = calls.first().map(|call| device_of(call).clone()) {
-        if calls.iter().any(|call| *device_of(call) != device) {
-            calls.sort_by_key(|call| *device_of(call) != device);
-        }
-        let (here, elsewhere) = calls.split_at_mut(calls.partition_point(|call| *device_of(call) == device));
-        run(&device, here)?;
-        calls = elsewhere;
-    }
-    Ok(())
 }

@@ -3,6 +3,7 @@
 // The macros name `::polyop`, in here as in a user's crate.
 extern crate self as polyop;
 
+mod call;
 mod device;
 mod dispatch;
 mod dtype;
@@ -37,6 +38,7 @@ pub use tensor::{Borrowed, BorrowedMut, Data, DataMut, Expr, Owned, Tensor, Tens
 
 /// For hand-written kernels and new backends.
 pub mod kernel {
+    pub use crate::call::{Followers, OpCall};
     pub use crate::device::{Backend, Driver};
     pub use crate::dispatch::DispatchStub;
     pub use crate::formula::slots::{Slot, Source};
@@ -58,6 +60,7 @@ pub mod __private {
     pub use {inventory, linkme};
 
     pub use crate::__schema as schema;
+    pub use crate::call::unpack;
     pub use crate::device::pool::Pool;
     pub use crate::dispatch::Registration;
     pub use crate::dtype::unsupported_dtype;
@@ -72,6 +75,5 @@ pub mod __private {
     pub(crate) use crate::ops::{
         methods, registered_by_backends as register_pointwise, registered_by_backends as register_reduction,
     };
-    pub use crate::pointwise::unpack;
     pub use crate::reduction::Stages;
 }

@@ -1,10 +1,10 @@
-//! The CPU as a device: host memory.
+//! The CPU as a device: host memory, and the kernels that are no formulas.
 
 use std::alloc::{self, Layout};
 use std::ptr::NonNull;
 
 use polyop_core::__private::Pool;
-use polyop_core::kernel::{Backend, Driver, register_backend};
+use polyop_core::kernel::{Backend, CROSS, Driver, GATHER, cross_by_components, register_backend, register_kernel};
 use polyop_core::{Error, ErrorKind, MemoryStats, Result};
 
 register_backend!(
@@ -12,6 +12,9 @@ register_backend!(
         .with_priority(0)
         .with_variants(crate::level::levels)
 );
+// SAFETY: unless it fails, each kernel has written every element of its result.
+register_kernel!(unsafe GATHER, "cpu", crate::gather::kernel);
+register_kernel!(unsafe CROSS, "cpu", cross_by_components);
 
 const CACHE_LIMIT: usize = 1 << 30;
 /// Up to this size the global allocator is faster than the pool, and such blocks are not counted.

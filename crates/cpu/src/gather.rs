@@ -1,50 +1,52 @@
 //! The kernel of `gather` and `index_select`.
 
-use std::sync::atomic::AtomicBool;
-use std::sync::atomic::Ordering::Relaxed;
-
+use bytemuck::Pod;
 use polyop_core::Result;
-use polyop_core::kernel::{GATHER, Row, TensorIterator, dispatch_dtype, register_kernel};
+use polyop_core::kernel::{Access, TensorIterator, dispatch_dtype};
 use polyop_core::lanes::Fault;
+
+use crate::buffer::{Operands, Window};
+use crate::team::{self, Lent};
+use crate::tiling::{Feed, Tiling};
 
 const OUT: usize = 0;
 const INDEX: usize = 1;
 const X: usize = 2;
 
-register_kernel!(unsafe GATHER, "cpu", |iter| {
-    dispatch_dtype!(iter.operands()[INDEX].dtype(), I in ints => match iter.operands()[X].dtype().size() {
-        1 => gather::<[u8; 1], I>(iter),
-        2 => gather::<[u8; 2], I>(iter),
-        4 => gather::<[u8; 4], I>(iter),
-        8 => gather::<[u8; 8], I>(iter),
-        _ => gather::<[u8; 16], I>(iter),
-    })?
-});
-
-fn gather<T: Copy + Default, I: Copy + TryInto<usize>>(iter: &TensorIterator<'_>) -> Result<()> {
-    let (operands, failed) = (iter.operands(), AtomicBool::new(false));
-    let (len, stride) = (operands[X].squashed_len(), operands[X].squashed_stride());
-    let whole_rows = [OUT, INDEX, X].map(|operand| operands[operand].strides()[0]) == [1, 0, 1];
-    let source = |row: &Row<'_>, column: usize| {
-        // SAFETY: the column is inside the row, and the operand holds `I`.
-        let index = unsafe { row.ptr::<I>(INDEX, column).read() }.try_into().ok().filter(|&index| index < len);
-        index.map(|index| row.ptr::<T>(X, column).wrapping_offset(index as isize * stride))
-    };
-    crate::for_each_row(iter, 2, |row| match source(&row, 0) {
-        // SAFETY: both rows are contiguous and in range, and the result is new memory.
-        Some(from) if whole_rows => unsafe { from.copy_to_nonoverlapping(row.ptr(OUT, 0), row.len()) },
-        _ => {
-            for column in 0..row.len() {
-                let missing = || {
-                    failed.store(true, Relaxed);
-                    T::default()
-                };
-                // SAFETY: the index was checked, and the column is inside the row.
-                unsafe {
-                    row.ptr::<T>(OUT, column).write(source(&row, column).map_or_else(missing, |from| from.read()))
-                }
-            }
-        }
+pub(crate) fn kernel(iter: &TensorIterator<'_>) -> Result<()> {
+    let gather = dispatch_dtype!(iter.operands()[INDEX].dtype(), I in ints => match iter.operands()[X].dtype().size() {
+        1 => gather::<[u8; 1], I>,
+        2 => gather::<[u8; 2], I>,
+        4 => gather::<[u8; 4], I>,
+        8 => gather::<[u8; 8], I>,
+        _ => gather::<[u8; 16], I>,
     })?;
-    if failed.into_inner() { Err(Fault::IndexOutOfRange.into()) } else { Ok(()) }
+    let whole_rows = matches!(
+        [OUT, INDEX, X].map(|operand| iter.access(operand)),
+        [Access::Dense | Access::Rows, Access::Uniform | Access::Broadcast, Access::Dense | Access::Rows]
+    );
+    let (tiling, lent) = (Tiling::of(iter.shape(), None, Feed::InPlace), Lent(Operands::of(iter, None)));
+    team::run_list(std::iter::once((tiling.count, iter.numel())), &|_, tiles| {
+        let tiles = tiling.tiles(lent.get().shape(), tiles);
+        tiles.fold(None, |fault, tile| gather(lent.get().at(tile), whole_rows).or(fault))
+    })
+}
+
+/// With `whole_rows`, each row has one index and is contiguous in `x` and in the result.
+fn gather<T: Pod, I: Pod + TryInto<usize>>(window: Window<'_>, whole_rows: bool) -> Option<Fault> {
+    let (out, indices, mut fault) = (window.operand(OUT), window.operand(INDEX), None);
+    let (width, height) = out.size();
+    for row in 0..height {
+        let (table, index) = (window.unsquashed(X, row), |column| indices.get::<I>(column, row)?.try_into().ok());
+        if whole_rows && let Some(index) = index(0).filter(|&index| index < table.size().1) {
+            out.part((0, row), (width, 1)).copy_packed(table.part((0, index), (width, 1)));
+            continue;
+        }
+        for column in 0..width {
+            let value = index(column).and_then(|index| table.get::<T>(column, index));
+            fault = if value.is_none() { Some(Fault::IndexOutOfRange) } else { fault };
+            out.set(column, row, value.unwrap_or(T::zeroed()));
+        }
+    }
+    fault
 }

@@ -23,8 +23,9 @@ pub trait Level: 'static {
 }
 
 macro_rules! level {
-    ($(#[$attribute:meta])* $name:ident, $lanes32:ty, $lanes64:ty, $movers:ty, $passes:expr) => {
+    ($(#[$attribute:meta])* $name:ident, $lanes32:ty, $lanes64:ty, $passes:expr) => {
         $(#[$attribute])*
+        #[doc = concat!("The level `", stringify!($name), "`.")]
         #[derive(Debug)]
         pub struct $name;
 
@@ -36,7 +37,7 @@ macro_rules! level {
             // Not generic, so that users' crates do not compile the table again.
             #[inline(never)]
             fn movers() -> &'static Movers {
-                static MOVERS: Movers = Movers::of::<$movers>();
+                static MOVERS: Movers = Movers::of::<$lanes32>();
                 &MOVERS
             }
 
@@ -48,21 +49,14 @@ macro_rules! level {
     };
     ($arch:literal $name:ident) => {
         level!(
-            #[doc = stringify!($name)] #[cfg(target_arch = $arch)] $name,
-            crate::lanes::Vector32<fearless_simd::$name>, crate::lanes::Vector64<fearless_simd::$name>, fearless_simd::$name,
+            #[cfg(target_arch = $arch)] $name,
+            crate::lanes::Vector32<fearless_simd::$name>, crate::lanes::Vector64<fearless_simd::$name>,
             Some(crate::narrow::pass_loop::<fearless_simd::$name>)
         );
     };
 }
 
-level!(
-    #[doc = "One plain number at a time."]
-    Scalar,
-    Scalar32,
-    Scalar64,
-    Scalar,
-    None
-);
+level!(Scalar, Scalar32, Scalar64, None);
 level!("x86_64" Avx512);
 level!("x86_64" Avx2);
 level!("aarch64" Neon);

@@ -1,5 +1,6 @@
 //! The SIMD and Rayon backend of polyop. Depend on `polyop` instead.
 
+mod buffer;
 mod dense;
 mod driver;
 mod gather;
@@ -7,13 +8,13 @@ mod gather;
 pub mod lanes;
 mod level;
 mod narrow;
-mod place;
 mod pointwise;
 mod prefetch;
 mod reduce;
 mod register;
-mod scratch;
+mod schedule;
 mod team;
+mod tiling;
 mod transfer;
 
 pub use level::simd_level;
@@ -39,9 +40,9 @@ pub fn for_each_row(iter: &TensorIterator<'_>, cost: usize, visit: impl Fn(Row<'
         return Err(Error::new(ErrorKind::DeviceMismatch, format!("a CPU kernel got operands on {}", iter.device())));
     }
     let nanoseconds = if iter.reduced_dims() > 0 { 0 } else { iter.numel().saturating_mul(cost.max(1)) / 2 };
-    let shared = team::Shared(iter);
+    let lent = team::Lent(iter);
     team::run_list(std::iter::once((iter.numel(), nanoseconds)), &|_, elements| {
-        shared.get().for_each_row(elements, &visit);
+        lent.get().for_each_row(elements, &visit);
         None
     })
 }

@@ -2,6 +2,8 @@
 
 use polyop_core::__private::inlined;
 
+use crate::lanes::isa::prefetch as line;
+
 /// The bytes in a cache line.
 pub(crate) const LINE: usize = 64;
 const PAGE: usize = 4 << 10;
@@ -11,17 +13,6 @@ const AHEAD: usize = 8 << 10;
 const CACHED: usize = 24 << 20;
 /// The most primitives for a run with which a fold does little but load.
 const CHEAP: usize = 40;
-
-/// Asks for the line at any address, into L2.
-#[inlined]
-#[allow(unused_variables, reason = "only x86 prefetches")]
-pub(crate) fn line(address: *const u8) {
-    #[cfg(target_arch = "x86_64")]
-    // SAFETY: a prefetch is a hint, whatever its address.
-    unsafe {
-        std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T1 }>(address.cast());
-    }
-}
 
 /// For a copy that is at a row of `bytes`, in rows `pitch` bytes apart. The hardware does not foresee short rows in
 /// different pages. Chosen on the race's `sum per channel 14x14`.
@@ -37,14 +28,14 @@ pub(crate) fn rows(row: *const u8, bytes: usize, pitch: isize) {
 
 /// How much of a stream is asked for.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) enum Stream {
+pub(crate) enum Lookahead {
     EveryLine,
     /// One line in four. A prefetch takes a load's turn, which slows a sum in the cache by a quarter.
     Sparse,
 }
 
 #[inlined]
-impl Stream {
+impl Lookahead {
     /// For folds that read `bytes` in all, and spend `cost` primitives on a run.
     pub fn of(bytes: usize, cost: usize) -> Self {
         if bytes <= CACHED && cost <= CHEAP { Self::Sparse } else { Self::EveryLine }

@@ -1,7 +1,5 @@
 //! Registers formulas at every SIMD level. Built-ins and users' ops go through the same macros.
 
-use polyop_core::kernel::{CROSS, cross_by_components, register_kernel};
-
 /// Passes the arguments, then a level's name and type, to a macro, for each level of this architecture.
 #[doc(hidden)]
 #[macro_export]
@@ -28,7 +26,8 @@ macro_rules! __register_level {
             &const { $crate::__private::Registration::typed(<$op>::op().stub(), $($kernel)::+::<$op, $crate::__private::$level>) },
             ::core::stringify!($op),
         )
-        .generated());
+        .generated()
+        .with_followers());
     };
 }
 
@@ -54,7 +53,10 @@ macro_rules! __register_reduction {
     };
 }
 
-polyop_core::__builtin_pointwise!(__register_pointwise);
-polyop_core::__builtin_reductions!(__register_reduction);
-__each_level!(polyop_core::ops::__internal::copy, crate::pointwise::copy_kernel);
-register_kernel!(unsafe CROSS, "cpu", cross_by_components);
+// The unit tests would compile every kernel a second time.
+#[cfg(not(test))]
+const _: () = {
+    polyop_core::__builtin_pointwise!(__register_pointwise);
+    polyop_core::__builtin_reductions!(__register_reduction);
+    __each_level!(polyop_core::ops::__internal::copy, crate::pointwise::copy_kernel);
+};

@@ -15,60 +15,25 @@ use std::time::{Duration, Instant};
 
 use polyop_core::Result;
 use polyop_core::lanes::Fault;
-use smallvec::SmallVec;
 
-/// The least work that pays for another thread. Chosen on the race at `--side 256`.
-const NANOSECONDS_PER_THREAD: usize = 2500;
-/// Work is cut into about this many chunks a thread, so that a late or slow thread delays little.
-const CHUNKS_PER_THREAD: usize = 8;
+use crate::schedule::{Schedule, share};
+
 const LINGER: Duration = Duration::from_micros(100);
 
 /// Does one chunk, and gives its fault.
 type Work<'a> = dyn Fn(usize) -> Option<Fault> + Sync + 'a;
 
 /// Lets helpers read plans, which hold raw pointers. Chunks must write disjoint memory.
-pub(crate) struct Shared<T>(pub T);
+pub(crate) struct Lent<T>(pub T);
 
 // SAFETY: a plan is only read, and the kernels in this crate give each element to one chunk.
-unsafe impl<T> Sync for Shared<T> {}
+unsafe impl<T> Sync for Lent<T> {}
 
-impl<T> Shared<T> {
+impl<T> Lent<T> {
     /// A method, so that a closure captures the wrapper and not its field.
     pub fn get(&self) -> &T {
         &self.0
     }
-}
-
-#[inline]
-fn threads(nanoseconds: usize) -> usize {
-    let wanted = nanoseconds / NANOSECONDS_PER_THREAD;
-    if wanted < 2 { 1 } else { wanted.min(rayon::current_num_threads()) }
-}
-
-/// How many chunks to cut work of this estimated duration into.
-#[inline]
-fn chunks(nanoseconds: usize) -> usize {
-    match threads(nanoseconds) {
-        1 => 1,
-        threads => threads * (nanoseconds / NANOSECONDS_PER_THREAD / threads).min(CHUNKS_PER_THREAD),
-    }
-}
-
-/// Part `index` of `0..total` in `parts` even parts.
-#[inline]
-pub(crate) fn share(total: usize, index: usize, parts: usize) -> Range<usize> {
-    let edge = |index: usize| total / parts * index + total % parts * index / parts;
-    edge(index)..edge(index + 1)
-}
-
-/// Runs `work` for each chunk below `chunks`, which take about `nanoseconds` in all on one thread.
-#[inline]
-fn run(chunks: usize, nanoseconds: usize, work: &Work<'_>) -> Result<()> {
-    let fault = match threads(nanoseconds).min(chunks) {
-        ..=1 => (0..chunks).fold(None, |fault, chunk| work(chunk).or(fault)),
-        threads => run_together(chunks, threads, work),
-    };
-    fault.map_or(Ok(()), |fault| Err(fault.into()))
 }
 
 /// Runs a list of items in one parallel region. Each has a number of equal tasks and an estimated duration in
@@ -77,28 +42,10 @@ pub(crate) fn run_list(
     items: impl Iterator<Item = (usize, usize)>,
     work: &(dyn Fn(usize, Range<usize>) -> Option<Fault> + Sync),
 ) -> Result<()> {
-    let mut total = 0_usize;
-    let span = |(tasks, nanoseconds): (usize, usize)| {
-        let start = total;
-        total = total.saturating_add(nanoseconds.clamp(1, 1 << 48));
-        (tasks, start..total)
-    };
-    let items: SmallVec<[(usize, Range<usize>); 1]> = items.map(span).collect();
-    let chunks = chunks(total);
-    run(chunks, total, &|chunk| {
-        let share = share(total, chunk, chunks);
-        let first = items.partition_point(|(_, span)| span.end <= share.start);
-        let touched = (first..).zip(&items[first..]).take_while(|(_, (_, span))| span.start < share.end);
-        touched.fold(None, |fault, (index, (tasks, span))| {
-            let task = |time: usize| match time {
-                _ if time <= span.start => 0,
-                _ if time >= span.end => *tasks,
-                _ => ((time - span.start) as u128 * *tasks as u128 / span.len() as u128) as usize,
-            };
-            let tasks = task(share.start)..task(share.end);
-            if tasks.is_empty() { fault } else { work(index, tasks).or(fault) }
-        })
-    })
+    let schedule = Schedule::new(items, rayon::current_num_threads);
+    let work = |chunk| schedule.pieces(chunk).fold(None, |fault, (item, tasks)| work(item, tasks).or(fault));
+    let fault = if schedule.threads > 1 { run_together(schedule.chunks, schedule.threads, &work) } else { work(0) };
+    fault.map_or(Ok(()), |fault| Err(fault.into()))
 }
 
 const OPEN: u64 = 1 << 31;

@@ -20,9 +20,17 @@ use polyop_core::{Device, Error, ErrorKind, Result};
 register_backend!(
     Backend::new("cuda", driver::count, |ordinal| Ok(Box::new(Stream::create(ordinal)?))).with_priority(100)
 );
-// Spelled out, because these kernels also run a call's followers.
-inventory::submit!(Registration::new(&POINTWISE, "cuda", "", &(run_pointwise as PointwiseKernel), file!()).generated());
-inventory::submit!(Registration::new(&REDUCTION, "cuda", "", &(run_reduction as ReductionKernel), file!()).generated());
+// Spelled out, so that a hand-written kernel for every formula overrides these.
+inventory::submit!(
+    Registration::new(&POINTWISE, "cuda", "", &(run_pointwise as PointwiseKernel), file!())
+        .generated()
+        .with_followers()
+);
+inventory::submit!(
+    Registration::new(&REDUCTION, "cuda", "", &(run_reduction as ReductionKernel), file!())
+        .generated()
+        .with_followers()
+);
 register_kernel!(unsafe GATHER, "cuda", |iter| kernels::gather(stream_of(iter.device())?, iter));
 register_kernel!(unsafe CROSS, "cuda", cross_by_components);
 

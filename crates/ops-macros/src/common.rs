@@ -233,7 +233,7 @@ impl Op {
             .iter()
             .map(|name| quote!(::polyop::Destination::target(#name).map_err(|error| error.in_op(#label))?));
         unpack(
-            &quote!(Self::op().apply(&mut [#(::polyop::AsOperand::operand(#operands)),*], #between &[#(#targets),*])),
+            &quote!(Self::op().apply(&[#(::polyop::AsOperand::operand(#operands)),*], #between &[#(#targets),*])),
             created,
         )
     }

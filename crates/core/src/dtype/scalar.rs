@@ -54,17 +54,6 @@ impl Scalar {
         }
     }
 
-    /// Equality of kind and bits, which tells the zeros apart.
-    #[inline(always)]
-    pub(crate) fn is_identical(&self, other: &Self) -> bool {
-        let same = |a: f64, b: f64| a.to_bits() == b.to_bits();
-        match (self, other) {
-            (Self::Float(a), Self::Float(b)) => same(*a, *b),
-            (Self::Complex(a), Self::Complex(b)) => same(a.re, b.re) && same(a.im, b.im),
-            _ => self == other,
-        }
-    }
-
     /// The value that an element of `dtype` would have.
     pub(crate) fn rounded_to(self, dtype: DType) -> Self {
         crate::dispatch_dtype!(dtype, T => self.cast::<T>().into())

@@ -1,7 +1,6 @@
 //! What `#[pointwise]` and `#[reduction]` share: an op's signature, its dtype rule, and how a formula gets
 //! at its operands.
 
-pub(crate) mod followers;
 pub(crate) mod io;
 pub(crate) mod signature;
 pub(crate) mod slots;

@@ -4,7 +4,7 @@ use smallvec::SmallVec;
 
 use super::signature::{Mode, Param, Role, Signature, Types};
 use crate::error::{Result, ensure};
-use crate::iter::build::Spec;
+use crate::iter::build::Unplanned;
 use crate::operand::{Input, Operand, Target};
 use crate::{Category, DType, Scalar};
 
@@ -38,7 +38,7 @@ pub struct Slot {
 
 /// The inputs of a call, then its outputs.
 pub(crate) type Slots = SmallVec<[Slot; 6]>;
-pub(crate) type Specs<'a> = SmallVec<[Spec<'a>; 8]>;
+type Operands<'a> = SmallVec<[Unplanned<'a>; 8]>;
 
 /// A bit for each absent input.
 pub(crate) fn absent(inputs: &[Slot]) -> u32 {
@@ -46,33 +46,45 @@ pub(crate) fn absent(inputs: &[Slot]) -> u32 {
 }
 
 impl Signature {
-    /// Fills `slots`, and `specs` with the outputs and then the tensor inputs. Outputs beyond `targets`
-    /// are new. Gives the number of outputs.
+    /// The slots, the iterator's operands (the outputs and then the tensor inputs), and the number of outputs. Those
+    /// beyond `targets` are new.
     #[inline(always)]
     pub(crate) fn bind<'a>(
         &self,
         types: Types,
         operands: &[Operand<'a>],
         targets: &[Target<'a>],
-        slots: &mut Slots,
-        specs: &mut Specs<'a>,
-    ) -> Result<usize> {
+    ) -> Result<(Slots, Operands<'a>, usize)> {
+        let (mut slots, mut tensors) = (Slots::new(), Operands::new());
         let mutable = self.params.iter().filter(|param| param.mode == Mode::Mutable).map(|param| param.role);
         let roles = mutable.chain(self.results(types).iter().copied());
         for role in roles.clone() {
-            specs.push(
-                targets.get(specs.len()).map_or(Spec::New(types.result(role)), |target| Spec::Tensor(target.raw())),
+            tensors.push(
+                targets
+                    .get(tensors.len())
+                    .map_or(Unplanned::New(types.result(role)), |target| Unplanned::Tensor(target.raw())),
             );
         }
-        let outputs = specs.len();
+        let outputs = tensors.len();
         for (param, operand) in self.params.iter().zip(operands) {
-            slots.push(bind_input(param, *operand, types, specs)?);
+            slots.push(bind_input(param, *operand, types, &mut tensors)?);
         }
         for (index, role) in roles.enumerate() {
-            let via = specs[index].tensor().map_or(Ok(None), |raw| self.check_store(types, role, raw.dtype))?;
+            let via = tensors[index].tensor().map_or(Ok(None), |raw| self.check_store(types, role, raw.dtype))?;
             slots.push(Slot { source: Source::Operand(index as u8), dtype: types.lanes(role), via });
         }
-        Ok(outputs)
+        Ok((slots, tensors, outputs))
+    }
+
+    /// The dtype that must hold a scalar for parameter number `param`, if a plan with these types is to take it.
+    pub(crate) fn holder(&self, param: usize, types: Types) -> DType {
+        match self.params[param].role {
+            _ if self.flags.comparison => types.common,
+            Role::Int => types.lanes(Role::Int),
+            // Any number is zero or not.
+            role if types.lanes(role) == DType::Bool => DType::F64,
+            role => types.result(role),
+        }
     }
 
     /// Checks that a destination of dtype `stored` may take a result, and gives the slot's `via`.
@@ -90,21 +102,21 @@ impl Signature {
 }
 
 #[inline(always)]
-fn bind_input<'a>(param: &Param, operand: Operand<'a>, types: Types, specs: &mut Specs<'a>) -> Result<Slot> {
+fn bind_input<'a>(param: &Param, operand: Operand<'a>, types: Types, tensors: &mut Operands<'a>) -> Result<Slot> {
     let (dtype, nominal, name) = (types.lanes(param.role), types.result(param.role), param.name);
     // A mask is whether a value of any dtype is nonzero.
     let takes = |category| category <= nominal.category().max(Category::Int) || dtype == DType::Bool;
     let (source, via) = match operand.0 {
         _ if param.mode == Mode::Position => {
-            specs.push(Spec::Position);
-            (Source::Position(specs.len() as u8 - 1), None)
+            tensors.push(Unplanned::Position);
+            (Source::Position(tensors.len() as u8 - 1), None)
         }
         Input::Tensor(raw) => {
             ensure!(takes(raw.dtype.category()), DType, "`{name}` is {}, but must convert to {nominal}", raw.dtype);
-            let known = specs.iter().position(|spec| spec.tensor().is_some_and(|other| std::ptr::eq(other, raw)));
+            let known = tensors.iter().position(|known| known.tensor().is_some_and(|other| std::ptr::eq(other, raw)));
             let index = known.unwrap_or_else(|| {
-                specs.push(Spec::Tensor(raw));
-                specs.len() - 1
+                tensors.push(Unplanned::Tensor(raw));
+                tensors.len() - 1
             });
             let narrows = raw.dtype != nominal && nominal.size() < 4 && nominal.category() == Category::Int;
             (Source::Operand(index as u8), (narrows && !nominal.holds(raw.dtype)).then_some(nominal))

@@ -24,11 +24,15 @@ impl TensorIterator<'_> {
     /// How operand number `operand` is walked.
     #[inline]
     pub fn access(&self, operand: usize) -> Access {
-        match *self.operands[operand].strides() {
-            [1] => Access::Dense,
-            [0] => Access::Uniform,
-            ref strides => classify(&self.shape, strides),
-        }
+        classify(&self.shape, self.operands[operand].strides())
+    }
+
+    /// How operand number `operand` of a reduction is walked within one result. `Dense` and `Uniform` then speak of
+    /// the reduced dimensions alone. In any other plan, this is [`access`](Self::access).
+    #[inline]
+    pub fn reduced_access(&self, operand: usize) -> Access {
+        let rank = if self.reduced > 0 { self.reduced } else { self.shape.len() };
+        classify(&self.shape[..rank], &self.operands[operand].strides()[..rank])
     }
 
     /// The dimension to tile with dimension 0, if an operand is transposed.
@@ -40,7 +44,16 @@ impl TensorIterator<'_> {
     }
 }
 
+#[inline]
 fn classify(shape: &[usize], strides: &[isize]) -> Access {
+    match strides {
+        [1] => Access::Dense,
+        [0] => Access::Uniform,
+        _ => classify_strided(shape, strides),
+    }
+}
+
+fn classify_strided(shape: &[usize], strides: &[isize]) -> Access {
     let dense =
         shape.iter().zip(strides).try_fold(1, |step, (&len, &stride)| (stride == step).then(|| step * len as isize));
     let moving = strides.iter().enumerate().filter(|(_, stride)| **stride != 0);

@@ -1,18 +1,16 @@
 //! The phases that turn operands into a plan: broadcast, check, order, allocate, coalesce.
 
-use std::marker::PhantomData;
-
 use smallvec::{SmallVec, smallvec};
 
 use super::{IterOperand, TensorIterator, memory_order};
 use crate::error::{Result, ensure};
-use crate::layout::{Layout, MAX_RANK, Shape, Strides, broadcast, checked_numel, copied};
+use crate::layout::{Layout, Shape, Strides, broadcast, checked_numel, copied};
 use crate::tensor::Raw;
 use crate::{DType, Device, Tensor};
 
 /// An operand before planning.
 #[derive(Clone, Copy, Debug)]
-pub(crate) enum Spec<'a> {
+pub(crate) enum Unplanned<'a> {
     Tensor(&'a Raw),
     /// An output to allocate.
     New(DType),
@@ -21,7 +19,7 @@ pub(crate) enum Spec<'a> {
     Position,
 }
 
-impl<'a> Spec<'a> {
+impl<'a> Unplanned<'a> {
     #[inline]
     pub fn tensor(&self) -> Option<&'a Raw> {
         if let Self::Tensor(raw) = self { Some(raw) } else { None }
@@ -44,13 +42,13 @@ pub(crate) fn broadcast_shape<'a>(mut tensors: impl Iterator<Item = &'a Raw>) ->
 
 /// Slice equality without the call to `memcmp`, which costs more than these few numbers.
 #[inline]
-pub(crate) fn same(a: &[usize], b: &[usize]) -> bool {
+fn same(a: &[usize], b: &[usize]) -> bool {
     a.len() == b.len() && a.iter().zip(b).all(|(a, b)| a == b)
 }
 
 /// What to plan. The inputs broadcast to `shape`, the squashed dimension aside.
 pub(crate) struct Request<'r, 'a> {
-    pub specs: &'r [Spec<'a>],
+    pub operands: &'r [Unplanned<'a>],
     pub outputs: usize,
     pub shape: &'r [usize],
     pub squashed: Option<usize>,
@@ -64,26 +62,33 @@ impl Request<'_, '_> {
     /// # Safety
     /// Those tensors are uninitialised, as from [`Tensor::uninit`], and must outlive the plan's use. The
     /// other operands' memory must stay borrowed for `'m`.
-    #[inline]
-    pub unsafe fn plan<'m>(&self, created: impl FnMut(Tensor)) -> Result<TensorIterator<'m>> {
-        let mut iter = TensorIterator::unplanned();
-        // SAFETY: passed on to the caller.
-        unsafe { self.plan_into(&mut iter, created) }.map(|()| iter)
-    }
-
-    /// [`plan`](Self::plan) in place, since moving a plan costs a small call as much as making it.
-    ///
-    /// # Safety
-    /// As for `plan`.
-    #[inline(always)]
-    pub unsafe fn plan_into(&self, iter: &mut TensorIterator<'_>, mut created: impl FnMut(Tensor)) -> Result<()> {
-        (iter.device, iter.outputs) = (self.common_device()?, self.outputs);
-        if self.is_flat() { self.plan_flat(iter, &mut created) } else { self.plan_strided(iter, &mut created) }
+    pub unsafe fn plan<'m>(&self, created: &mut dyn FnMut(Tensor)) -> Result<TensorIterator<'m>> {
+        let (device, output_shape) = (self.common_device()?, self.check_outputs()?);
+        let operands = self.operands.iter().map(|operand| self.align(operand)).collect();
+        let mut iter = TensorIterator::new(device, Shape::new(), operands, self.outputs, 0);
+        let order = self.order(&iter);
+        for (operand, given) in iter.operands.iter_mut().zip(self.operands) {
+            if let Unplanned::New(dtype) = *given {
+                let layout = match self.reduced {
+                    Some(_) => Layout::contiguous(&output_shape)?,
+                    None => Layout::dense(&output_shape, order.iter().copied()),
+                };
+                // SAFETY: passed on to the caller.
+                let tensor = unsafe { Tensor::uninit(layout, output_shape.iter().product(), dtype, &iter.device)? };
+                *operand = self.strided(&tensor.raw.layout, tensor.raw.data(), dtype);
+                created(tensor);
+            }
+        }
+        self.coalesce(&mut iter, &order);
+        if iter.numel() == 1 {
+            self.step_like_a_longer_call(&mut iter);
+        }
+        Ok(iter)
     }
 
     #[inline(always)]
     fn common_device(&self) -> Result<Device> {
-        let mut devices = self.specs.iter().filter_map(Spec::tensor).map(|tensor| &tensor.device);
+        let mut devices = self.operands.iter().filter_map(Unplanned::tensor).map(|tensor| &tensor.device);
         let Some(first) = devices.next() else { return Ok(Device::cpu()) };
         for other in devices {
             ensure!(other == first, DeviceMismatch, "operands are on {first} and {other}; move one with `to`");
@@ -91,61 +96,12 @@ impl Request<'_, '_> {
         Ok(first.clone())
     }
 
-    /// Whether everything is contiguous with one shape, as most calls are. The other phases would find the
-    /// same plan, several times slower.
-    #[inline(always)]
-    fn is_flat(&self) -> bool {
-        let flat = |(index, spec): (usize, &Spec<'_>)| match spec {
-            Spec::Tensor(_) if index < self.outputs && self.reduced.is_some() => false,
-            Spec::Tensor(raw) if same(raw.shape(), self.shape) => raw.layout.is_contiguous(),
-            Spec::Tensor(raw) => raw.shape().is_empty() && index >= self.outputs,
-            _ => true,
-        };
-        let all_or_none = self.reduced.is_none_or(|dims| dims.count_ones() as usize == self.shape.len());
-        self.squashed.is_none() && all_or_none && self.specs.iter().enumerate().all(flat)
-    }
-
-    #[inline(always)]
-    fn plan_flat(&self, iter: &mut TensorIterator<'_>, created: &mut impl FnMut(Tensor)) -> Result<()> {
-        let numel = self.shape.iter().product();
-        iter.reduced = usize::from(self.reduced.is_some());
-        iter.shape = Shape::from_buf_and_len([numel, 1, 0, 0], 1 + iter.reduced);
-        for spec in self.specs {
-            let (data, dtype, stride) = match *spec {
-                Spec::Tensor(raw) => (raw.data(), raw.dtype, isize::from(raw.shape().len() == self.shape.len())),
-                Spec::Position => (std::ptr::null_mut(), DType::U8, 1),
-                Spec::New(dtype) if self.reduced.is_some() => {
-                    let layout = Layout::dense(&[1; MAX_RANK][..self.shape.len()], 0..self.shape.len());
-                    (allocate(layout, 1, dtype, &iter.device, created)?, dtype, 0)
-                }
-                Spec::New(dtype) => {
-                    let layout = Layout::dense(self.shape, (0..self.shape.len()).rev());
-                    (allocate(layout, numel, dtype, &iter.device, created)?, dtype, 1)
-                }
-            };
-            let strides = Strides::from_buf_and_len([stride, 0, 0, 0], 1 + iter.reduced);
-            iter.operands.push(IterOperand { data, dtype, strides, squashed: (1, 0) });
+    /// One element takes no step. With the strides of a longer call, it shares that call's recipe and GPU kernel.
+    fn step_like_a_longer_call(&self, iter: &mut TensorIterator<'_>) {
+        for (index, (operand, given)) in iter.operands.iter_mut().zip(self.operands).enumerate() {
+            let is_uniform = given.tensor().is_some_and(|raw| raw.shape().len() < self.shape.len());
+            operand.strides[0] = isize::from(!is_uniform && (self.reduced.is_none() || index >= self.outputs));
         }
-        Ok(())
-    }
-
-    #[inline(never)]
-    fn plan_strided(&self, iter: &mut TensorIterator<'_>, created: &mut impl FnMut(Tensor)) -> Result<()> {
-        let output_shape = self.check_outputs()?;
-        iter.operands.extend(self.specs.iter().map(|spec| self.align(spec)));
-        let order = self.order(iter);
-        for (operand, spec) in iter.operands.iter_mut().zip(self.specs) {
-            if let Spec::New(dtype) = *spec {
-                let layout = match self.reduced {
-                    Some(_) => Layout::contiguous(&output_shape)?,
-                    None => Layout::dense(&output_shape, order.iter().copied()),
-                };
-                *operand = self.strided(&layout, std::ptr::null_mut(), dtype);
-                operand.data = allocate(layout, output_shape.iter().product(), dtype, &iter.device, created)?;
-            }
-        }
-        self.coalesce(iter, &order);
-        Ok(())
     }
 
     fn is_reduced(&self, dim: usize) -> bool {
@@ -155,19 +111,19 @@ impl Request<'_, '_> {
     fn check_outputs(&self) -> Result<Shape> {
         let want: Shape =
             (0..self.shape.len()).map(|dim| if self.is_reduced(dim) { 1 } else { self.shape[dim] }).collect();
-        for have in self.specs[..self.outputs].iter().filter_map(Spec::tensor).map(Raw::shape) {
+        for have in self.operands[..self.outputs].iter().filter_map(Unplanned::tensor).map(Raw::shape) {
             ensure!(*have == *want, Shape, "the destination has shape {have:?}, but the result has shape {want:?}");
         }
         Ok(want)
     }
 
     /// The operand with a stride for every dimension of the shape. A new output has no say yet.
-    fn align(&self, spec: &Spec<'_>) -> IterOperand {
+    fn align(&self, given: &Unplanned<'_>) -> IterOperand {
         let (rank, null) = (self.shape.len(), std::ptr::null_mut());
-        let strides = match *spec {
-            Spec::Tensor(raw) => return self.strided(&raw.layout, raw.data(), raw.dtype),
-            Spec::New(_) => smallvec![0; rank],
-            Spec::Position => {
+        let strides = match *given {
+            Unplanned::Tensor(raw) => return self.strided(&raw.layout, raw.data(), raw.dtype),
+            Unplanned::New(_) => smallvec![0; rank],
+            Unplanned::Position => {
                 let counted = (0..rank).rev().filter(|&dim| self.reduced.is_none() || self.is_reduced(dim));
                 Layout::dense(self.shape, counted).strides
             }
@@ -227,40 +183,10 @@ impl Request<'_, '_> {
 }
 
 impl TensorIterator<'_> {
-    /// What [`Request::plan_into`] starts from.
-    #[inline(always)]
-    pub(crate) fn unplanned() -> Self {
-        let (device, created) = (Device::cpu(), Vec::new());
-        Self {
-            device,
-            shape: Shape::new(),
-            operands: SmallVec::new(),
-            outputs: 0,
-            reduced: 0,
-            created,
-            borrows: PhantomData,
-        }
-    }
-
     fn push_dim(&mut self, len: usize, strides: impl Iterator<Item = isize>) {
         self.shape.push(len);
         for (operand, stride) in self.operands.iter_mut().zip(strides) {
             operand.strides.push(stride);
         }
     }
-}
-
-#[inline(always)]
-fn allocate(
-    layout: Layout,
-    numel: usize,
-    dtype: DType,
-    device: &Device,
-    created: &mut impl FnMut(Tensor),
-) -> Result<*mut u8> {
-    // SAFETY: the contract of `plan`, the only way here.
-    let tensor = unsafe { Tensor::uninit(layout, numel, dtype, device)? };
-    let data = tensor.raw.data();
-    created(tensor);
-    Ok(data)
 }

@@ -1,7 +1,7 @@
 //! The way to a [`TensorIterator`] for hand-written kernels.
 
 use super::TensorIterator;
-use super::build::{Request, Spec};
+use super::build::{Request, Unplanned};
 use crate::dtype::promotion::Promotion;
 use crate::error::{Error, Result, ensure, error, named};
 use crate::layout::{Shape, broadcast, checked_numel, wrap_dim};
@@ -14,7 +14,7 @@ use crate::{DType, Dims};
 #[must_use]
 pub struct IterBuilder<'a> {
     name: &'static str,
-    outputs: Vec<Spec<'a>>,
+    outputs: Vec<Unplanned<'a>>,
     inputs: Vec<&'a Raw>,
     static_shape: Option<Shape>,
     squashed: Option<isize>,
@@ -48,13 +48,13 @@ impl<'a> IterBuilder<'a> {
     }
 
     pub(crate) fn target(mut self, target: Target<'a>) -> Self {
-        self.outputs.push(Spec::Tensor(target.raw()));
+        self.outputs.push(Unplanned::Tensor(target.raw()));
         self
     }
 
     /// Adds an output of zeros in the inputs' memory order, which [`TensorIterator::into_outputs`] gives.
     pub fn new_output(mut self, dtype: DType) -> Self {
-        self.outputs.push(Spec::New(dtype));
+        self.outputs.push(Unplanned::New(dtype));
         self
     }
 
@@ -92,7 +92,7 @@ impl<'a> IterBuilder<'a> {
     }
 
     fn shape(&self) -> Result<(Shape, Option<usize>)> {
-        let first_output = self.outputs.iter().find_map(Spec::tensor).filter(|_| self.inputs.is_empty());
+        let first_output = self.outputs.iter().find_map(Unplanned::tensor).filter(|_| self.inputs.is_empty());
         let declared = self.static_shape.as_deref().or(first_output.map(Raw::shape));
         let rank = self.inputs.iter().map(|input| input.shape().len()).chain(declared.map(<[_]>::len)).max();
         let rank = rank.ok_or_else(|| error!(Argument, "there is no operand or static shape to take a shape from"))?;
@@ -119,13 +119,14 @@ impl<'a> IterBuilder<'a> {
             self.error.take().map_or(Ok(()), Err)?;
             let (shape, squashed) = self.shape()?;
             let reduced = self.reduced.as_ref().map(|dims| dims.mask(shape.len())).transpose()?;
-            let specs: Vec<_> =
-                self.outputs.iter().copied().chain(self.inputs.iter().map(|raw| Spec::Tensor(raw))).collect();
-            ensure!(!specs.is_empty(), Argument, "there are no operands");
-            let request = Request { specs: &specs, outputs: self.outputs.len(), shape: &shape, squashed, reduced };
+            let operands: Vec<_> =
+                self.outputs.iter().copied().chain(self.inputs.iter().map(|raw| Unplanned::Tensor(raw))).collect();
+            ensure!(!operands.is_empty(), Argument, "there are no operands");
+            let request =
+                Request { operands: &operands, outputs: self.outputs.len(), shape: &shape, squashed, reduced };
             let mut created = Vec::new();
             // SAFETY: the plan keeps the new outputs, which are zeroed unless the caller vouched for them.
-            let iter = unsafe { request.plan(|tensor| created.push(tensor))? };
+            let iter = unsafe { request.plan(&mut |tensor| created.push(tensor))? };
             if self.zeroed {
                 created.iter_mut().try_for_each(|tensor| tensor.fill_(0))?;
             }

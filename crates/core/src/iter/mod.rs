@@ -15,7 +15,7 @@ pub(crate) use order::memory_order;
 use smallvec::SmallVec;
 pub use walk::Row;
 
-use crate::layout::{Shape, Strides};
+use crate::layout::{Shape, Strides, copied};
 use crate::{DType, Device, Tensor};
 
 /// A plan for visiting every element of some operands together.
@@ -38,9 +38,9 @@ use crate::{DType, Device, Tensor};
 /// ```
 #[derive(Debug)]
 pub struct TensorIterator<'a> {
-    device: Device,
-    shape: Shape,
-    operands: SmallVec<[IterOperand; 4]>,
+    pub(crate) device: Device,
+    pub(crate) shape: Shape,
+    pub(crate) operands: SmallVec<[IterOperand; 4]>,
     outputs: usize,
     reduced: usize,
     created: Vec<Tensor>,
@@ -50,7 +50,7 @@ pub struct TensorIterator<'a> {
 /// One operand of a [`TensorIterator`].
 #[derive(Clone, Debug)]
 pub struct IterOperand {
-    data: *mut u8,
+    pub(crate) data: *mut u8,
     dtype: DType,
     strides: Strides,
     squashed: (usize, isize),
@@ -83,11 +83,6 @@ impl IterOperand {
     /// Its step in the squashed dimension, in elements. It may need 64 bits even after a split.
     pub fn squashed_stride(&self) -> isize {
         self.squashed.1
-    }
-
-    #[inline(always)]
-    pub(crate) fn move_to(&mut self, data: *mut u8) {
-        self.data = data;
     }
 
     /// Moves the first element on by `elements`.
@@ -144,49 +139,16 @@ impl<'a> TensorIterator<'a> {
         self.created
     }
 
-    /// The same plan over other operands, borrowed from this one.
-    pub(crate) fn with_operands(&self, operands: SmallVec<[IterOperand; 4]>, outputs: usize) -> TensorIterator<'_> {
-        let (device, shape) = (self.device.clone(), Shape::from_slice(&self.shape));
-        TensorIterator {
-            device,
-            shape,
-            operands,
-            outputs,
-            reduced: self.reduced,
-            created: Vec::new(),
-            borrows: PhantomData,
-        }
+    #[inline]
+    fn new(device: Device, shape: Shape, operands: SmallVec<[IterOperand; 4]>, outputs: usize, reduced: usize) -> Self {
+        Self { device, shape, operands, outputs, reduced, created: Vec::new(), borrows: PhantomData }
     }
 
-    /// A flat plan, elementwise or of a whole reduction, over other memory.
-    ///
-    /// # Safety
-    /// Each address must be valid for its operand over `len` elements, for as long as this plan's operands are.
-    #[inline(always)]
-    pub(crate) unsafe fn moved(&self, len: usize, addresses: &[*mut u8]) -> Self {
-        let rank = 1 + self.reduced;
-        let mut moved = Self {
-            device: self.device.clone(),
-            shape: Shape::from_buf_and_len([len, 1, 0, 0], rank),
-            operands: SmallVec::new(),
-            created: Vec::new(),
-            ..*self
-        };
-        for (operand, &data) in self.operands.iter().zip(addresses) {
-            let strides = Strides::from_buf_and_len([operand.strides[0], 0, 0, 0], rank);
-            moved.operands.push(IterOperand { data, strides, ..*operand });
-        }
-        moved
-    }
-
-    /// Gives a flat elementwise plan another length, and lends its operands to be moved.
-    ///
-    /// # Safety
-    /// Before the plan is used, each operand must be at memory that is valid for it over `len` elements.
-    #[inline(always)]
-    pub(crate) unsafe fn resized(&mut self, len: usize) -> &mut [IterOperand] {
-        self.shape[0] = len;
-        &mut self.operands
+    /// The same plan, without its claim on the memory. Whoever has it must not use it for longer than that is valid.
+    #[inline]
+    pub(crate) fn duplicate<'m>(&self) -> TensorIterator<'m> {
+        let operands = self.operands.iter().map(|o| IterOperand { strides: copied(&o.strides), ..*o }).collect();
+        TensorIterator::new(self.device.clone(), copied(&self.shape), operands, self.outputs, self.reduced)
     }
 
     /// The plan with each step along the squashed dimension as an operand of its own.
@@ -198,7 +160,8 @@ impl<'a> TensorIterator<'a> {
                 step
             })
         });
-        self.with_operands(steps.collect(), self.operands[..self.outputs].iter().map(IterOperand::squashed_len).sum())
+        let outputs = self.operands[..self.outputs].iter().map(IterOperand::squashed_len).sum();
+        TensorIterator::new(self.device.clone(), self.shape.clone(), steps.collect(), outputs, self.reduced)
     }
 }
 

@@ -71,7 +71,7 @@ impl TensorIterator<'_> {
         // A power of two keeps the second piece as aligned as the first.
         let cut = self.shape[dim].next_power_of_two() / 2;
         for (start, len) in [(0, cut), (cut, self.shape[dim] - cut)] {
-            let mut piece = self.with_operands(self.operands.clone(), self.outputs);
+            let mut piece = self.duplicate();
             piece.shape[dim] = len;
             piece.operands.iter_mut().for_each(|operand| operand.advance(start as isize * operand.strides[dim]));
             piece.split_32_bits(visit)?;

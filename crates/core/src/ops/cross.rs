@@ -1,10 +1,10 @@
 //! The cross product: a hand-written stub whose kernels walk a squashed dimension.
 
+use crate::call::unpack;
 use crate::error::{Result, ensure, error, named};
 use crate::kernel::{DispatchStub, IterBuilder, TensorIterator};
 use crate::lanes::Number;
 use crate::layout::{Shape, broadcast, wrap_dim};
-use crate::pointwise::unpack;
 use crate::table::{Custom, Form, required};
 use crate::{DType, Data, Destination, Tensor, TensorBase, pointwise, register_op};
 

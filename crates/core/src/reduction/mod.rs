@@ -1,27 +1,27 @@
 //! Reductions: from operands to the calls that a backend runs.
 
 pub(crate) mod dims;
-mod foreach;
 
+use std::cell::Cell;
 use std::sync::OnceLock;
+use std::thread::LocalKey;
 
 use smallvec::SmallVec;
 
 use self::dims::Dims;
+use crate::call::reuse::{self, Recipes};
+use crate::call::{self, Op, OpCall};
 use crate::dispatch::DispatchStub;
 use crate::error::{Result, ensure, error, named};
-use crate::formula::followers::Followers;
 use crate::formula::io::Formula;
 use crate::formula::signature::{Mode, Role, Signature};
-use crate::formula::slots::{Slot, Slots, Specs};
 use crate::formula::tracing::{Trace, trace};
-use crate::iter::TensorIterator;
-use crate::iter::build::{Request, Spec, broadcast_shape};
+use crate::iter::build::{Request, Unplanned, broadcast_shape};
 use crate::layout::{Layout, Shape};
 use crate::operand::{Input, Operand, Target};
 use crate::tensor::Raw;
 use crate::trace::Program;
-use crate::{DType, Scalar, Tensor};
+use crate::{Scalar, Tensor};
 
 /// A kernel for reductions. It gets independent calls on one device, each with at least one result. Unless
 /// it fails, it must write every result, combining in an order that depends on shape, strides and dtypes alone.
@@ -71,39 +71,13 @@ pub struct ReductionOp {
 }
 
 /// One validated use of a reduction.
-#[derive(Debug)]
-pub struct ReductionCall<'a> {
-    iter: TensorIterator<'a>,
-    compute: DType,
-    slots: Slots,
-    followers: Followers,
-}
+pub type ReductionCall<'a> = OpCall<'a, ReductionOp>;
 
-impl<'a> ReductionCall<'a> {
-    /// The plan of its tensors.
-    pub fn iter(&self) -> &TensorIterator<'a> {
-        &self.iter
-    }
-
-    /// The dtype of the formulas' `T`.
-    pub fn compute(&self) -> DType {
-        self.compute
-    }
-
-    /// The formulas' inputs.
-    pub fn inputs(&self) -> &[Slot] {
-        &self.slots[..self.slots.len() - self.iter.output_count()]
-    }
-
-    /// The results, which are the iterator's outputs in order.
-    pub fn outputs(&self) -> &[Slot] {
-        &self.slots[self.slots.len() - self.iter.output_count()..]
-    }
-
+impl ReductionCall<'_> {
     /// The lengths of the reduced dimensions and of the kept ones.
     #[inline]
     pub fn shapes(&self) -> (&[usize], &[usize]) {
-        self.iter.shape().split_at(self.iter.reduced_dims())
+        self.iter().shape().split_at(self.iter().reduced_dims())
     }
 
     /// The number of elements in each result, and the number of results.
@@ -145,35 +119,35 @@ impl ReductionOp {
             Stage::Empty => (2, 1),
             Stage::Finish => (3, 1),
         };
-        self.traces[index](call.compute, 0, run_len)
+        self.traces[index](call.compute(), 0, run_len)
     }
 
     /// The number of integers in a call's state.
     pub fn state_len(&self, call: &ReductionCall<'_>) -> usize {
-        *self.state_lens[call.compute.category() as usize]
+        *self.state_lens[call.compute().category() as usize]
             .get_or_init(|| self.trace(call, Stage::Combine).outputs[0].len())
     }
 
     /// About how many primitives the fold runs for [`MAX_RUN`] elements of a call.
     pub fn cost(&self, call: &ReductionCall<'_>) -> usize {
-        *self.costs[call.compute.category() as usize].get_or_init(|| self.trace(call, Stage::Fold(MAX_RUN)).cost())
+        *self.costs[call.compute().category() as usize].get_or_init(|| self.trace(call, Stage::Fold(MAX_RUN)).cost())
     }
 
     /// Runs the op with an operand for each parameter, into `targets` or else into new tensors.
     #[doc(hidden)]
     pub fn apply<'a>(
         &'static self,
-        operands: &mut [Operand<'a>],
+        operands: &[Operand<'a>],
         dims: &Dims,
         targets: &[Target<'a>],
     ) -> Result<SmallVec<[Tensor; 1]>> {
         named(self.name(), || {
             let mut created = SmallVec::new();
-            // SAFETY: the kernel writes the new tensors, and they are dropped if it fails.
-            let call = unsafe { self.prepare(operands, dims, targets, |tensor| created.push(tensor))? };
-            let kernel = self.stub.kernel(call.iter.device())?;
-            if call.counts().1 > 0 {
-                kernel(self, std::slice::from_ref(&call))?;
+            if *dims == Dims::from(..) {
+                reuse::apply(self, operands, targets, &mut created)?;
+            } else {
+                // SAFETY: the kernel writes the new tensors, and they are dropped if it fails.
+                call::run(&unsafe { self.plan_over(dims, operands, targets, &mut |tensor| created.push(tensor))? })?;
             }
             Ok(created)
         })
@@ -181,14 +155,14 @@ impl ReductionOp {
 
     /// # Safety
     /// As for [`Request::plan`].
-    unsafe fn prepare<'a>(
-        &self,
-        operands: &mut [Operand<'a>],
+    unsafe fn plan_over<'m>(
+        &'static self,
         dims: &Dims,
-        targets: &[Target<'a>],
-        mut created: impl FnMut(Tensor),
-    ) -> Result<ReductionCall<'a>> {
-        let signature = &self.signature;
+        operands: &[Operand<'_>],
+        targets: &[Target<'_>],
+        created: &mut dyn FnMut(Tensor),
+    ) -> Result<ReductionCall<'m>> {
+        let (signature, operands) = (&self.signature, &mut SmallVec::<[_; 6]>::from_slice(operands)[..]);
         ensure!(
             !operands.iter().any(|operand| matches!(operand.0, Input::Dest)),
             Argument,
@@ -215,8 +189,6 @@ impl ReductionOp {
                 types.compute = types.compute.widest();
             }
         }
-        let (mut slots, mut specs) = (Slots::new(), Specs::new());
-        let outputs = signature.bind(types, operands, targets, &mut slots, &mut specs)?;
 
         // The iterator wants outputs with the reduced dimensions kept.
         let shown: Shape = (0..shape.len())
@@ -236,16 +208,40 @@ impl ReductionOp {
         };
         let kept =
             if targets.is_empty() { Vec::new() } else { targets.iter().map(restore).collect::<Result<Vec<Raw>>>()? };
-        let mut specs = Specs::from_slice(&specs);
-        specs.iter_mut().zip(&kept).for_each(|(spec, raw)| *spec = Spec::Tensor(raw));
-        let request = Request { specs: &specs, outputs, shape: &shape, squashed: None, reduced: Some(mask) };
-        let reshaped = |mut tensor: Tensor| {
+        let (slots, mut operands, outputs) = signature.bind(types, operands, targets)?;
+        operands.iter_mut().zip(&kept).for_each(|(operand, raw)| *operand = Unplanned::Tensor(raw));
+        let request = Request { operands: &operands, outputs, shape: &shape, squashed: None, reduced: Some(mask) };
+        let mut reshaped = |mut tensor: Tensor| {
             tensor.raw.layout = Layout::dense(&shown, (0..shown.len()).rev());
             created(tensor);
         };
-        // SAFETY: passed on to the caller. The plan points into the operands' and targets' memory, which
-        // is borrowed for `'a`, and not into `kept`.
-        let iter = unsafe { request.plan(reshaped)? };
-        Ok(ReductionCall { iter, compute: types.compute, slots, followers: Followers::default() })
+        // SAFETY: passed on to the caller. The plan points into the operands' and targets' memory, and not into `kept`.
+        Ok(OpCall::new(self, unsafe { request.plan(&mut reshaped)? }, types, slots))
+    }
+}
+
+/// In lists and recipes, a reduction takes all of its operands' dimensions.
+impl Op for ReductionOp {
+    fn signature(&self) -> &Signature {
+        &self.signature
+    }
+
+    fn kernels(&self) -> &DispatchStub<ReductionKernel> {
+        &self.stub
+    }
+
+    fn recipes() -> &'static LocalKey<Recipes<Self>> {
+        thread_local!(static RECIPES: Recipes<ReductionOp> = const { [const { Cell::new(None) }; _] });
+        &RECIPES
+    }
+
+    unsafe fn plan<'m>(
+        &'static self,
+        operands: &[Operand<'_>],
+        targets: &[Target<'_>],
+        created: &mut dyn FnMut(Tensor),
+    ) -> Result<(ReductionCall<'m>, bool)> {
+        // SAFETY: passed on to the caller.
+        unsafe { self.plan_over(&Dims::from(..), operands, targets, created) }.map(|call| (call, true))
     }
 }

@@ -82,7 +82,7 @@ impl<'a> Call<'a> {
     /// The arguments that go with `names`: the operands in order, and the rest from the options. One that
     /// was not given is `None`. An argument that `names` lacks is an error.
     pub fn arguments<const N: usize>(&mut self, names: [&str; N]) -> Result<[Option<&mut Argument<'a>>; N]> {
-        Ok(crate::pointwise::unpack(self.bind(&names)?))
+        Ok(crate::call::unpack(self.bind(&names)?))
     }
 
     pub(super) fn bind(&mut self, names: &[&str]) -> Result<Vec<Option<&mut Argument<'a>>>> {

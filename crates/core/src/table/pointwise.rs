@@ -64,8 +64,8 @@ pub(super) fn run(op: &'static PointwiseOp, modes: Modes, call: &mut Call<'_>) -
     if let Some(out) = out {
         targets.push(out_targets(&op.signature, out)?);
     }
-    let mut operands: Vec<_> = lists.iter().map(|list| list.list_item(0)).collect();
-    Ok(op.apply(&mut operands, &targets.concat())?.into_vec())
+    let operands: Vec<_> = lists.iter().map(|list| list.list_item(0)).collect();
+    Ok(op.apply(&operands, &targets.concat())?.into_vec())
 }
 
 pub(super) fn out_targets<'b>(signature: &Signature, out: &'b mut Argument<'_>) -> Result<Vec<Target<'b>>> {

@@ -8,9 +8,9 @@ use crate::{Result, Tensor};
 
 pub(super) fn run(op: &'static ReductionOp, call: &mut Call<'_>) -> Result<Vec<Tensor>> {
     let mut arguments = call.bind_params(&op.signature, &["out", "dim", "keepdim"])?;
-    let [out, dim, keep] = crate::pointwise::unpack(arguments.split_off(op.signature.params.len()));
+    let [out, dim, keep] = crate::call::unpack(arguments.split_off(op.signature.params.len()));
     let targets = out.map_or(Ok(Vec::new()), |out| out_targets(&op.signature, out))?;
     let operands =
         op.signature.params.iter().zip(&arguments).map(|(param, argument)| operand(param, argument.as_deref()));
-    Ok(op.apply(&mut operands.collect::<Result<Vec<_>>>()?, &dims(dim, keep)?, &targets)?.into_vec())
+    Ok(op.apply(&operands.collect::<Result<Vec<_>>>()?, &dims(dim, keep)?, &targets)?.into_vec())
 }

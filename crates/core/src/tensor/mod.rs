@@ -13,7 +13,7 @@ use std::marker::PhantomData;
 use std::sync::atomic::{Ordering, fence};
 
 pub use operators::Expr;
-use shared::Shared;
+use shared::SharedStorage;
 use storage::Storage;
 
 use crate::error::{Result, ensure};
@@ -87,7 +87,7 @@ impl Raw {
 /// How a [`Tensor`] holds its memory.
 #[derive(Clone)]
 #[allow(missing_debug_implementations, reason = "only a type parameter")]
-pub struct Owned(Shared);
+pub struct Owned(SharedStorage);
 
 /// How a [`TensorView`] holds its memory.
 #[derive(Clone, Copy)]
@@ -255,7 +255,7 @@ impl Tensor {
     #[inline(always)]
     fn over(storage: Storage, layout: Layout, extent: usize, dtype: DType, device: Device) -> Self {
         let raw = Raw { base: storage.memory.as_ptr(), extent: Some(extent), dtype, device, layout };
-        Self { raw, holder: Owned(Shared::new(storage)) }
+        Self { raw, holder: Owned(SharedStorage::new(storage)) }
     }
 }
 

@@ -16,9 +16,9 @@ thread_local! {
 
 /// It is `None` only while it is dropped.
 #[derive(Clone)]
-pub(super) struct Shared(Option<Arc<Storage>>);
+pub(super) struct SharedStorage(Option<Arc<Storage>>);
 
-impl Shared {
+impl SharedStorage {
     #[inline(always)]
     pub fn new(storage: Storage) -> Self {
         let mut spare = Self(SPARE.try_with(|spare| spare.borrow_mut().pop()).ok().flatten());
@@ -41,7 +41,7 @@ impl Shared {
     }
 }
 
-impl Drop for Shared {
+impl Drop for SharedStorage {
     fn drop(&mut self) {
         let Some(storage) = self.get_mut() else { return };
         *storage = Storage::EMPTY;

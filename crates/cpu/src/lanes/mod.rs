@@ -1,50 +1,47 @@
 //! The machines that run formulas on the CPU.
 
 pub(crate) mod context;
-#[cfg(target_arch = "x86_64")]
-mod halves;
-#[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
-mod minimum;
+pub(crate) mod isa;
 mod scalar;
 #[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
 mod vector;
 
+#[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
+pub use isa::Token;
 use polyop_core::__private::Machine;
 use polyop_core::DType;
 pub use scalar::{Scalar32, Scalar64};
 #[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
-pub use vector::{Token, Vector32, Vector64};
+pub use vector::{Vector32, Vector64};
 
-/// A machine whose values come from and go to memory.
-///
-/// Every function reads or writes `LANES` elements at its pointer, which must be valid for that.
-#[allow(clippy::missing_safety_doc, reason = "stated once for the trait")]
+/// A multiple of every machine's lanes.
+pub(crate) const MAX_LANES: usize = 16;
+
+/// A machine whose values come from and go to memory. Its floats and integers lie there as they do in registers.
 pub trait Memory: Machine {
     /// Elements in each value.
     const LANES: usize;
-    /// Whether it has [`load_half`](Self::load_half) and [`store_half`](Self::store_half).
+    /// Whether it has [`widen`](Self::widen) and [`narrow`](Self::narrow).
     const HALVES: bool = false;
+    /// The bits of an `f16` or `bf16` for each lane.
+    type Halves: Copy;
 
     /// Runs `body`, and all that is inlined into it, with the machine's instructions enabled.
     fn enter<R>(body: impl FnOnce() -> R) -> R;
-    /// Reads integers, or the bits of floats.
-    unsafe fn load(from: *const u8) -> Self::Int;
-    /// Writes integers, or the bits of floats.
-    unsafe fn store(to: *mut u8, value: Self::Int);
-    /// Reads `f16` or `bf16`.
-    unsafe fn load_half(_from: *const u8, _dtype: DType) -> Self::Float {
+    /// Converts from `f16` or `bf16`.
+    fn widen(_halves: Self::Halves, _dtype: DType) -> Self::Float {
         unreachable!("the machine has no halves")
     }
-    /// Writes `f16` or `bf16`.
-    unsafe fn store_half(_to: *mut u8, _dtype: DType, _value: Self::Float) {
+    /// Rounds to `f16` or `bf16`.
+    fn narrow(_value: Self::Float, _dtype: DType) -> Self::Halves {
         unreachable!("the machine has no halves")
     }
-    /// Reads one byte a lane.
-    unsafe fn load_mask(from: *const u8) -> Self::Mask;
-    /// Writes one byte a lane.
-    unsafe fn store_mask(to: *mut u8, value: Self::Mask);
-    /// Reads pairs of floats.
-    unsafe fn load_pairs(from: *const u8) -> [Self::Float; 2];
-    /// Writes pairs of floats.
-    unsafe fn store_pairs(to: *mut u8, value: [Self::Float; 2]);
+    /// The mask that is set where `byte` of a lane's number is not 0.
+    fn mask_from_bytes(byte: impl Fn(usize) -> u8) -> Self::Mask;
+    /// Passes each lane's number, and 0 or 1, to `set`.
+    fn mask_to_bytes(mask: Self::Mask, set: impl Fn(usize, u8));
+    /// Turns complex numbers as they lie in memory into their real parts and their imaginary parts.
+    fn deinterleave(pairs: [Self::Float; 2]) -> [Self::Float; 2];
+    /// The reverse of [`deinterleave`](Self::deinterleave).
+    fn interleave(parts: [Self::Float; 2]) -> [Self::Float; 2];
 }

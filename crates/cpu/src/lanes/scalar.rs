@@ -107,33 +107,22 @@ macro_rules! machine {
         #[inlined]
         impl Memory for $name {
             const LANES: usize = 1;
+            type Halves = u16;
 
             fn enter<R>(body: impl FnOnce() -> R) -> R {
                 body()
             }
-            unsafe fn load(from: *const u8) -> $unsigned {
-                // SAFETY: the caller's pointer is valid for one element, here and below.
-                unsafe { from.cast::<$unsigned>().read_unaligned() }
+            fn mask_from_bytes(byte: impl Fn(usize) -> u8) -> bool {
+                byte(0) != 0
             }
-            unsafe fn store(to: *mut u8, value: $unsigned) {
-                // SAFETY: as in `load`.
-                unsafe { to.cast::<$unsigned>().write_unaligned(value) }
+            fn mask_to_bytes(mask: bool, set: impl Fn(usize, u8)) {
+                set(0, mask.into());
             }
-            unsafe fn load_mask(from: *const u8) -> bool {
-                // SAFETY: as in `load`.
-                unsafe { from.read() != 0 }
+            fn deinterleave(pair: [$float; 2]) -> [$float; 2] {
+                pair
             }
-            unsafe fn store_mask(to: *mut u8, value: bool) {
-                // SAFETY: as in `load`.
-                unsafe { to.write(value.into()) }
-            }
-            unsafe fn load_pairs(from: *const u8) -> [$float; 2] {
-                // SAFETY: as in `load`.
-                unsafe { from.cast::<[$float; 2]>().read_unaligned() }
-            }
-            unsafe fn store_pairs(to: *mut u8, value: [$float; 2]) {
-                // SAFETY: as in `load`.
-                unsafe { to.cast::<[$float; 2]>().write_unaligned(value) }
+            fn interleave(parts: [$float; 2]) -> [$float; 2] {
+                parts
             }
         }
     };

@@ -7,53 +7,20 @@ use std::marker::PhantomData;
 
 use fearless_simd::prelude::*;
 #[cfg(target_arch = "aarch64")]
-pub(super) use fearless_simd::{
-    f32x4 as f32s, f64x2 as f64s, i32x4 as i32s, i64x2 as i64s, mask32x4 as mask32s, mask64x2 as mask64s,
-    u32x4 as u32s, u64x2 as u64s,
+use fearless_simd::{
+    i32x4 as i32s, i64x2 as i64s, mask32x4 as mask32s, mask64x2 as mask64s, u32x4 as u32s, u64x2 as u64s,
 };
 #[cfg(target_arch = "x86_64")]
-pub(super) use fearless_simd::{
-    f32x16 as f32s, f64x8 as f64s, i32x16 as i32s, i64x8 as i64s, mask32x16 as mask32s, mask64x8 as mask64s,
-    u32x16 as u32s, u64x8 as u64s,
+use fearless_simd::{
+    i32x16 as i32s, i64x8 as i64s, mask32x16 as mask32s, mask64x8 as mask64s, u32x16 as u32s, u64x8 as u64s,
 };
 use polyop_core::__private::{Machine, MaskLanes, inlined};
 #[cfg(target_arch = "x86_64")]
 use polyop_core::DType;
 use polyop_core::lanes::{Fault, Lanes, Mask};
 
-#[cfg(target_arch = "x86_64")]
-use super::halves::Halves as Instructions;
-use super::minimum::Minimum;
+use super::isa::{Token, f32s, f64s};
 use super::{Memory, Scalar64, context};
-#[cfg(target_arch = "aarch64")]
-use fearless_simd::Simd as Instructions;
-
-/// A SIMD level's proof of support, for constants, which have no other value to take it from.
-///
-/// # Safety
-/// Code instantiated with the level may be called only after the level was detected.
-pub unsafe trait Token: Instructions + Minimum {
-    /// The proof.
-    fn get() -> Self;
-}
-
-macro_rules! tokens {
-    ($($arch:literal $token:ident),*) => {$(
-        #[cfg(target_arch = $arch)]
-        #[inlined]
-        // SAFETY: users cannot name the machines, and kernels are registered under their level's name,
-        // which the backend offers only if it has detected the level.
-        unsafe impl Token for fearless_simd::$token {
-            #[allow(unused_unsafe, reason = "NEON is always enabled")]
-            fn get() -> Self {
-                // SAFETY: the trait's contract.
-                unsafe { Self::assume_supported() }
-            }
-        }
-    )*};
-}
-
-tokens!("x86_64" Avx512, "x86_64" Avx2, "aarch64" Neon);
 
 macro_rules! machine {
     ($name:ident, $float:ident $floats:ident, $unsigned:ident $ints:ident, $signed:ident, $masks:ident, $lesser:ident, $($more:item)*) => {
@@ -105,8 +72,7 @@ macro_rules! machine {
             // Choosing in both orders gives one value twice, unless the two are zeros or one is NaN.
             // Then x86 gives each once and NEON the answer twice, so the union of the bits is the answer.
             fn float_min(a: $floats<S>, b: $floats<S>) -> $floats<S> {
-                // SAFETY: `Token`'s contract.
-                Self::float_from_bits(unsafe { S::$lesser(a, b).to_bits() | S::$lesser(b, a).to_bits() })
+                Self::float_from_bits(S::get().$lesser(a, b).to_bits() | S::get().$lesser(b, a).to_bits())
             }
             fn float_max(a: $floats<S>, b: $floats<S>) -> $floats<S> { -Self::float_min(-a, -b) }
             fn float_eq(a: $floats<S>, b: $floats<S>) -> $masks<S> { a.simd_eq(b) }
@@ -192,42 +158,29 @@ macro_rules! machine {
         #[inlined]
         impl<S: Token> Memory for $name<S> {
             const LANES: usize = <$ints<S> as SimdBase<S>>::LEN;
+            type Halves = fearless_simd::u16x16<S>;
 
             $($more)*
 
             fn enter<R>(body: impl FnOnce() -> R) -> R {
                 S::get().vectorize(body)
             }
-            unsafe fn load(from: *const u8) -> $ints<S> {
-                // SAFETY: the caller's pointer is valid for a vector, which is plain numbers.
-                unsafe { from.cast::<$ints<S>>().read_unaligned() }
+            fn mask_from_bytes(byte: impl Fn(usize) -> u8) -> $masks<S> {
+                !<$ints<S>>::from_fn(S::get(), |lane| byte(lane).into()).simd_eq(0)
             }
-            unsafe fn store(to: *mut u8, value: $ints<S>) {
-                // SAFETY: as in `load`.
-                unsafe { to.cast::<$ints<S>>().write_unaligned(value) }
-            }
-            unsafe fn load_mask(from: *const u8) -> $masks<S> {
-                // SAFETY: the caller's pointer is valid for a byte a lane.
-                let bytes = <$ints<S>>::from_fn(S::get(), |lane| unsafe { from.add(lane).read() }.into());
-                !bytes.simd_eq(0)
-            }
-            unsafe fn store_mask(to: *mut u8, value: $masks<S>) {
-                let ones = value.select(Self::int(1), Self::int(0));
+            fn mask_to_bytes(mask: $masks<S>, set: impl Fn(usize, u8)) {
+                let ones = mask.select(Self::int(1), Self::int(0));
                 for lane in 0..Self::LANES {
-                    // SAFETY: as in `load_mask`.
-                    unsafe { to.add(lane).write(ones[lane] as u8) }
+                    set(lane, ones[lane] as u8);
                 }
             }
-            unsafe fn load_pairs(from: *const u8) -> [$floats<S>; 2] {
-                // SAFETY: a pair a lane is two vectors.
-                let [first, second] = unsafe { from.cast::<[$floats<S>; 2]>().read_unaligned() };
+            fn deinterleave([first, second]: [$floats<S>; 2]) -> [$floats<S>; 2] {
                 let (re, im) = first.deinterleave(second);
                 [re, im]
             }
-            unsafe fn store_pairs(to: *mut u8, [re, im]: [$floats<S>; 2]) {
+            fn interleave([re, im]: [$floats<S>; 2]) -> [$floats<S>; 2] {
                 let (first, second) = re.interleave(im);
-                // SAFETY: as in `load_pairs`.
-                unsafe { to.cast::<[$floats<S>; 2]>().write_unaligned([first, second]) }
+                [first, second]
             }
         }
     };
@@ -238,15 +191,18 @@ machine!(Vector32, f32 f32s, u32 u32s, i32s, mask32s, lesser_f32,
     const HALVES: bool = true;
 
     #[cfg(target_arch = "x86_64")]
-    unsafe fn load_half(from: *const u8, dtype: DType) -> f32s<S> {
-        // SAFETY: the caller's pointer is valid for the lanes, and `Token`'s contract.
-        unsafe { if matches!(dtype, DType::F16) { S::load_f16(from) } else { S::load_bf16(from) } }
+    fn widen(halves: Self::Halves, dtype: DType) -> f32s<S> {
+        if matches!(dtype, DType::F16) { S::get().widen_f16(halves) } else { (S::get().widen_u16(halves) << 16).bitcast() }
     }
 
     #[cfg(target_arch = "x86_64")]
-    unsafe fn store_half(to: *mut u8, dtype: DType, value: f32s<S>) {
-        // SAFETY: as in `load_half`.
-        unsafe { if matches!(dtype, DType::F16) { S::store_f16(to, value) } else { S::store_bf16(to, value) } }
+    fn narrow(value: f32s<S>, dtype: DType) -> Self::Halves {
+        if matches!(dtype, DType::F16) {
+            return S::get().narrow_f16(value);
+        }
+        // This rounds as `Element::cast` does.
+        let bits = value.to_bits();
+        S::get().narrow_u16(value.simd_eq(value).select(bits + 0x7fff + ((bits >> 16) & 1), bits | 0x0040_0000) >> 16)
     }
 );
 machine!(Vector64, f64 f64s, u64 u64s, i64s, mask64s, lesser_f64,);

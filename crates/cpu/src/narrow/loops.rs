@@ -1,5 +1,7 @@
 //! A loop for each kind of pass and each narrow dtype.
 
+use std::cell::Cell;
+
 use polyop_core::DType;
 
 /// The bytes that a loop takes at a time.
@@ -21,16 +23,10 @@ pub enum Kind {
     Select,
 }
 
-/// An argument of a pass.
-#[derive(Clone, Copy, Debug)]
-pub struct Stream {
-    pub start: *mut u8,
-    /// If not, one vector stands for the whole row.
-    pub moves: bool,
-}
-
-/// Takes arguments and a destination that are valid for some bytes, a multiple of [`VECTOR`].
-pub type PassLoop = unsafe fn(&[Stream; 3], *mut u8, usize);
+/// A stretch of a row. In an argument, a single vector stands for all.
+pub type Vectors<'a> = &'a [Cell<[u8; VECTOR]>];
+/// Takes three arguments and a destination, which may be one of them.
+pub type PassLoop = fn(&[Vectors<'_>; 3], Vectors<'_>);
 /// A level's loop for `u8`, `i8`, `u16` or `i16`.
 pub type Table = fn(Kind, DType) -> PassLoop;
 
@@ -40,7 +36,7 @@ pub(super) mod vector {
     use fearless_simd::{i8x64, i16x32, u8x64, u16x32};
     use polyop_core::__private::inlined;
 
-    use super::{DType, Kind, PassLoop, Stream, VECTOR};
+    use super::{DType, Kind, PassLoop, Vectors};
     use crate::lanes::Token;
 
     pub(crate) fn pass_loop<S: Token>(kind: Kind, lanes: DType) -> PassLoop {
@@ -56,14 +52,11 @@ pub(super) mod vector {
     macro_rules! loops {
         (|$a:ident, $b:ident, $c:ident, $zero:ident, $one:ident| $($kind:ident => $value:expr,)*) => {
             #[inlined]
-            fn of<S: Token, V: SimdInt<S, Element: From<bool>>>(kind: Kind) -> PassLoop {
-                match kind {$(
-                    // SAFETY: the contract of `PassLoop`.
-                    Kind::$kind => |streams, to, bytes| unsafe {
-                        #[allow(unused_variables, reason = "each kind uses some")]
-                        run::<S, V>(streams, to, bytes, #[inline(always)] |[$a, $b, $c, $zero, $one]| $value)
-                    },
-                )*}
+            #[allow(unused_variables, reason = "each kind uses some")]
+            fn of<S: Token, V: SimdInt<S, Element: From<bool>, ByteVector = u8x64<S>>>(kind: Kind) -> PassLoop {
+                match kind {
+                    $(Kind::$kind => |from, to| run::<S, V>(from, to, #[inline(always)] |[$a, $b, $c, $zero, $one]| $value),)*
+                }
             }
         };
     }
@@ -83,24 +76,17 @@ pub(super) mod vector {
     }
 
     #[inlined]
-    unsafe fn run<S: Token, V: SimdInt<S, Element: From<bool>>>(
-        streams: &[Stream; 3],
-        to: *mut u8,
-        bytes: usize,
+    fn run<S: Token, V: SimdInt<S, Element: From<bool>, ByteVector = u8x64<S>>>(
+        &[a, b, c]: &[Vectors<'_>; 3],
+        to: Vectors<'_>,
         value: impl Fn([V; 5]) -> V,
     ) {
-        let [a, b, c] = *streams;
         S::get().vectorize(move || {
+            assert!(!a.is_empty() && !b.is_empty() && !c.is_empty());
             let (zero, one) = (V::splat(S::get(), false.into()), V::splat(S::get(), true.into()));
-            let mut done = 0;
-            while done < bytes {
-                // SAFETY: the contract of `PassLoop`.
-                unsafe {
-                    let read =
-                        |from: Stream| from.start.add(done * usize::from(from.moves)).cast::<V>().read_unaligned();
-                    to.add(done).cast::<V>().write_unaligned(value([read(a), read(b), read(c), zero, one]));
-                }
-                done += VECTOR;
+            for (index, to) in to.iter().enumerate() {
+                let read = |from: Vectors<'_>| V::from_bytes(from[index.min(from.len() - 1)].get().simd_into(S::get()));
+                to.set(value([read(a), read(b), read(c), zero, one]).to_bytes().into());
             }
         });
     }

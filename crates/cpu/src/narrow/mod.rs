@@ -6,36 +6,34 @@
 mod loops;
 mod plan;
 
-use std::mem::MaybeUninit;
+use std::cell::Cell;
 
 pub(crate) use loops::Table;
 #[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
 pub(crate) use loops::vector::pass_loop;
-use loops::{PassLoop, Stream, VECTOR};
+use loops::{PassLoop, VECTOR};
 use plan::{MAX_PASSES, Origin, Plan};
-use polyop_core::DType;
 use polyop_core::kernel::{PointwiseCall, PointwiseOp, Slot};
+use smallvec::SmallVec;
 
-use crate::dense::{Cursor, Extent};
+use crate::buffer::{Content, Rect};
+use crate::dense::Frame;
 
 /// A row is a multiple of this many elements.
 pub(crate) const LANES: usize = VECTOR;
 /// Tracing takes 1 to 2 µs, which so many elements repay. Chosen by timing `add`, `abs` and `sign` by length.
 const ELEMENTS_PER_PRIMITIVE: usize = 4096;
-/// The bytes of a row that go through all passes together, so that their values stay in L1.
-const STRETCH: usize = 2048;
-
-#[derive(Clone, Copy)]
-#[repr(align(64))]
-struct Aligned<T>(T);
+/// The vectors of a row that go through all passes together, so that their values stay in L1.
+const STRETCH: usize = 32;
+/// The bytes that those values take.
+pub(crate) const SCRATCH: usize = MAX_PASSES * STRETCH * VECTOR;
 
 /// A formula as passes, for one call.
 pub(crate) struct Passes {
     /// The call's inputs and its output, with the dtypes that the passes take them in.
     pub slots: Vec<Slot>,
-    lanes: DType,
     loops: Vec<(PassLoop, [Origin; 3])>,
-    constants: Vec<Aligned<[u16; VECTOR / 2]>>,
+    constants: Vec<[u8; VECTOR]>,
 }
 
 impl Passes {
@@ -49,40 +47,40 @@ impl Passes {
             return None;
         }
         let Plan { slots, passes, constants } = Plan::of(&op.trace(call), call, lanes)?;
-        let word = |value: i64| if lanes.size() == 1 { u16::from(value as u8) * 0x0101 } else { value as u16 };
+        let vector = |value: i64| std::array::from_fn(|byte| (value >> (8 * (byte % lanes.size()))) as u8);
         Some(Self {
             slots,
-            lanes,
             loops: passes.into_iter().map(|(kind, arguments)| (table(kind, lanes), arguments)).collect(),
-            constants: constants.into_iter().map(|value| Aligned([word(value); _])).collect(),
+            constants: constants.into_iter().map(vector).collect(),
         })
     }
 
-    /// # Safety
-    /// As for [`Loop::run`](crate::dense::Loop::run), with a cursor for each of `slots`.
-    pub unsafe fn run(&self, cursors: *const Cursor, extent: &Extent) {
-        let mut values = [MaybeUninit::<Aligned<[u8; STRETCH]>>::uninit(); MAX_PASSES];
-        let (values, bytes) = (values.as_mut_ptr(), extent.width * self.lanes.size());
-        let stretch = if self.loops.len() == 1 { bytes } else { STRETCH };
-        for (row, done) in (0..extent.rows).flat_map(|row| (0..bytes).step_by(stretch).map(move |done| (row, done))) {
-            let stream = |origin| match origin {
-                Origin::Slot(index) => {
-                    // SAFETY: the plan names only its own slots.
-                    let cursor = unsafe { *cursors.add(index) };
-                    let (start, moves) = (cursor.start.wrapping_offset(row as isize * cursor.row), cursor.column != 0);
-                    Stream { start: start.wrapping_add(if moves { done } else { 0 }), moves }
+    /// Runs the passes on a rectangle for each of `slots`. `scratch` has [`SCRATCH`] bytes.
+    pub fn run(&self, frame: &Frame<'_>, scratch: Rect<'_>) {
+        let constants: SmallVec<[_; MAX_PASSES]> = self.constants.iter().copied().map(Cell::new).collect();
+        let (values, output) = (scratch.cells(), self.slots.len() - 1);
+        let line = |slot: usize, row: usize| {
+            let rect = frame.rects()[slot].expect("the passes read no absent input");
+            assert!(slot < output || rect.content() == Content::Writable);
+            (rect.part((0, row.min(rect.size().1 - 1)), (rect.size().0, 1)).cells(), rect.size().0 == frame.extent.0)
+        };
+        for row in 0..frame.extent.1 {
+            let (results, _) = line(output, row);
+            let stretch = if self.loops.len() == 1 { results.len() } else { STRETCH };
+            for (start, results) in (0..).step_by(stretch).zip(results.chunks(stretch)) {
+                let vectors = |origin| match origin {
+                    Origin::Slot(slot) => match line(slot, row) {
+                        (vectors, true) => &vectors[start..],
+                        (vectors, false) => &vectors[..1],
+                    },
+                    Origin::Pass(pass) => &values[pass * STRETCH..][..results.len()],
+                    Origin::Constant(index) => &constants[index..=index],
+                };
+                // Only the last pass writes the output, which may be an input.
+                for (index, &(pass, arguments)) in self.loops.iter().enumerate() {
+                    let to = if index + 1 == self.loops.len() { results } else { vectors(Origin::Pass(index)) };
+                    pass(&arguments.map(vectors), to);
                 }
-                Origin::Pass(index) => Stream { start: values.wrapping_add(index).cast(), moves: true },
-                Origin::Constant(index) => {
-                    Stream { start: self.constants[index].0.as_ptr().cast_mut().cast(), moves: false }
-                }
-            };
-            for (index, &(pass, arguments)) in self.loops.iter().enumerate() {
-                let is_last = index + 1 == self.loops.len();
-                let to = stream(if is_last { Origin::Slot(self.slots.len() - 1) } else { Origin::Pass(index) });
-                // SAFETY: a stream covers the stretch, or is one vector. A pass reads only earlier passes' values,
-                // and only the last writes the output, which may be an input.
-                unsafe { pass(&arguments.map(stream), to.start, stretch.min(bytes - done)) }
             }
         }
     }

@@ -1,223 +1,171 @@
-//! Feeds tiles to a formula's loop: in place where an operand is dense in the compute dtype, else through a buffer.
+//! Feeds tiles to a formula: in place where an operand lies as the loop needs it, and else through a buffer.
 
-use std::mem::MaybeUninit;
 use std::ops::Range;
 
 use polyop_core::DType;
-use polyop_core::kernel::{PointwiseCall, Slot, Source};
-use smallvec::SmallVec;
+use polyop_core::kernel::{Access, PointwiseCall, Slot, Source};
 
-use super::body::Body;
-use super::tiling::{MAX_TILE, Tile, Tiling};
-use crate::dense::{Cursor, Extent, MAX_LANES, MAX_SLOTS, half};
-use crate::scratch::Scratch;
-use crate::transfer::{Converter, Grid, Movers, Size, scratch_bytes};
+use super::route::Part;
+use crate::buffer::{Operands, Rect, Scratch, Window};
+use crate::dense::{Frame, Loop};
+use crate::narrow::{self, Passes};
+use crate::tiling::{Feed, Tiling};
+use crate::transfer::{Movers, scratch_bytes};
 
-/// Rows narrower than this that are not whole vectors are packed into one row.
-const NARROW: usize = 256;
-
-/// Whether the loop can use a slot's memory as it is, given contiguous rows.
-#[inline]
-pub(crate) fn is_plain(slot: &Slot, stored: DType) -> bool {
-    matches!(slot.source, Source::Operand(_)) && stored == slot.dtype && slot.via.is_none()
-}
-
-/// How a slot's part of one row gets to or from the loop.
+/// What computes a call's rows.
 #[derive(Clone, Copy)]
-enum Route {
-    Direct,
-    Converted(Converter),
-    /// One value for the row.
-    Constant,
-    Absent,
+pub(super) enum Body<'a> {
+    Loop(&'a Loop),
+    Passes(&'a Passes),
+    /// The movers alone, from the input straight to the output.
+    Copy,
 }
 
-/// Each slot's route, unless one needs more than these.
-fn routes(call: &PointwiseCall<'_>, body: Body<'_>, movers: &Movers) -> Option<SmallVec<[Route; 8]>> {
-    let route = |slot: &Slot, is_input: bool| match slot.source {
-        Source::Operand(index) if slot.via.is_none() => {
-            let operand = &call.iter().operands()[usize::from(index)];
-            match (operand.strides()[0], operand.dtype()) {
-                (0, _) if is_input => Some(Route::Constant),
-                (1, stored) if stored == slot.dtype => Some(Route::Direct),
-                (1, stored) if is_input => Some(Route::Converted(movers.converter(stored, slot.dtype))),
-                (1, stored) => Some(Route::Converted(movers.converter(slot.dtype, stored))),
-                _ => None,
-            }
+impl<'a> Body<'a> {
+    /// The inputs and the outputs, as it takes them.
+    #[inline(always)]
+    fn slots(self, call: &'a PointwiseCall<'_>) -> (&'a [Slot], &'a [Slot]) {
+        match self {
+            Self::Passes(passes) => passes.slots.split_at(passes.slots.len() - 1),
+            _ => (call.inputs(), call.outputs()),
         }
-        Source::Scalar(_) => Some(Route::Constant),
-        Source::Absent => Some(Route::Absent),
-        _ => None,
-    };
-    let inputs = body.inputs.iter().map(|slot| route(slot, true));
-    inputs.chain(body.outputs.iter().map(|slot| route(slot, false))).collect()
+    }
+
+    /// The dtype in which it takes a slot whose operand has the dtype `stored`.
+    #[inline(always)]
+    fn takes(self, slot: &Slot, stored: DType) -> DType {
+        if let Self::Loop(code) = self { code.takes(slot, stored) } else { slot.dtype }
+    }
+
+    #[inline(always)]
+    pub fn feed(self, call: &PointwiseCall<'_>) -> Feed {
+        let (iter, (inputs, outputs)) = (call.iter(), self.slots(call));
+        let is_in_place = |slot: &Slot| {
+            let (access, stored) = match slot.source {
+                Source::Operand(index) => (iter.access(index.into()), iter.operands()[usize::from(index)].dtype()),
+                Source::Position(_) => return false,
+                _ => (Access::Uniform, slot.dtype),
+            };
+            match access {
+                Access::Transposed(_) | Access::Strided => false,
+                _ if matches!(self, Self::Copy) => stored == iter.operands()[0].dtype(),
+                Access::Uniform | Access::Broadcast => true,
+                _ => self.takes(slot, stored) == stored && slot.via.is_none(),
+            }
+        };
+        match self {
+            _ if inputs.iter().all(is_in_place) && outputs.iter().all(is_in_place) => Feed::InPlace,
+            Self::Loop(_) => Feed::Buffers,
+            _ => Feed::LightBuffers,
+        }
+    }
 }
 
 struct Feeder<'a> {
-    call: &'a PointwiseCall<'a>,
+    operands: Operands<'a>,
     body: Body<'a>,
+    inputs: &'a [Slot],
+    outputs: &'a [Slot],
     movers: &'a Movers,
-    tiling: Tiling,
-    /// A buffer for each slot, `buffer_bytes` apart, then the movers' scratch memory.
-    buffers: *mut u8,
+    /// A buffer for each slot, `buffer_bytes` apart.
+    buffers: Rect<'a>,
     buffer_bytes: usize,
-    /// What each input's buffer holds, so that a scalar or a repeated row is staged once.
-    staged: &'a mut [MaybeUninit<(Grid, Size)>; MAX_SLOTS],
-    is_staged: u64,
+    /// For the movers and the passes.
+    scratch: Rect<'a>,
+    /// Where the last part was. An input that is the same in the next one is still in its buffer.
+    last: Option<Window<'a>>,
 }
 
-/// Runs some tiles of a call.
-#[inline]
-pub(super) fn run(call: &PointwiseCall<'_>, body: Body<'_>, movers: &Movers, tiling: Tiling, tiles: Range<usize>) {
-    let elements = (tiling.width * tiling.height).next_multiple_of(MAX_LANES.max(body.lanes));
+/// Runs some tiles of a call, or of one of its followers.
+#[inline(always)]
+pub(super) fn run(
+    call: &PointwiseCall<'_>,
+    operands: Operands<'_>,
+    body: Body<'_>,
+    movers: &Movers,
+    tiling: Tiling,
+    tiles: Range<usize>,
+) {
+    let (inputs, outputs) = body.slots(call);
+    let elements = tiling.buffered().next_multiple_of(narrow::LANES);
     // The extra line keeps the buffers from sharing cache sets.
     let buffer_bytes = elements * call.compute().size().max(4) + 64;
-    let mut scratch = Scratch::new((body.inputs.len() + body.outputs.len()) * buffer_bytes + scratch_bytes(elements));
-    let staged = &mut [MaybeUninit::uninit(); MAX_SLOTS];
-    let mut feeder =
-        Feeder { call, body, movers, tiling, buffers: scratch.start(), buffer_bytes, staged, is_staged: 0 };
-    let routes = if tiling.height == 1 { routes(call, body, movers) } else { None };
-    for index in tiles {
-        let tile = tiling.tile(call.iter().shape(), index);
-        let (width, height) = tile.size;
-        let whole =
-            if width < NARROW && height > 1 && width & (body.lanes - 1) != 0 { 0 } else { width & !(body.lanes - 1) };
-        match &routes {
-            _ if whole == 0 => {}
-            Some(routes) => feeder.row(&Tile { size: (whole, 1), ..tile }, routes),
-            None => feeder.part(&Tile { size: (whole, height), ..tile }, false),
-        }
-        if whole < width {
-            feeder.part(&Tile { column: tile.column + whole, size: (width - whole, height), ..tile }, true);
-        }
-    }
-}
-
-/// Runs some tiles of a copy, which needs no loop.
-pub(super) fn copy(call: &PointwiseCall<'_>, movers: &Movers, tiling: Tiling, tiles: Range<usize>) {
-    let (iter, mut scratch) = (call.iter(), Scratch::new(scratch_bytes(MAX_TILE)));
-    for index in tiles {
-        let tile = tiling.tile(iter.shape(), index);
-        let grid = |slot| Grid::of_slot(slot, iter.operands(), |strides| tiling.place(iter.shape(), &tile, strides));
-        let (from, to) = (grid(&call.inputs()[0]), grid(&call.outputs()[0]));
-        if from != to {
-            // SAFETY: the tile lies inside both operands, which are the same memory or disjoint.
-            unsafe { movers.transfer(from, None, to, tile.size, scratch.start()) }
-        }
-    }
-}
-
-impl Feeder<'_> {
-    #[inline(always)]
-    fn grid(&self, slot: &Slot, tile: &Tile) -> Grid {
-        let iter = self.call.iter();
-        Grid::of_slot(slot, iter.operands(), |strides| self.tiling.place(iter.shape(), tile, strides))
-    }
-
-    /// Runs whole vectors of one row. [`part`](Self::part) would spend a third of a cheap op's time on its choices.
-    #[inline]
-    fn row(&mut self, tile: &Tile, routes: &[Route]) {
-        let (width, inputs, outputs) = (tile.size.0, self.body.inputs, self.body.outputs);
-        let mut extent = Extent { width, rows: 1, run: 1, absent: 0 };
-        let (buffers, buffer_bytes) = (self.buffers, self.buffer_bytes);
-        let buffer = |index: usize| buffers.wrapping_add(index * buffer_bytes);
-        let mut cursors = [MaybeUninit::<Cursor>::uninit(); MAX_SLOTS];
-        for (index, (slot, route)) in inputs.iter().chain(outputs).zip(routes).enumerate() {
-            let (grid, mut cursor) =
-                (self.grid(slot, tile), Cursor { start: buffer(index), half: half(slot.dtype), ..Cursor::UNUSED });
-            match *route {
-                Route::Direct => cursor.start = grid.start,
-                // SAFETY: the row lies inside the operand, and fits the buffer.
-                Route::Converted(convert) if index < inputs.len() => unsafe {
-                    self.is_staged &= !(1 << index);
-                    convert(grid.start, cursor.start, width);
-                },
-                Route::Converted(_) => {}
-                Route::Absent => extent.absent |= 1 << index,
-                Route::Constant => {
-                    let (to, size) = (Grid::dense(cursor.start, slot.dtype, self.body.lanes), (self.body.lanes, 1));
-                    self.stage(index, grid, to, size, buffer(routes.len()));
-                }
-            }
-            cursor.column = if matches!(route, Route::Constant) { 0 } else { slot.dtype.size() as isize };
-            cursors[index].write(cursor);
-        }
-        // SAFETY: each cursor covers the row, in its operand or in its buffer.
-        unsafe { self.body.run(cursors.as_ptr().cast(), &extent) };
-        for (index, slot) in (inputs.len()..).zip(outputs) {
-            if let Route::Converted(convert) = routes[index] {
-                // SAFETY: the loop has filled the buffer, and the row lies inside the output.
-                unsafe { convert(buffer(index), self.grid(slot, tile).start, width) }
-            }
-        }
-    }
-
-    /// Runs a tile whose rows are whole vectors, or else, `packed`, as one padded row.
-    #[inline]
-    fn part(&mut self, tile: &Tile, packed: bool) {
-        let ((width, height), (inputs, outputs)) = (tile.size, (self.body.inputs, self.body.outputs));
-        let padded = (width * height + self.body.lanes - 1) & !(self.body.lanes - 1);
-        let mut extent = Extent {
-            width: if packed { padded } else { width },
-            rows: if packed { 1 } else { height },
-            run: 1,
-            absent: 0,
+    let (start, rest) = ((inputs.len() + outputs.len()) * buffer_bytes, scratch_bytes(elements).max(narrow::SCRATCH));
+    let mut memory = Scratch::take();
+    let buffers = memory.bytes(start + rest);
+    let scratch = buffers.part((start, 0), (rest, 1));
+    let mut feeder = Feeder { operands, body, inputs, outputs, movers, buffers, buffer_bytes, scratch, last: None };
+    for tile in tiling.tiles(operands.shape(), tiles) {
+        let lanes = match body {
+            Body::Loop(code) => code.lanes,
+            Body::Passes(_) => narrow::LANES,
+            Body::Copy => 1,
         };
-        let scratch = self.buffers.wrapping_add((inputs.len() + outputs.len()) * self.buffer_bytes);
-        let (mut cursors, mut buffered) = ([MaybeUninit::<Cursor>::uninit(); MAX_SLOTS], 0_u64);
-        for (index, slot) in inputs.iter().chain(outputs).enumerate() {
-            let (mut from, mut size) = (self.grid(slot, tile), tile.size);
-            let contiguous = if packed { from.is_packed(size) && padded == width * height } else { from.column == 1 };
-            if contiguous && is_plain(slot, from.dtype) {
-                // A single column is packed whatever its stride, and the loop then walks down it.
-                from.column = 1;
-            } else {
-                // One vector stands for a constant row, and one row for all that repeat it.
-                let is_input = index < inputs.len();
-                let same_rows = is_input && (from.row == 0 || height == 1) && (!packed || from.column == 0);
-                let same_columns = is_input && from.column == 0 && (!packed || same_rows);
-                size = (if same_columns { self.body.lanes } else { width }, if same_rows { 1 } else { height });
-                let buffer = Grid::dense(self.buffers.wrapping_add(index * self.buffer_bytes), slot.dtype, size.0);
-                if slot.source == Source::Absent {
-                    extent.absent |= 1 << index;
-                } else if is_input {
-                    self.stage(index, from, buffer, size, scratch);
-                } else {
-                    buffered |= 1 << index;
-                }
-                from = Grid { column: (!same_columns).into(), row: if same_rows { 0 } else { buffer.row }, ..buffer };
-            }
-            let bytes = slot.dtype.size() as isize;
-            cursors[index].write(Cursor {
-                start: from.start,
-                column: from.column * bytes,
-                row: from.row * bytes,
-                item: 0,
-                half: half(slot.dtype),
-            });
+        for part in Part::split(tile, lanes).iter().filter(|part| part.tile.size.0 > 0) {
+            feeder.run(part);
         }
-        // SAFETY: each cursor covers the extent, in the tile of its operand or in its buffer.
-        unsafe { self.body.run(cursors.as_ptr().cast(), &extent) };
-        for (index, slot) in (inputs.len()..).zip(outputs).filter(|(index, _)| buffered >> index & 1 == 1) {
-            let buffer = Grid::dense(self.buffers.wrapping_add(index * self.buffer_bytes), slot.dtype, width);
-            // SAFETY: the loop has filled the buffer, and the tile lies inside the output.
-            unsafe { self.movers.transfer(buffer, slot.via, self.grid(slot, tile), tile.size, scratch) }
-        }
+    }
+}
+
+impl<'a> Feeder<'a> {
+    #[inline(always)]
+    fn buffer(&self, slot: usize) -> Rect<'a> {
+        self.buffers.part((slot * self.buffer_bytes, 0), (self.buffer_bytes, 1))
     }
 
     #[inline(always)]
-    fn stage(&mut self, index: usize, from: Grid, buffer: Grid, size: Size, scratch: *mut u8) {
-        // SAFETY: the bit says that the entry was written.
-        if self.is_staged >> index & 1 == 1 && unsafe { self.staged[index].assume_init() } == (from, size) {
-            return;
+    fn run(&mut self, part: &Part) {
+        let (window, extent, inputs) = (self.operands.at(part.tile), part.extent(), self.inputs.len());
+        if let (Body::Copy, Some(from), Some(to)) =
+            (self.body, window.slot(&self.inputs[0]), window.slot(&self.outputs[0]))
+        {
+            return self.movers.transfer(from, None, to, self.scratch);
         }
-        self.staged[index].write((from, size));
-        self.is_staged |= 1 << index;
-        let count = size.0 * size.1;
-        // SAFETY: the rectangle lies inside the tile, or repeats its elements, and the buffer has room to pad it.
-        unsafe {
-            self.movers.load(&self.body.inputs[index], from, buffer, size, scratch);
-            self.movers.pad(buffer, count, ((count + self.body.lanes - 1) & !(self.body.lanes - 1), 1));
+        let (mut frame, mut buffered) = (Frame::new(extent), 0_u64);
+        for index in 0..inputs + self.outputs.len() {
+            let slot = self.inputs.get(index).unwrap_or_else(|| &self.outputs[index - inputs]);
+            let Some(own) = window.slot(slot) else {
+                frame.push(None);
+                continue;
+            };
+            let (grid, dtype) = (own.grid(), self.body.takes(slot, own.grid().dtype));
+            let is_plain = dtype == grid.dtype && slot.via.is_none() && !matches!(slot.source, Source::Position(_));
+            let rect = if is_plain && part.walks(grid.column, grid.row) {
+                if part.is_packed { own.holding(dtype, extent) } else { own }
+            } else if index < inputs {
+                self.stage(index, own, dtype, part)
+            } else {
+                buffered |= 1 << index;
+                self.buffer(index).holding(dtype, extent)
+            };
+            frame.push(Some(rect));
         }
+        match self.body {
+            Body::Loop(code) => frame.run(code, self.inputs, self.outputs),
+            Body::Passes(passes) => passes.run(&frame, self.scratch),
+            Body::Copy => {}
+        }
+        for (index, slot) in (inputs..).zip(self.outputs).filter(|(index, _)| buffered >> index & 1 == 1) {
+            let own = window.operand(index - inputs);
+            let filled = self.buffer(index).holding(self.body.takes(slot, own.grid().dtype), own.size());
+            self.movers.transfer(filled, slot.via, own, self.scratch);
+        }
+        self.last = Some(window);
+    }
+
+    /// Input number `index` in its buffer, in whole vectors of `dtype`.
+    #[inline(always)]
+    fn stage(&self, index: usize, own: Rect<'a>, dtype: DType, part: &Part) -> Rect<'a> {
+        let (slot, grid, buffer) = (&self.inputs[index], own.grid(), self.buffer(index));
+        let size = part.staged(grid.column, grid.row);
+        let is_padded = part.is_packed && size == part.tile.size;
+        let staged = buffer.holding(dtype, if is_padded { part.extent() } else { size });
+        if self.last.is_none_or(|last| last.slot(slot) != Some(own)) {
+            self.movers.transfer(own.stretched(size), slot.via, buffer.holding(dtype, size), self.scratch);
+            if is_padded {
+                self.movers.pad(staged, size.0 * size.1);
+            }
+        }
+        staged
     }
 }

@@ -1,96 +1,84 @@
 //! Elementwise kernels: one parallel region over even chunks of all the calls.
 
-mod body;
 mod feed;
-mod flat;
-mod tiling;
+mod route;
 
 use std::ops::Range;
 
-use body::Body;
-pub(crate) use feed::is_plain;
+use feed::Body;
 use polyop_core::__private::Formula;
-use polyop_core::kernel::{IterOperand, PointwiseCall, PointwiseOp};
+use polyop_core::kernel::{PointwiseCall, PointwiseOp};
 use polyop_core::lanes::Fault;
 use polyop_core::{DType, Result};
 use smallvec::SmallVec;
-use tiling::Tiling;
 
-use crate::dense::{Loop, half};
+use crate::buffer::Operands;
+use crate::dense::Loop;
 use crate::lanes::context;
 use crate::level::Level;
 use crate::narrow::{Passes, Table};
-use crate::team::{self, Shared};
+use crate::team::{self, Lent};
+use crate::tiling::{Feed, Tiling};
 use crate::transfer::Movers;
 
-/// No formula makes this few elements worth a second thread, so its cost is not even looked up.
+/// No formula makes this few elements worth a second thread.
 const TINY: usize = 512;
 
 /// The kernel of formula `F` at level `L`.
 pub fn kernel<F: Formula, L: Level>(op: &'static PointwiseOp, calls: &[PointwiseCall<'_>]) -> Result<()> {
-    run(op, calls, Some(Loop::of::<F, L, true>), L::movers(), L::passes())
+    run(op, calls, Some(Loop::of::<F, L::Lanes32, L::Lanes64, true>), L::movers(), L::passes())
 }
 
 /// The kernel of `copy`, which moves elements in their own dtypes.
+#[cfg(not(test))]
 #[allow(clippy::extra_unused_type_parameters, reason = "it is registered as a formula's kernel is")]
 pub(crate) fn copy_kernel<F, L: Level>(op: &'static PointwiseOp, calls: &[PointwiseCall<'_>]) -> Result<()> {
     run(op, calls, None, L::movers(), None)
 }
 
-/// About how long 64 elements take one core, in nanoseconds: it moves 32 bytes or does 4 vector operations in one.
-fn pace(op: &PointwiseOp, call: &PointwiseCall<'_>) -> usize {
-    let bytes: usize = call.iter().operands().iter().map(|operand| operand.dtype().size().max(4)).sum();
-    2 * bytes + op.cost(call) * call.compute().lane_bits() as usize / 32
+/// What a call and its followers have in common.
+struct Job<'a> {
+    call: &'a PointwiseCall<'a>,
+    code: Option<Loop>,
+    passes: Option<Box<Passes>>,
+    feed: Feed,
+    transposed: Option<usize>,
 }
 
-/// Whether a call needs no buffers. A copy has no loop, and moves elements as they are.
-#[inline]
-fn is_direct(call: &PointwiseCall<'_>, body: Option<Loop>) -> bool {
-    let dtype = if body.is_some() { call.compute() } else { call.iter().operands()[0].dtype() };
-    let is_taken = |stored| stored == dtype || (body.is_some_and(|body| body.halves) && half(stored).is_some());
-    let direct = |operand: &IterOperand| is_taken(operand.dtype()) && matches!(operand.strides()[0], 0 | 1);
-    call.iter().operands().iter().all(direct)
-}
-
-/// Runs some tiles, or else all, of a call or of one of its followers.
-#[inline]
-fn run_tiles(
-    call: &PointwiseCall<'_>,
-    follower: Option<usize>,
-    tiles: Option<Range<usize>>,
-    body: Option<Loop>,
-    movers: &Movers,
-) -> Option<Fault> {
-    context::watch(|| {
-        if let (Some(body), &[len]) = (body, call.iter().shape()) {
-            let len = follower.map_or(len, |index| call.followers().lens()[index]);
-            let span = |tiles| Tiling::flat(len, is_direct(call, Some(body))).elements(tiles, len);
-            let addresses = follower.map(|index| call.followers().addresses(index));
-            let address = |index: usize| addresses.map_or(call.iter().operands()[index].data(), |all| all[index]);
-            // SAFETY: the elements lie inside the operands.
-            if unsafe { flat::run(call, body, address, tiles.clone().map_or(0..len, span)) } {
-                return;
-            }
-        }
-        match follower {
-            Some(index) => run_buffered(&call.follower(index), tiles, body, movers),
-            None => run_buffered(call, tiles, body, movers),
-        }
-    })
-}
-
-#[inline(never)]
-fn run_buffered(call: &PointwiseCall<'_>, tiles: Option<Range<usize>>, body: Option<Loop>, movers: &Movers) {
-    let tiling = Tiling::of(call.iter(), is_direct(call, body));
-    let tiles = tiles.unwrap_or(0..tiling.count);
-    match body {
-        Some(body) => feed::run(call, Body::of_loop(call, body, &mut SmallVec::new()), movers, tiling, tiles),
-        None => feed::copy(call, movers, tiling, tiles),
+impl<'a> Job<'a> {
+    #[inline(always)]
+    fn new(call: &'a PointwiseCall<'a>, code: Option<Loop>, passes: Option<Box<Passes>>) -> Self {
+        let job = Self { call, code, passes, feed: Feed::InPlace, transposed: None };
+        let feed = job.body().feed(call);
+        Self { feed, transposed: if feed == Feed::InPlace { None } else { call.iter().tile_dim() }, ..job }
     }
-}
 
-fn run_passes(call: &PointwiseCall<'_>, tiles: Range<usize>, passes: &Passes, movers: &Movers) {
-    feed::run(call, Body::of_passes(passes), movers, Tiling::of(call.iter(), true), tiles);
+    #[inline(always)]
+    fn body(&self) -> Body<'_> {
+        self.passes.as_deref().map(Body::Passes).or(self.code.as_ref().map(Body::Loop)).unwrap_or(Body::Copy)
+    }
+
+    /// The tiles and the nanoseconds of the call, and then of each follower.
+    fn sizes(&self, op: &PointwiseOp) -> impl Iterator<Item = (usize, usize)> {
+        let (call, iter) = (self.call, self.call.iter());
+        // For 64 elements: a core moves 32 bytes or does 4 vector operations in a nanosecond. Narrow lanes take up to
+        // four times the elements in a vector.
+        let bytes: usize = iter.operands().iter().map(|operand| operand.dtype().size().max(4)).sum();
+        let pace = 2 * bytes + op.cost(call) * call.compute().lane_bits() as usize / 32;
+        let pace = if self.passes.is_some() { pace / 4 } else { pace };
+        std::iter::once(iter.shape()).chain(call.followers().lens().chunks(1)).map(move |shape| {
+            let nanoseconds = 50 + shape.iter().product::<usize>().saturating_mul(pace) / 64;
+            (Tiling::of(shape, self.transposed, self.feed).count, nanoseconds)
+        })
+    }
+
+    /// Runs some tiles, or else all, of the call or of one of its followers.
+    #[inline(never)]
+    fn run(&self, follower: Option<usize>, tiles: Option<Range<usize>>, movers: &Movers) -> Option<Fault> {
+        let operands = Operands::of(self.call.iter(), follower.map(|index| (self.call.followers(), index)));
+        let tiling = Tiling::of(operands.shape(), self.transposed, self.feed);
+        context::watch(|| feed::run(self.call, operands, self.body(), movers, tiling, tiles.unwrap_or(0..tiling.count)))
+    }
 }
 
 fn run(
@@ -100,37 +88,22 @@ fn run(
     movers: &Movers,
     table: Option<Table>,
 ) -> Result<()> {
-    let body = |call: &PointwiseCall<'_>| loops.map(|loops| loops(call.compute()));
+    let code = |call: &PointwiseCall<'_>| loops.map(|loops| loops(call.compute()));
     if let [call] = calls
         && call.iter().numel() <= TINY
         && call.followers().lens().is_empty()
     {
-        return run_tiles(call, None, None, body(call), movers).map_or(Ok(()), |fault| Err(fault.into()));
+        return Job::new(call, code(call), None).run(None, None, movers).map_or(Ok(()), |fault| Err(fault.into()));
     }
-    // Each call is an item, and so is each of its followers.
+    let passes = |call| Passes::of(op, call, table?).map(Box::new);
+    let jobs: SmallVec<[_; 1]> = calls.iter().map(|call| Job::new(call, code(call), passes(call))).collect();
+    // Each call is an item of the list, and so is each of its followers.
     let ends: SmallVec<[usize; 1]> =
         calls.iter().scan(0, |end, call| Some((*end += 1 + call.followers().lens().len(), *end).1)).collect();
-    let passes: SmallVec<[_; 1]> = calls.iter().map(|call| Passes::of(op, call, table?).map(Box::new)).collect();
-    let items = calls.iter().zip(&passes).flat_map(|(call, passes)| {
-        // Narrow lanes take up to four times the elements in a vector or a buffer.
-        let (pace, is_direct) = match passes {
-            Some(_) => (pace(op, call) / 4, true),
-            None => (pace(op, call), is_direct(call, body(call))),
-        };
-        let item = move |tiles: usize, numel: usize| (tiles, 50 + numel.saturating_mul(pace) / 64);
-        let followers = call.followers().lens().iter().map(move |&len| item(Tiling::flat(len, is_direct).count, len));
-        std::iter::once(item(Tiling::of(call.iter(), is_direct).count, call.iter().numel())).chain(followers)
-    });
-    let shared = Shared(calls);
-    team::run_list(items, &|item, tiles| {
+    let lent = Lent(&jobs);
+    team::run_list(jobs.iter().flat_map(|job| job.sizes(op)), &|item, tiles| {
         let index = ends.partition_point(|&end| end <= item);
-        let call = &shared.get()[index];
-        let follower = (item + call.followers().lens().len()).checked_sub(ends[index]);
-        match (&passes[index], follower) {
-            (None, _) => return run_tiles(call, follower, Some(tiles), body(call), movers),
-            (Some(passes), None) => run_passes(call, tiles, passes, movers),
-            (Some(passes), Some(index)) => run_passes(&call.follower(index), tiles, passes, movers),
-        }
-        None
+        let job = &lent.get()[index];
+        job.run((item + job.call.followers().lens().len()).checked_sub(ends[index]), Some(tiles), movers)
     })
 }

@@ -9,11 +9,10 @@ use polyop_core::DType;
 use polyop_core::kernel::MAX_RUN;
 
 use super::plan::{COLUMNS, LEAF};
-use crate::dense::{Cursor, step};
+use crate::dense::{Cursor, Input, step};
 use crate::lanes::Memory;
 use crate::level::Level;
-use crate::place::Place;
-use crate::prefetch::Stream;
+use crate::prefetch::Lookahead;
 
 /// The most leaves whose states are combined one after the other, which bounds the drift of a sum.
 pub(super) const CHAIN: usize = 16;
@@ -32,7 +31,7 @@ pub(super) struct Rows<'a> {
     pub leaves: usize,
     /// [`MAX_RUN`], for a level that does not unroll it.
     pub run: usize,
-    pub stream: Stream,
+    pub lookahead: Lookahead,
     /// With [`COLUMNS`] for each result, and a row for each chain.
     pub states: Cursor,
 }
@@ -56,10 +55,11 @@ impl Rows<'_> {
         let ((cursor, first), buffer) = (self.leaf(input, result, leaf), self.buffer(input));
         let Some(dtype) = cursor.half.filter(|_| M::HALVES) else { return };
         for start in (0..LEAF).step_by(COLUMNS) {
-            Stream::EveryLine.ask(first, start * 2);
+            Lookahead::EveryLine.ask(first, start * 2);
             // SAFETY: the caller's input has that leaf, and the buffer has room for it.
             unsafe {
-                M::store(buffer.add(start * 4), M::float_to_bits(M::load_half(first.add(start * 2), dtype)));
+                let halves = first.add(start * 2).cast::<M::Halves>().read_unaligned();
+                buffer.add(start * 4).cast::<M::Float>().write_unaligned(M::widen(halves, dtype));
             }
         }
     }
@@ -88,7 +88,7 @@ struct Words<M: Memory> {
 }
 
 /// One vector of a leaf's columns.
-struct Step<'a, F, M: Memory> {
+struct Leaf<'a, F, M: Memory> {
     rows: &'a Rows<'a>,
     result: isize,
     leaf: isize,
@@ -124,7 +124,7 @@ unsafe fn fold_chain<S: Stages, M: Memory, const KIND: char>(rows: &Rows<'_>, re
         }
         for (vector, total) in totals.iter_mut().enumerate().take(vectors) {
             let column = (vector * M::LANES) as isize;
-            step::<S::Fold, M, KIND>(&Step::<S::Fold, M> {
+            step::<S::Fold, M, KIND>(&Leaf::<S::Fold, M> {
                 rows,
                 result,
                 leaf,
@@ -138,7 +138,7 @@ unsafe fn fold_chain<S: Stages, M: Memory, const KIND: char>(rows: &Rows<'_>, re
             }
             // SAFETY: the chain's first leaf has written it.
             let states = [unsafe { total.assume_init_ref() }, &fresh];
-            step::<S::Combine, M, KIND>(&Step::<S::Combine, M> {
+            step::<S::Combine, M, KIND>(&Leaf::<S::Combine, M> {
                 rows,
                 result,
                 leaf,
@@ -156,7 +156,7 @@ unsafe fn fold_chain<S: Stages, M: Memory, const KIND: char>(rows: &Rows<'_>, re
             let total = total.assume_init_ref();
             for (index, word) in total.words.iter().enumerate() {
                 if index < total.len.get() {
-                    M::store(start.wrapping_offset(index as isize * to.item), word.get());
+                    start.wrapping_offset(index as isize * to.item).cast::<M::Int>().write_unaligned(word.get());
                 }
             }
         }
@@ -164,7 +164,7 @@ unsafe fn fold_chain<S: Stages, M: Memory, const KIND: char>(rows: &Rows<'_>, re
 }
 
 #[inlined]
-impl<F: Formula, M: Memory> Io<M> for Step<'_, F, M> {
+impl<F: Formula, M: Memory> Io<M> for Leaf<'_, F, M> {
     fn has(&self, _: usize) -> bool {
         true
     }
@@ -174,11 +174,11 @@ impl<F: Formula, M: Memory> Io<M> for Step<'_, F, M> {
     fn input(&self, input: usize) -> impl Items<M> {
         let (cursor, first) = self.rows.leaf(input, self.result, self.leaf);
         let first = if M::HALVES && cursor.half.is_some() { self.rows.buffer(input) } else { first };
-        Place::<true> {
+        Input::<true> {
             first: first.wrapping_offset(self.column * cursor.column),
             item: cursor.item,
             half: None,
-            stream: self.rows.stream,
+            lookahead: self.rows.lookahead,
         }
     }
     fn word(&self, input: usize, index: usize) -> M::Int {

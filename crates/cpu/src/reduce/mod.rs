@@ -1,6 +1,7 @@
 //! Reduction kernels: tasks fold their elements in a tree, and the states of split results are merged after.
 
 mod chain;
+mod moves;
 mod plan;
 mod states;
 mod worker;
@@ -18,19 +19,19 @@ use worker::{Worker, word};
 use crate::dense::Loop;
 use crate::lanes::context;
 use crate::level::Level;
-use crate::prefetch::Stream;
-use crate::team::{self, Shared};
+use crate::prefetch::Lookahead;
+use crate::team::{self, Lent};
 use crate::transfer::Movers;
 
 /// The kernel of reduction `S` at level `L`.
 pub fn kernel<S: Stages, L: Level>(op: &'static ReductionOp, calls: &[ReductionCall<'_>]) -> Result<()> {
-    let loops = |compute, stream| Loops {
-        fold: Loop::of::<S::Fold, L, true>(compute),
+    let loops = |compute, lookahead| Loops {
+        fold: Loop::of::<S::Fold, L::Lanes32, L::Lanes64, true>(compute),
         chain: chain::of::<S, L>(compute),
-        stream,
-        combine: Loop::of::<S::Combine, L, false>(compute),
-        empty: Loop::of::<S::Empty, L, false>(compute),
-        finish: Loop::of::<S::Finish, L, false>(compute),
+        lookahead,
+        combine: Loop::of::<S::Combine, L::Lanes32, L::Lanes64, false>(compute),
+        empty: Loop::of::<S::Empty, L::Lanes32, L::Lanes64, false>(compute),
+        finish: Loop::of::<S::Finish, L::Lanes32, L::Lanes64, false>(compute),
     };
     run(op, calls, loops, L::movers())
 }
@@ -67,7 +68,7 @@ impl Planned<'_> {
 fn run(
     op: &ReductionOp,
     calls: &[ReductionCall<'_>],
-    loops: fn(DType, Stream) -> Loops,
+    loops: fn(DType, Lookahead) -> Loops,
     movers: &Movers,
 ) -> Result<()> {
     let followers: Vec<_> =
@@ -79,10 +80,10 @@ fn run(
         planned.push(next);
     }
     let mut partials = Vec::<u8>::with_capacity(bytes);
-    let partials = Shared(partials.as_mut_ptr());
+    let partials = Lent(partials.as_mut_ptr());
     let read = planned.iter().map(Planned::input_bytes).fold(0, usize::saturating_add);
     let worker = |planned: &Planned<'_>, visit: &mut dyn FnMut(&mut Worker<'_>)| {
-        let loops = loops(planned.call.compute(), Stream::of(read, op.cost(planned.call)));
+        let loops = loops(planned.call.compute(), Lookahead::of(read, op.cost(planned.call)));
         visit(&mut Worker::new(planned.call, planned.plan, planned.words, loops, movers));
     };
 
@@ -138,6 +139,6 @@ fn in_parallel<'a>(
     weigh: fn(&Planned<'a>) -> (usize, usize),
     run: &(dyn Fn(&Planned<'a>, Range<usize>) + Sync),
 ) -> Result<()> {
-    let shared = Shared(planned);
-    team::run_list(planned.iter().map(weigh), &|index, tasks| context::watch(|| run(&shared.get()[index], tasks)))
+    let lent = Lent(planned);
+    team::run_list(planned.iter().map(weigh), &|index, tasks| context::watch(|| run(&lent.get()[index], tasks)))
 }

@@ -6,9 +6,9 @@ use std::ops::Range;
 use polyop_core::DType;
 use polyop_core::kernel::{MAX_RUN, ReductionCall, Slot, Source};
 
-use crate::dense::{MAX_LANES, half};
-use crate::pointwise::is_plain;
-use crate::team::share;
+use crate::dense::{half, is_plain};
+use crate::lanes::MAX_LANES;
+use crate::schedule::share;
 
 /// Partial results that one long row is spread over.
 pub(super) const COLUMNS: usize = MAX_LANES;

@@ -3,9 +3,9 @@
 use polyop_core::DType;
 
 use super::chain::ChainLoop;
+use crate::buffer::Grid;
 use crate::dense::{Cursor, Extent, Loop};
-use crate::prefetch::Stream;
-use crate::transfer::Grid;
+use crate::prefetch::Lookahead;
 
 /// States side by side in columns, each word of them in a row of its own.
 #[derive(Clone, Copy, Debug)]
@@ -33,7 +33,7 @@ pub(super) struct Loops {
     pub fold: Loop,
     pub chain: Option<ChainLoop>,
     /// How `chain` prefetches.
-    pub stream: Stream,
+    pub lookahead: Lookahead,
     pub combine: Loop,
     pub empty: Loop,
     pub finish: Loop,

@@ -12,17 +12,18 @@ use polyop_core::kernel::{MAX_RUN, ReductionCall, Slot, Source};
 use smallvec::{SmallVec, smallvec};
 
 use super::chain::{CHAIN, MAX_WORDS, Rows};
+use super::moves::{Moves, grid_of};
 use super::plan::{Batch, COLUMNS, LEAF, Plan};
 use super::states::{Frame, Loops, States};
-use crate::dense::{Cursor, MAX_LANES, half};
-use crate::pointwise::is_plain;
-use crate::scratch::Scratch;
-use crate::transfer::{Grid, Movers, scratch_bytes};
+use crate::buffer::{Grid, Scratch};
+use crate::dense::{Cursor, half, is_plain};
+use crate::lanes::MAX_LANES;
+use crate::transfer::{Movers, scratch_bytes};
 
 pub(super) struct Worker<'a> {
     call: &'a ReductionCall<'a>,
     plan: Plan,
-    movers: &'a Movers,
+    movers: Moves<'a>,
     frame: Frame,
     words: usize,
     /// A buffer for each input, then the movers' scratch memory.
@@ -54,8 +55,10 @@ impl<'a> Worker<'a> {
         let levels_bytes = (count.max(1).ilog2() as usize + 6) * level_bytes;
         let leaf_columns =
             if plan.along { (plan.block.min(count).div_ceil(LEAF) * plan.batch_len + 1) * COLUMNS } else { 0 };
-        let mut scratch = Scratch::new(buffers_bytes + levels_bytes + words * leaf_columns * word(call).size());
-        let (splats, cursors) = (scratch.start(), smallvec![Cursor::UNUSED; inputs + 2 + call.outputs().len()]);
+        let (mut scratch, movers) = (Scratch::take(), Moves(movers));
+        let splats =
+            scratch.bytes(buffers_bytes + levels_bytes + words * leaf_columns * word(call).size()).grid().start;
+        let cursors = smallvec![Cursor::UNUSED; inputs + 2 + call.outputs().len()];
         let (buffers, levels) = (splats.wrapping_add(inputs * splat_bytes), splats.wrapping_add(buffers_bytes));
         let leaves = States::new(levels.wrapping_add(levels_bytes), word(call), leaf_columns);
         let mut frame = Frame { cursors, inputs, loops };
@@ -63,7 +66,7 @@ impl<'a> Worker<'a> {
             call.inputs().iter().enumerate().filter(|(_, slot)| matches!(slot.source, Source::Scalar(_)))
         {
             let splat = Grid::dense(splats.wrapping_add(index * splat_bytes), slot.dtype, 0);
-            unsafe { movers.copy(Grid::of_slot(slot, &[], |_| [0; 3]), splat, (splat_len, 1)) };
+            unsafe { movers.copy(grid_of(slot, &[], |_| [0; 3]), splat, (splat_len, 1)) };
             frame.cursors[index].start = splat.start;
         }
         Self { call, plan, movers, frame, words, buffers, buffer_bytes, levels, level_bytes, leaves, _scratch: scratch }
@@ -85,7 +88,7 @@ impl<'a> Worker<'a> {
     #[inline(always)]
     fn grid(&self, slot: &Slot, batch: Batch, element: usize, dims: [usize; 2]) -> Grid {
         let (iter, batch_dim) = (self.call.iter(), self.plan.batch_dim);
-        Grid::of_slot(slot, iter.operands(), |strides| {
+        grid_of(slot, iter.operands(), |strides| {
             let (mut offset, mut rest) = (batch.first as isize * strides[batch_dim], element);
             for (dim, &len) in iter.shape().iter().enumerate() {
                 if dim == iter.reduced_dims() {
@@ -163,7 +166,7 @@ impl<'a> Worker<'a> {
                 while next < range.end {
                     let rows = (row_len - next % row_len).min(range.end - next);
                     let (from, to) = (self.grid(slot, batch, next, dims), buffer.at(0, next - range.start));
-                    unsafe { self.movers.load(slot, from, to, (filled, rows), self.mover_scratch()) };
+                    unsafe { self.movers.transfer(slot, from, to, (filled, rows), self.mover_scratch()) };
                     next += rows;
                 }
                 unsafe { self.movers.pad(buffer, filled, (pitch, range.len())) };
@@ -226,7 +229,7 @@ impl<'a> Worker<'a> {
                         results,
                         leaves: whole,
                         run: MAX_RUN,
-                        stream: self.frame.loops.stream,
+                        lookahead: self.frame.loops.lookahead,
                         states: to,
                     })
                 };
@@ -258,7 +261,13 @@ impl<'a> Worker<'a> {
                 if width == row_len { (plane - next / row_len % plane).min((range.end - next) / row_len) } else { 1 };
             let to = Grid::dense(self.buffer(index), slot.dtype, width).at(next - range.start, 0);
             unsafe {
-                self.movers.load(slot, self.grid(slot, batch, next, [0, 1]), to, (width, rows), self.mover_scratch())
+                self.movers.transfer(
+                    slot,
+                    self.grid(slot, batch, next, [0, 1]),
+                    to,
+                    (width, rows),
+                    self.mover_scratch(),
+                )
             };
             next += width * rows;
         }
@@ -295,7 +304,7 @@ impl<'a> Worker<'a> {
         }
         unsafe { self.frame.run(self.frame.loops.finish, width, 1, 1) };
         for (buffer, slot, to) in buffered {
-            unsafe { self.movers.transfer(buffer, slot.via, to, (batch.len, 1), self.mover_scratch()) };
+            unsafe { self.movers.transfer(slot, buffer, to, (batch.len, 1), self.mover_scratch()) };
         }
     }
 }

@@ -1,13 +1,35 @@
 //! Converts contiguous elements, for every pair of dtypes.
 
+use half::slice::HalfFloatSliceExt;
 use polyop_core::__private::inlined;
-use polyop_core::{Category, DType, Element, dispatch_dtype};
+use polyop_core::{Category, DType, Element, dispatch_dtype, f16};
 
-use super::Converter;
-use super::isa::Isa;
+use super::Mover;
+use crate::buffer::Rect;
+use crate::lanes::Memory;
 
-pub(super) fn converter<I: Isa>(from: DType, to: DType) -> Converter {
-    dispatch_dtype!(from, A => dispatch_dtype!(to, B => convert::<I, A, B> as Converter))
+pub(super) fn converter<M: Memory>(from: DType, to: DType) -> Mover {
+    dispatch_dtype!(from, A => dispatch_dtype!(to, B => rows::<M, A, B> as Mover))
+}
+
+fn rows<M: Memory, A: Element, B: Element>(from: &Rect<'_>, to: &Rect<'_>) {
+    // SAFETY: that is what the loop does.
+    unsafe { each_row(from, to, [A::DTYPE, B::DTYPE], convert::<M, A, B>) }
+}
+
+/// # Safety
+/// `convert` reads and writes a number of contiguous elements of these dtypes.
+#[inline(never)]
+unsafe fn each_row(from: &Rect<'_>, to: &Rect<'_>, dtypes: [DType; 2], convert: unsafe fn(*const u8, *mut u8, usize)) {
+    let (source, destination, size) = (from.source(), to.destination(), to.size());
+    let is_one_row = from.is_packed() && to.is_packed();
+    let has_rows = is_one_row || size.0 == 1 || (source.column == 1 && destination.column == 1);
+    assert!(has_rows && from.size() == size && [source.dtype, destination.dtype] == dtypes);
+    let (width, height) = if is_one_row { (size.0 * size.1, 1) } else { size };
+    for row in 0..height {
+        // SAFETY: both rectangles have contiguous rows of that width.
+        unsafe { convert(source.at(0, row).start, destination.at(0, row).start, width) }
+    }
 }
 
 /// Elements that pass through `f32` on the stack at a time.
@@ -15,24 +37,37 @@ const CHUNK: usize = 256;
 
 #[inlined]
 #[inline(never)]
-unsafe fn convert<I: Isa, A: Element, B: Element>(from: *const u8, to: *mut u8, count: usize) {
+unsafe fn convert<M: Memory, A: Element, B: Element>(from: *const u8, to: *mut u8, count: usize) {
     let (from, to) = (from.cast::<A>(), to.cast::<B>());
-    // SAFETY: the caller's pointers are valid for `count` elements and do not overlap. A branch casts a
+    // SAFETY: the caller's pointers are valid for `count` elements. A branch casts a
     // pointer only to the type that it has.
-    I::enter(move || unsafe {
+    M::enter(move || unsafe {
         let mut buffer = [std::mem::MaybeUninit::<f32>::uninit(); CHUNK];
         let buffer = buffer.as_mut_ptr().cast::<f32>();
         if const { is(A::DTYPE, DType::F16) && is(B::DTYPE, DType::F32) } {
-            I::widen_f16(from.cast(), to.cast(), count);
-        } else if const { is(A::DTYPE, DType::F32) && is(B::DTYPE, DType::F16) } && from.is_aligned() {
-            // A scalar is bytes at any address, of which no slice may be made.
-            I::narrow_f16(from.cast(), to.cast(), count);
+            let (from, to, whole) =
+                (from.cast::<f16>(), to.cast::<f32>(), if M::HALVES { count / M::LANES } else { 0 });
+            for vector in 0..whole {
+                let halves = from.cast::<M::Halves>().add(vector).read_unaligned();
+                to.cast::<M::Float>().add(vector).write_unaligned(M::widen(halves, DType::F16));
+            }
+            let done = whole * M::LANES;
+            through_slices(from.add(done), to.add(done), count - done, |from, to| from.convert_to_f32_slice(to));
+        } else if const { is(A::DTYPE, DType::F32) && is(B::DTYPE, DType::F16) } {
+            let (from, to, whole) =
+                (from.cast::<f32>(), to.cast::<f16>(), if M::HALVES { count / M::LANES } else { 0 });
+            for vector in 0..whole {
+                let value = from.cast::<M::Float>().add(vector).read_unaligned();
+                to.cast::<M::Halves>().add(vector).write_unaligned(M::narrow(value, DType::F16));
+            }
+            let done = whole * M::LANES;
+            through_slices(from.add(done), to.add(done), count - done, |from, to| to.convert_from_f32_slice(from));
         } else if const { is(A::DTYPE, DType::F16) || (is(B::DTYPE, DType::F16) && A::DTYPE.size() <= 2) } {
             // `f32` holds these values exactly, and the hardware converts `f16` only from and to it.
             for start in (0..count).step_by(CHUNK) {
                 let count = CHUNK.min(count - start);
-                convert::<I, A, f32>(from.add(start).cast(), buffer.cast(), count);
-                convert::<I, f32, B>(buffer.cast(), to.add(start).cast(), count);
+                convert::<M, A, f32>(from.add(start).cast(), buffer.cast(), count);
+                convert::<M, f32, B>(buffer.cast(), to.add(start).cast(), count);
             }
         } else if const { is(A::DTYPE, DType::F32) && B::DTYPE.category() as u8 == Category::Int as u8 } {
             (0..count)
@@ -46,6 +81,27 @@ unsafe fn convert<I: Isa, A: Element, B: Element>(from: *const u8, to: *mut u8, 
             }
         }
     });
+}
+
+/// Converts by way of arrays on the stack, since a scalar is not aligned and a new result is not initialised.
+///
+/// # Safety
+/// Both pointers are valid for `count` elements.
+unsafe fn through_slices<A: Element, B: Element>(
+    from: *const A,
+    to: *mut B,
+    count: usize,
+    convert: fn(&[A], &mut [B]),
+) {
+    for start in (0..count).step_by(32) {
+        let (mut source, mut converted, len) = ([A::default(); 32], [B::default(); 32], 32.min(count - start));
+        // SAFETY: the caller's pointers and the arrays hold `len` more elements.
+        unsafe {
+            from.add(start).cast::<u8>().copy_to_nonoverlapping(source.as_mut_ptr().cast(), len * size_of::<A>());
+            convert(&source[..len], &mut converted[..len]);
+            converted.as_ptr().copy_to_nonoverlapping(to.add(start), len);
+        }
+    }
 }
 
 /// Declares [`Element::cast`] from a float to an integer type. The compiler does not vectorise `as`, which saturates.

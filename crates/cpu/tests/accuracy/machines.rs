@@ -89,11 +89,11 @@ fn run<M: Memory, R: Real, F: Formula<I, O>, const I: usize, const O: usize>(inp
             let mut arguments = [FloatLanes::<M>::from(0.0); I];
             for (argument, input) in arguments.iter_mut().zip(inputs) {
                 // SAFETY: the slice holds one element of the machine's width for each lane.
-                argument.0 = M::float_from_bits(unsafe { M::load(input[lanes.clone()].as_ptr().cast()) });
+                argument.0 = unsafe { input[lanes.clone()].as_ptr().cast::<M::Float>().read_unaligned() };
             }
             for (result, output) in F::apply(arguments).iter().zip(&mut outputs) {
                 // SAFETY: as above.
-                unsafe { M::store(output[lanes.clone()].as_mut_ptr().cast(), M::float_to_bits(result.0)) }
+                unsafe { output[lanes.clone()].as_mut_ptr().cast::<M::Float>().write_unaligned(result.0) }
             }
         }
     });

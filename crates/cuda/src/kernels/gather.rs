@@ -31,7 +31,7 @@ pub fn gather(queue: &dyn Queue, iter: &TensorIterator<'_>) -> Result<()> {
     let mut batch = Batch::new(queue, &generate);
     iter.split_32_bits(&mut |iter| {
         let (shape, x) = (iter.shape(), &iter.operands()[X]);
-        let pattern = |index: usize, group| Pattern::of(shape, &iter.operands()[index], shape.len(), group);
+        let pattern = |index: usize, group| Pattern::of(iter, index, group);
         let suits = |&group: &usize| {
             let whole =
                 [OUT, X].into_iter().all(|index| matches!(pattern(index, group), Pattern::Dense | Pattern::Vector));

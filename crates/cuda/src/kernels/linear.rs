@@ -45,7 +45,7 @@ pub(super) fn plan(
     }
     let most = floor_power_of_two(BUDGET / cost.max(1));
     let mut group = (16 / widest).min(most);
-    let pattern = |index: usize, group| Pattern::of(shape, &iter.operands()[index], shape.len(), group);
+    let pattern = |index: usize, group| Pattern::of(iter, index, group);
     // Scattered stores coalesce only if neighbouring threads have neighbouring elements.
     if !(0..iter.output_count()).all(|index| matches!(pattern(index, group), Pattern::Dense | Pattern::Vector)) {
         group = 1;

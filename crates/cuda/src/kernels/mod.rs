@@ -9,6 +9,7 @@ mod short;
 mod tiled;
 
 use std::hash::{Hash, Hasher};
+use std::ops::Range;
 
 pub use gather::gather;
 use operands::Operands;
@@ -103,26 +104,44 @@ pub fn pointwise(queue: &dyn Queue, op: &'static PointwiseOp, calls: &[Pointwise
         }
     };
     let (mut batch, mut record) = (Batch::new(queue, &generate), Record::default());
-    for (index, call) in calls.iter().enumerate() {
-        call.iter().split_32_bits(&mut |iter| {
-            record.0.clear();
-            let (mut operands, cost) = (Operands::of(iter, call.inputs(), call.outputs()), op.cost(call));
-            Operands::write(&mut record, iter, call.inputs());
-            let numel_at = record.0.len();
-            let (walk, blocks) = tiled::plan(iter, cost, &mut operands, &mut record)
-                .unwrap_or_else(|| linear::plan(iter, cost, &mut operands, &mut record));
-            let group = batch.group(Spec { op: Op::Pointwise(op), compute: call.compute(), walk, operands }, index);
-            // A call with followers is flat, so it was not split, and their records differ only in these words.
-            let (followers, lens) = (call.followers(), call.followers().lens());
-            batch.add(group, &mut record, 1 + lens.len(), |member, record| match (member.checked_sub(1), walk) {
-                (Some(follower), Walk::Linear(linear)) => {
-                    Operands::rewrite_addresses(record, followers.addresses(follower));
-                    record[numel_at] = lens[follower] as u32;
-                    linear.blocks(lens[follower])
-                }
-                _ => blocks,
+    for (index, leader) in calls.iter().enumerate() {
+        let (followers, cost) = (leader.followers(), op.cost(leader));
+        // Adds a call, and then some followers that take its kernel. Their records differ only in a few words.
+        let mut add = |call: &PointwiseCall<'_>, alike: Range<usize>| {
+            call.iter().split_32_bits(&mut |iter| {
+                record.0.clear();
+                let mut operands = Operands::of(iter, call.inputs(), call.outputs());
+                Operands::write(&mut record, iter, call.inputs());
+                let numel_at = record.0.len();
+                let (walk, blocks) = tiled::plan(iter, cost, &mut operands, &mut record)
+                    .unwrap_or_else(|| linear::plan(iter, cost, &mut operands, &mut record));
+                let group = batch.group(Spec { op: Op::Pointwise(op), compute: call.compute(), walk, operands }, index);
+                batch.add(group, &mut record, 1 + alike.len(), |member, record| match (member.checked_sub(1), walk) {
+                    (Some(later), Walk::Linear(linear)) => {
+                        let len = followers.lens()[alike.start + later];
+                        Operands::rewrite_addresses(record, followers.addresses(alike.start + later));
+                        record[numel_at] = len as u32;
+                        linear.blocks(len)
+                    }
+                    _ => blocks,
+                })
             })
-        })?;
+        };
+        // Alignment picks the kernel, so only a stretch of members that are aligned alike can share a plan.
+        let stretch = |call: &PointwiseCall<'_>, start: usize| {
+            let is_alike = |&follower: &usize| {
+                let mut pairs = call.iter().operands().iter().zip(followers.addresses(follower));
+                pairs.all(|(own, other)| (own.data().addr() ^ other.addr()).is_multiple_of(16))
+            };
+            start..start + (start..followers.lens().len()).take_while(is_alike).count()
+        };
+        let mut alike = stretch(leader, 0);
+        add(leader, alike.clone())?;
+        while alike.end < followers.lens().len() {
+            let call = leader.follower(alike.end);
+            alike = stretch(&call, alike.end + 1);
+            add(&call, alike.clone())?;
+        }
     }
     batch.finish()
 }

@@ -1,7 +1,7 @@
 //! A call's operands in a kernel: how each is reached, and how its values get to and from the formula.
 
 use polyop_core::DType;
-use polyop_core::kernel::{IterOperand, Slot, Source, TensorIterator};
+use polyop_core::kernel::{Access, Slot, Source, TensorIterator};
 use smallvec::SmallVec;
 
 use crate::ptx::{Axes, Bits, Builder, Element, Reader, Record, Reg, Space, Ty};
@@ -24,7 +24,7 @@ pub(super) enum Pattern {
     /// Each element has coordinates of its own.
     Scattered,
     /// Through a tile in shared memory.
-    Shared,
+    Turned,
 }
 
 impl Pattern {
@@ -32,29 +32,28 @@ impl Pattern {
         !matches!(self, Self::Dense | Self::Unaligned | Self::Uniform)
     }
 
-    /// The pattern for groups of `group` elements over the first `rank` dimensions.
+    /// The pattern for groups of `group` elements. In a reduction they lie within one result.
     #[inline]
-    pub fn of(shape: &[usize], operand: &IterOperand, rank: usize, group: usize) -> Self {
-        let (strides, bytes) = (operand.strides(), group * operand.dtype().size());
+    pub fn of(iter: &TensorIterator<'_>, index: usize, group: usize) -> Self {
+        let (operand, rank) = (&iter.operands()[index], Self::rank(iter));
         let is_aligned = |from: usize| {
-            operand.data().addr() & (bytes - 1) == 0
-                && strides[from..].iter().all(|&stride| stride & (group as isize - 1) == 0)
+            operand.data().addr() & (group * operand.dtype().size() - 1) == 0
+                && operand.strides()[from..].iter().all(|&stride| stride & (group as isize - 1) == 0)
         };
-        let mut steps = shape[..rank].iter().zip(strides);
-        match strides[0] {
-            1 if steps.try_fold(1, |step, (&len, &stride)| (stride == step).then(|| step * len as isize)).is_some() => {
-                if is_aligned(rank) {
-                    Self::Dense
-                } else {
-                    Self::Unaligned
-                }
-            }
-            0 if strides[..rank].iter().all(|&stride| stride == 0) => Self::Uniform,
-            _ if rank > 1 && !shape[0].is_multiple_of(group) => Self::Scattered,
-            1 if is_aligned(1) => Self::Vector,
-            0 => Self::Broadcast,
+        match iter.reduced_access(index) {
+            Access::Dense if is_aligned(rank) => Self::Dense,
+            Access::Dense => Self::Unaligned,
+            Access::Uniform => Self::Uniform,
+            _ if rank > 1 && !iter.shape()[0].is_multiple_of(group) => Self::Scattered,
+            Access::Rows if is_aligned(1) => Self::Vector,
+            Access::Broadcast => Self::Broadcast,
             _ => Self::Stepped,
         }
+    }
+
+    /// How many dimensions a thread walks.
+    fn rank(iter: &TensorIterator<'_>) -> usize {
+        if iter.reduced_dims() > 0 { iter.reduced_dims() } else { iter.shape().len() }
     }
 }
 
@@ -274,7 +273,7 @@ impl Bound<'_> {
             Pattern::Uniform => vec![(start, 0, 1)],
             Pattern::Broadcast => vec![(first, 0, 1)],
             Pattern::Stepped => (0..count).map(|item| (b.address(first, strides[0], item * size), 0, 1)).collect(),
-            Pattern::Scattered | Pattern::Shared => (0..count).map(|item| (at(b, item), 0, 1)).collect(),
+            Pattern::Scattered | Pattern::Turned => (0..count).map(|item| (at(b, item), 0, 1)).collect(),
         }
     }
 

@@ -162,7 +162,7 @@ impl Planned {
         let group = if pass.along && !merges { 16 / operands.widest_input() } else { 1 };
         operands.choose_patterns(|index| match merges || index < iter.output_count() {
             true => Pattern::Uniform,
-            false => Pattern::of(iter.shape(), &iter.operands()[index], reduced.len(), group),
+            false => Pattern::of(iter, index, group),
         });
         Operands::write(record, iter, call.inputs());
         Operands::write_kept(record, iter, wide);

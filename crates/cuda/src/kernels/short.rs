@@ -29,11 +29,7 @@ pub(super) fn plan(call: &ReductionCall<'_>, operands: &mut Operands, record: &m
     let widest = operands.widest_input();
     let (group, unroll) = ((16 / widest).min(1 << count.trailing_zeros()), (64 / (count * widest)).clamp(1, 4));
     operands.choose_patterns(|index| {
-        if index < iter.output_count() {
-            Pattern::Uniform
-        } else {
-            Pattern::of(iter.shape(), &iter.operands()[index], reduced.len(), group)
-        }
+        if index < iter.output_count() { Pattern::Uniform } else { Pattern::of(iter, index, group) }
     });
     Operands::write(record, iter, call.inputs());
     record.word(results as u32);

@@ -45,7 +45,7 @@ pub(super) fn plan(
         let turned =
             index >= iter.output_count() && !tensor.is_position && iter.access(index) == Access::Transposed(dim);
         let left = room.checked_sub(tile_bytes(side, tensor.dtype.size())).filter(|_| turned);
-        (tensor.pattern, room) = left.map_or((Pattern::Stepped, room), |left| (Pattern::Shared, left));
+        (tensor.pattern, room) = left.map_or((Pattern::Stepped, room), |left| (Pattern::Turned, left));
     }
 
     let order = || [0, dim].into_iter().chain((1..shape.len()).filter(|&other| other != dim));
@@ -87,7 +87,7 @@ impl Tiled {
         // Every load starts before the first is needed.
         let mut loaded = vec![vec![None; operands.tensors.len()]; side / lines];
         for (index, tensor) in operands.tensors.iter().enumerate().filter(|(index, _)| operands.reads(*index)) {
-            let sweep = if tensor.pattern == Pattern::Shared { &across } else { &along };
+            let sweep = if tensor.pattern == Pattern::Turned { &across } else { &along };
             for (step, loaded) in loaded.iter_mut().enumerate() {
                 let address = address(b, index, sweep, step);
                 loaded[index] = Some(b.guarded(sweep.exists[step], |b| bound.load_from(b, index, &[(address, 0, 1)])));
@@ -95,7 +95,7 @@ impl Tiled {
         }
         let mut tiles = Vec::new();
         for (index, tensor) in
-            operands.tensors.iter().enumerate().filter(|(_, tensor)| tensor.pattern == Pattern::Shared)
+            operands.tensors.iter().enumerate().filter(|(_, tensor)| tensor.pattern == Pattern::Turned)
         {
             let (tile, cell) = (b.shared(tile_bytes(side, tensor.dtype.size())), tensor.dtype.size().max(4));
             let [written, read] = [(line, lane), (lane, line)].map(|(row, column)| {

@@ -44,8 +44,8 @@ fn measure<'a>(
     dims: &Dims,
     out: &[Target<'a>],
 ) -> Result<SmallVec<[Tensor; 1]>> {
-    let (op, mut operands) = distance(a, b, p)?;
-    op.apply(&mut operands, dims, out)
+    let (op, operands) = distance(a, b, p)?;
+    op.apply(&operands, dims, out)
 }
 
 /// The vector `p`-norm over `dims`. `p` is any real number: 0 counts the nonzero elements, and the
@@ -77,8 +77,11 @@ pub fn dist_out(a: impl AsOperand, b: impl AsOperand, p: impl Into<Scalar>, out:
 /// The `p`-norm of each tensor in a list, as 0-dim tensors.
 pub fn foreach_norm(list: impl AsOperandList, p: impl Into<Scalar>) -> Result<Vec<Tensor>> {
     named("foreach_norm", || {
-        let (op, mut operands) = distance(ORIGIN, ORIGIN, p.into())?;
-        op.apply_each(&list, &mut operands)
+        ensure!(list.list_len().is_some(), Argument, "the operand must be a list");
+        let (op, operands) = distance(ORIGIN, ORIGIN, p.into())?;
+        let mut lists: Vec<&dyn AsOperandList> = operands.iter().map(|operand| operand as _).collect();
+        lists[0] = &list;
+        Ok(crate::call::list::apply(op, &lists, &[])?.remove(0))
     })
 }
 

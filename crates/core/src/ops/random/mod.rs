@@ -85,7 +85,7 @@ impl Distribution {
             let words = [counter, halves(generator.stream), halves(generator.key)];
             let scalars = words.as_flattened().iter().map(|&word| Scalar::from(word as i32));
             let scalars = scalars.chain(self.parameters.iter().map(|&value| value.into()));
-            let mut operands: Vec<_> =
+            let operands: Vec<_> =
                 scalars.map(|scalar| Operand(Input::Scalar(scalar))).chain([Operand::NONE]).collect();
             let quarters = [0, 1, 2, 3].map(|word| {
                 let offset = raw.layout.offset + done * BLOCK + word * GROUP;
@@ -96,7 +96,7 @@ impl Distribution {
                 })
             });
             // SAFETY: the quarters are disjoint parts of the target.
-            self.op.apply(&mut operands, &quarters.each_ref().map(|quarter| unsafe { Target::new(quarter) }))?;
+            self.op.apply(&operands, &quarters.each_ref().map(|quarter| unsafe { Target::new(quarter) }))?;
             done += count;
         }
         Ok(())

@@ -1,0 +1,56 @@
+//! The compact form of a list's calls, for kernels that ask for it.
+
+use super::OpCall;
+
+/// Calls of a list that differ from an earlier call, their leader, only in length and addresses.
+///
+/// The length is that of dimension 0, and no other dimension is longer than 1. A kernel gets followers only if it was
+/// [registered](crate::register_kernel) as one that takes them. It can then plan once for a thousand small tensors.
+#[derive(Debug, Default)]
+pub struct Followers {
+    lens: Vec<usize>,
+    /// The address of each operand of each follower.
+    addresses: Vec<*mut u8>,
+    operands: usize,
+}
+
+impl Followers {
+    /// The length of each follower, which is from 1 to `i32::MAX`.
+    #[inline]
+    pub fn lens(&self) -> &[usize] {
+        &self.lens
+    }
+
+    /// The address of each operand of follower number `index`.
+    #[inline]
+    pub fn addresses(&self, index: usize) -> &[*mut u8] {
+        &self.addresses[index * self.operands..][..self.operands]
+    }
+}
+
+impl<O> OpCall<'_, O> {
+    /// The later members of a list that are like this one.
+    #[inline]
+    pub fn followers(&self) -> &Followers {
+        &self.followers
+    }
+
+    /// Follower number `index` as a call of its own.
+    #[inline]
+    pub fn follower(&self, index: usize) -> Self {
+        let mut call = self.duplicate();
+        call.iter.shape[0] = self.followers.lens[index];
+        let operands = call.iter.operands.iter_mut();
+        operands.zip(self.followers.addresses(index)).for_each(|(operand, &data)| operand.data = data);
+        call
+    }
+
+    /// Adds a call that has this one's plan, device and scalars as a follower.
+    #[inline(always)]
+    pub(super) fn lead(&mut self, member: &Self) {
+        let operands = member.iter.operands();
+        self.followers.lens.push(member.iter.shape[0]);
+        self.followers.addresses.extend(operands.iter().map(|operand| operand.data));
+        self.followers.operands = operands.len();
+    }
+}

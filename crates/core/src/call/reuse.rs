@@ -1,0 +1,215 @@
+//! Reusing a plan, which is the one way in which a call skips validation and planning.
+//!
+//! Those take longer than a small call's work. A call is *flat* if its tensors are on one device, and are each 0-dim or
+//! else contiguous with one shape. Its plan then depends only on what kind of thing each operand is. A [`Recipe`] keeps
+//! such a plan, and makes it the plan of a later call by changing its length, addresses and scalars.
+
+use std::cell::Cell;
+
+use smallvec::SmallVec;
+
+use super::{Op, OpCall};
+use crate::formula::signature::Mode;
+use crate::formula::slots::Source;
+use crate::layout::Layout;
+use crate::operand::{Input, Operand, Target};
+use crate::{Category, DType, Device, Result, Scalar, Tensor};
+
+const PLACES: usize = 64;
+
+/// A thread's recipes, each in the place that its op and operands hash to.
+pub(crate) type Recipes<O> = [Cell<Option<Box<Recipe<O>>>>; PLACES];
+
+/// What a flat plan depends on in a destination or an operand, and where the plan holds it.
+#[derive(Clone, Copy)]
+enum Kind {
+    /// `is_repeat` says that an earlier tensor is the same operand of the plan, as in `x * x`.
+    Tensor {
+        operand: u8,
+        has_dims: bool,
+        is_repeat: bool,
+    },
+    /// The value must fit `holder`.
+    Scalar {
+        slot: u8,
+        category: Category,
+        holder: DType,
+    },
+    /// A reduction's number of elements.
+    Count {
+        slot: u8,
+    },
+    Absent,
+    Dest,
+}
+
+pub(crate) struct Recipe<O: 'static> {
+    /// Its addresses are stale between calls.
+    pub call: OpCall<'static, O>,
+    targets: usize,
+    /// One for each destination, then one for each operand that may change.
+    kinds: SmallVec<[Kind; 8]>,
+}
+
+impl<O: Op> Recipe<O> {
+    /// The recipe of a planned call, if that is flat. Only the operands of the parameters `changing` may differ later.
+    pub fn of(
+        call: &OpCall<'_, O>,
+        operands: &[Operand<'_>],
+        targets: &[Target<'_>],
+        changing: impl Iterator<Item = usize> + Clone,
+    ) -> Option<Self> {
+        if call.iter.shape().len() > 1 + call.iter.reduced_dims() {
+            return None;
+        }
+        let (signature, mut seen) = (call.op.signature(), 0_u64);
+        let mut tensor = |operand: u8, has_dims| {
+            let is_repeat = seen >> operand & 1 == 1;
+            seen |= 1 << operand;
+            Kind::Tensor { operand, has_dims, is_repeat }
+        };
+        let mut kinds: SmallVec<_> =
+            (0..).zip(targets).map(|(index, target)| tensor(index, !target.raw().shape().is_empty())).collect();
+        for param in changing.clone() {
+            let slot = param as u8;
+            kinds.push(match (operands[param].0, call.slots[param].source) {
+                _ if signature.params[param].mode == Mode::Count => Kind::Count { slot },
+                (Input::Tensor(raw), Source::Operand(operand)) => tensor(operand, !raw.shape().is_empty()),
+                (Input::Scalar(scalar), _) => {
+                    Kind::Scalar { slot, category: scalar.category(), holder: signature.holder(param, call.types) }
+                }
+                (Input::Dest, _) => Kind::Dest,
+                _ => Kind::Absent,
+            });
+        }
+        let mut recipe = Self { call: call.duplicate(), targets: targets.len(), kinds };
+        recipe.bind(targets.iter(), changing.map(|param| operands[param])).map(|_| recipe)
+    }
+
+    /// Whether two of its calls may differ in a scalar.
+    pub fn changes_scalars(&self) -> bool {
+        self.kinds.iter().any(|kind| matches!(kind, Kind::Scalar { .. } | Kind::Count { .. }))
+    }
+
+    /// Makes the plan that of a call with these destinations and changing operands, and gives the shape of its new
+    /// results. If the call is not flat or not of the recipe's kinds, it gives `None` and the plan is left half changed.
+    #[inline(always)]
+    pub fn bind<'t, 'a: 't>(
+        &mut self,
+        targets: impl Iterator<Item = &'t Target<'a>>,
+        operands: impl Iterator<Item = Operand<'a>>,
+    ) -> Option<&'a [usize]> {
+        let (planned, slots, mut kinds) =
+            (&mut self.call.iter.operands[..], &mut self.call.slots[..], self.kinds.iter());
+        let (mut shape, mut len, mut device, mut has_count): (&[usize], _, Option<&Device>, _) = (&[], 1, None, false);
+        let mut inputs = targets.map(|target| Input::Tensor(target.raw())).chain(operands.map(|operand| operand.0));
+        let fits = inputs.all(
+            #[inline(always)]
+            |input| match (kinds.next(), input) {
+                (Some(&Kind::Tensor { operand, has_dims, is_repeat }), Input::Tensor(raw)) => {
+                    let (operand, data) = (&mut planned[usize::from(operand)], raw.data());
+                    if raw.dtype != operand.dtype() || raw.shape().is_empty() == has_dims {
+                        return false;
+                    }
+                    if has_dims {
+                        shape = if shape.is_empty() { raw.shape() } else { shape };
+                        len = raw.layout.row_major_len(shape).unwrap_or(0);
+                    }
+                    let is_same = std::mem::replace(&mut operand.data, data) == data;
+                    len > 0 && (is_same || !is_repeat) && *device.get_or_insert(&raw.device) == &raw.device
+                }
+                (Some(&Kind::Scalar { slot, category, holder }), Input::Scalar(scalar)) => {
+                    let slot = &mut slots[usize::from(slot)];
+                    slot.source = Source::Scalar(scalar.to_bytes(slot.dtype));
+                    scalar.category() == category && scalar.fits(holder)
+                }
+                (Some(Kind::Count { .. }), _) => {
+                    has_count = true;
+                    true
+                }
+                (Some(Kind::Absent), Input::Absent) | (Some(Kind::Dest), Input::Dest) => true,
+                _ => false,
+            },
+        );
+        // Longer calls may compute in wider lanes.
+        if !fits || len > i32::MAX as usize {
+            return None;
+        }
+        for kind in self.kinds.iter().take_while(|_| has_count) {
+            if let &Kind::Count { slot } = kind {
+                let slot = &mut slots[usize::from(slot)];
+                slot.source = Source::Scalar(Scalar::from(len).to_bytes(slot.dtype));
+            }
+        }
+        (self.call.iter.device, self.call.iter.shape[0]) = (device?.clone(), len);
+        Some(if self.call.iter.reduced_dims() > 0 { &[] } else { shape })
+    }
+
+    /// Gives the call that was just bound its new results.
+    ///
+    /// # Safety
+    /// They are uninitialised, as from [`Tensor::uninit`].
+    #[inline(always)]
+    pub unsafe fn allocate(&mut self, shape: &[usize], mut created: impl FnMut(Tensor)) -> Result<()> {
+        let (outputs, iter) = (self.call.iter.output_count(), &mut self.call.iter);
+        for operand in &mut iter.operands[self.targets..outputs] {
+            let layout = Layout::dense(shape, (0..shape.len()).rev());
+            // SAFETY: passed on to the caller.
+            let tensor = unsafe { Tensor::uninit(layout, shape.iter().product(), operand.dtype(), &iter.device)? };
+            operand.data = tensor.raw.data();
+            created(tensor);
+        }
+        Ok(())
+    }
+}
+
+/// Runs one call, with the plan of this thread's last call like it if there is one. The caller holds the results,
+/// which saves a small call two copies of them.
+#[inline(always)]
+pub(crate) fn apply<'a, O: Op>(
+    op: &'static O,
+    operands: &[Operand<'a>],
+    targets: &[Target<'a>],
+    created: &mut SmallVec<[Tensor; 1]>,
+) -> Result<()> {
+    let mix =
+        |hash: u32, operand: &Operand<'_>| hash.rotate_left(5) ^ operand.tensor().map_or(31, |raw| raw.dtype as u32);
+    let hash = operands.iter().fold((std::ptr::from_ref(op).addr() + targets.len()) as u32, mix);
+    let place = (hash.wrapping_mul(0x9e37_79b9) >> (32 - PLACES.ilog2())) as usize;
+    // The recipe is taken out meanwhile, since a kernel may call an op.
+    let mut kept = O::recipes().try_with(|recipes| recipes[place].take()).ok().flatten();
+    let result = if let Some(recipe) = &mut kept
+        && std::ptr::eq(recipe.call.op, op)
+        && recipe.targets == targets.len()
+        && let Some(shape) = recipe.bind(targets.iter(), operands.iter().copied())
+    {
+        // SAFETY: the kernel writes the new tensors, and they are dropped if it fails.
+        unsafe { recipe.allocate(shape, |tensor| created.push(tensor)) }.and_then(|()| super::run(&recipe.call))
+    } else {
+        plan_and_keep(op, operands, targets, created, &mut kept)
+    };
+    // A kept plan must not keep an adopted device alive.
+    if let Some(recipe) = kept.as_mut().filter(|recipe| recipe.call.iter.device.is_adopted()) {
+        recipe.call.iter.device = Device::cpu();
+    }
+    let _ = O::recipes().try_with(|recipes| recipes[place].set(kept));
+    result
+}
+
+#[inline(never)]
+fn plan_and_keep<O: Op>(
+    op: &'static O,
+    operands: &[Operand<'_>],
+    targets: &[Target<'_>],
+    created: &mut SmallVec<[Tensor; 1]>,
+    kept: &mut Option<Box<Recipe<O>>>,
+) -> Result<()> {
+    // SAFETY: the kernel writes the new tensors, and they are dropped if it fails.
+    let (call, is_reusable) = unsafe { op.plan(operands, targets, &mut |tensor| created.push(tensor))? };
+    match (is_reusable.then(|| Recipe::of(&call, operands, targets, 0..operands.len())).flatten(), kept) {
+        (Some(recipe), Some(place)) => **place = recipe,
+        (Some(recipe), empty) => *empty = Some(Box::new(recipe)),
+        (None, _) => {}
+    }
+    super::run(&call)
+}

@@ -1,0 +1,182 @@
+//! Elementwise ops: from operands to the calls that a backend runs.
+
+use std::cell::Cell;
+use std::sync::OnceLock;
+use std::thread::LocalKey;
+
+use smallvec::SmallVec;
+
+use crate::call::reuse::{self, Recipes};
+use crate::call::{self, Op, OpCall, list};
+use crate::dispatch::DispatchStub;
+use crate::error::{Result, error, named};
+use crate::formula::signature::{Mode, Role, Signature};
+use crate::formula::slots::{Slot, Source, absent};
+use crate::formula::tracing::Trace;
+use crate::iter::TensorIterator;
+use crate::iter::build::{Request, broadcast_shape};
+use crate::operand::{AsOperandList, Input, Operand, Target};
+use crate::trace::Program;
+use crate::{DType, Tensor};
+
+/// A kernel for elementwise ops. It gets one call, or those of a foreach list: all on one device, none
+/// empty, and independent of each other. Unless it fails, it must write every element of every output.
+pub type PointwiseKernel = fn(&'static PointwiseOp, &[PointwiseCall<'_>]) -> Result<()>;
+
+/// The stub whose kernel serves every elementwise op that has none of its own.
+pub static POINTWISE: DispatchStub<PointwiseKernel> = DispatchStub::new("pointwise");
+
+/// An op that `#[pointwise]` defined.
+#[derive(Debug)]
+pub struct PointwiseOp {
+    pub(crate) signature: Signature,
+    trace: Trace,
+    costs: [OnceLock<usize>; 4],
+    stub: DispatchStub<PointwiseKernel>,
+}
+
+/// One validated use of an elementwise op.
+pub type PointwiseCall<'a> = OpCall<'a, PointwiseOp>;
+
+impl PointwiseOp {
+    #[doc(hidden)]
+    pub const fn new(signature: Signature, trace: Trace) -> Self {
+        Self {
+            stub: DispatchStub::with_fallback(signature.name, &POINTWISE),
+            signature,
+            trace,
+            costs: [const { OnceLock::new() }; 4],
+        }
+    }
+
+    /// Its name.
+    pub fn name(&self) -> &'static str {
+        self.signature.name
+    }
+
+    /// Its stub, where a hand-written kernel can be registered.
+    pub const fn stub(&self) -> &DispatchStub<PointwiseKernel> {
+        &self.stub
+    }
+
+    /// Records the formula for a call. The program depends only on the compute dtype and on which inputs
+    /// are absent.
+    pub fn trace(&self, call: &PointwiseCall<'_>) -> Program {
+        (self.trace)(call.compute(), absent(call.inputs()), 1)
+    }
+
+    /// About how many primitives the formula runs for an element of a call.
+    pub fn cost(&self, call: &PointwiseCall<'_>) -> usize {
+        *self.costs[call.compute().category() as usize].get_or_init(|| (self.trace)(call.compute(), 0, 1).cost())
+    }
+
+    /// Runs the op with an operand for each parameter. `targets` are the first outputs, and the rest are
+    /// returned.
+    #[doc(hidden)]
+    #[inline]
+    pub fn apply<'a>(&'static self, operands: &[Operand<'a>], targets: &[Target<'a>]) -> Result<SmallVec<[Tensor; 1]>> {
+        let mut created = SmallVec::new();
+        self.apply_into(operands, targets, &mut created)?;
+        Ok(created)
+    }
+
+    #[inline(never)]
+    fn apply_into<'a>(
+        &'static self,
+        operands: &[Operand<'a>],
+        targets: &[Target<'a>],
+        created: &mut SmallVec<[Tensor; 1]>,
+    ) -> Result<()> {
+        named(self.name(), || reuse::apply(self, operands, targets, created))
+    }
+
+    /// [`apply`](Self::apply) at each index of the lists. Gives a list for each new output.
+    #[doc(hidden)]
+    pub fn apply_each<'a>(
+        &'static self,
+        lists: &[&'a dyn AsOperandList],
+        targets: &[Result<Vec<Target<'a>>>],
+    ) -> Result<Vec<Vec<Tensor>>> {
+        let targets = targets.iter().map(|list| list.as_deref().map_err(Clone::clone)).collect::<Result<Vec<_>>>();
+        let results = targets.and_then(|targets| list::apply(self, lists, &targets));
+        results.map_err(|error| error.in_op(format!("foreach_{}", self.name())))
+    }
+
+    /// Puts each destination where it is also read: in `&mut` parameters, and for [`Dest`](crate::Dest).
+    #[inline]
+    fn read_destinations<'a>(&self, operands: &mut [Operand<'a>], targets: &[Target<'a>]) -> Result<()> {
+        let mut mutable = targets.iter();
+        for (param, operand) in self.signature.params.iter().zip(operands) {
+            let target = match (param.mode, operand.0) {
+                (Mode::Mutable, _) => mutable.next(),
+                (_, Input::Dest) => targets.first(),
+                _ => continue,
+            };
+            let target = target
+                .ok_or_else(|| error!(Argument, "`{}` is `Dest`, but this form has no destination", param.name))?;
+            *operand = Operand(Input::Tensor(target.raw()));
+        }
+        Ok(())
+    }
+
+    /// Runs the op over a plan whose operands are its outputs and then its inputs, all of them `T`.
+    pub(crate) fn apply_planned(&'static self, iter: TensorIterator<'_>) -> Result<()> {
+        let (outputs, operands) = (iter.output_count(), iter.operands());
+        let promoted =
+            operands[outputs..].iter().try_fold(DType::Bool, |common, input| common.promote(input.dtype()))?;
+        let types = self.signature.types_for(promoted);
+        let types = types.ok_or_else(|| crate::dtype::unsupported_dtype(promoted, &self.signature.dtypes()))?;
+        let slot = |index: usize| {
+            let via = if index < outputs {
+                self.signature.check_store(types, Role::Common, operands[index].dtype())?
+            } else {
+                None
+            };
+            Ok(Slot { source: Source::Operand(index as u8), dtype: types.compute, via })
+        };
+        let slots = (outputs..operands.len()).chain(0..outputs).map(slot).collect::<Result<_>>()?;
+        call::run(&OpCall::new(self, iter, types, slots))
+    }
+}
+
+impl Op for PointwiseOp {
+    fn signature(&self) -> &Signature {
+        &self.signature
+    }
+
+    fn kernels(&self) -> &DispatchStub<PointwiseKernel> {
+        &self.stub
+    }
+
+    #[inline(always)]
+    fn recipes() -> &'static LocalKey<Recipes<Self>> {
+        thread_local!(static RECIPES: Recipes<PointwiseOp> = const { [const { Cell::new(None) }; _] });
+        &RECIPES
+    }
+
+    unsafe fn plan<'m>(
+        &'static self,
+        operands: &[Operand<'_>],
+        targets: &[Target<'_>],
+        created: &mut dyn FnMut(Tensor),
+    ) -> Result<(PointwiseCall<'m>, bool)> {
+        let (signature, operands) = (&self.signature, &mut SmallVec::<[_; 6]>::from_slice(operands)[..]);
+        self.read_destinations(operands, targets)?;
+        signature.check_presence(operands)?;
+        let mut types = signature.types(operands, targets)?;
+        let shape = match broadcast_shape(operands.iter().filter_map(|operand| operand.tensor()))? {
+            Some(shape) => shape,
+            None => targets.first().map(|target| target.raw().shape().into()).unwrap_or_default(),
+        };
+        if shape.iter().product::<usize>() > i32::MAX as usize
+            && signature.params.iter().any(|p| p.mode == Mode::Position)
+        {
+            types.compute = types.compute.widest();
+        }
+        let (slots, operands, outputs) = signature.bind(types, operands, targets)?;
+        let request = Request { operands: &operands, outputs, shape: &shape, squashed: None, reduced: None };
+        // SAFETY: passed on to the caller.
+        let iter = unsafe { request.plan(created)? };
+        Ok((OpCall::new(self, iter, types, slots), true))
+    }
+}

@@ -1,0 +1,168 @@
+//! Checked memory. A [`Rect`] is a rectangle of elements that is known to be valid, and every way to get one from
+//! another checks its bounds. Planners and drivers work on those alone, so a mistake in them is a panic and not a
+//! stray access.
+
+mod scratch;
+mod window;
+
+use std::cell::Cell;
+use std::marker::PhantomData;
+
+use bytemuck::Pod;
+use polyop_core::DType;
+pub(crate) use scratch::Scratch;
+pub(crate) use window::{Operands, Window};
+
+/// Columns, then rows.
+pub(crate) type Size = (usize, usize);
+
+/// An address and strides in elements, with no claim that anything lies there.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) struct Grid {
+    pub start: *mut u8,
+    pub dtype: DType,
+    pub column: isize,
+    pub row: isize,
+}
+
+impl Grid {
+    /// Rows that start `pitch` elements apart.
+    #[inline]
+    pub fn dense(start: *mut u8, dtype: DType, pitch: usize) -> Self {
+        Self { start, dtype, column: 1, row: pitch as isize }
+    }
+
+    #[inline]
+    pub fn at(self, column: usize, row: usize) -> Self {
+        let elements = column as isize * self.column + row as isize * self.row;
+        Self { start: self.start.wrapping_offset(elements * self.dtype.size() as isize), ..self }
+    }
+}
+
+/// What lies in a rectangle.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Content {
+    /// No memory: each element's address is its value.
+    Positions,
+    Readable,
+    Writable,
+}
+
+/// A rectangle of elements that stays valid for `'a`. Like a `Cell`, it is shared within one thread and may be written.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) struct Rect<'a> {
+    grid: Grid,
+    size: Size,
+    content: Content,
+    memory: PhantomData<&'a ()>,
+}
+
+impl<'a> Rect<'a> {
+    /// # Safety
+    /// The grid holds that content over `size` for `'a`, and no other thread writes it meanwhile.
+    #[inline]
+    pub unsafe fn new(grid: Grid, size: Size, content: Content) -> Self {
+        Self { grid, size, content, memory: PhantomData }
+    }
+
+    #[inline]
+    pub fn size(&self) -> Size {
+        self.size
+    }
+
+    #[inline]
+    pub fn content(&self) -> Content {
+        self.content
+    }
+
+    #[inline]
+    pub fn grid(&self) -> Grid {
+        self.grid
+    }
+
+    /// The grid, for reading all of it.
+    #[inline]
+    pub fn source(&self) -> Grid {
+        assert!(self.content != Content::Positions);
+        self.grid
+    }
+
+    /// The grid, for writing all of it.
+    #[inline]
+    pub fn destination(&self) -> Grid {
+        assert!(self.content == Content::Writable);
+        self.grid
+    }
+
+    /// Whether it is one block in row-major order.
+    #[inline]
+    pub fn is_packed(&self) -> bool {
+        let (width, height) = self.size;
+        (self.grid.column == 1 || width == 1) && (self.grid.row == width as isize || height == 1)
+    }
+
+    #[inline]
+    pub fn part(self, (column, row): Size, size: Size) -> Self {
+        assert!(column + size.0 <= self.size.0 && row + size.1 <= self.size.1);
+        Self { grid: self.grid.at(column, row), size, ..self }
+    }
+
+    /// It at another size, which may be larger where it has one element or does not step. That element then repeats.
+    #[inline]
+    pub fn stretched(self, size: Size) -> Self {
+        let stride = |stride: isize, have: usize, want: usize| {
+            assert!(want <= have || have == 1 || (have > 1 && stride == 0));
+            if want <= have { stride } else { 0 }
+        };
+        let (column, row) = (stride(self.grid.column, self.size.0, size.0), stride(self.grid.row, self.size.1, size.1));
+        Self { grid: Grid { column, row, ..self.grid }, size, ..self }
+    }
+
+    /// The start of a packed rectangle as packed elements of any dtype and size that fit in it.
+    #[inline]
+    pub fn holding(self, dtype: DType, size: Size) -> Self {
+        let bytes = |dtype: DType, (width, height): Size| dtype.size() * width * height;
+        assert!(self.is_packed() && bytes(dtype, size) <= bytes(self.grid.dtype, self.size));
+        Self { grid: Grid::dense(self.grid.start, dtype, size.0), size, ..self }
+    }
+
+    /// Copies a packed rectangle of this one's size and element size.
+    #[inline]
+    pub fn copy_packed(self, from: Rect<'_>) {
+        let (size, to) = (from.grid.dtype.size(), self.destination());
+        assert!(self.is_packed() && from.is_packed() && self.size == from.size && to.dtype.size() == size);
+        // SAFETY: both are one block of that many bytes.
+        unsafe { to.start.copy_from(from.source().start, self.size.0 * self.size.1 * size) }
+    }
+
+    /// The element at a place, if that is inside. `T` has the size of the dtype.
+    #[inline(always)]
+    pub fn get<T: Pod>(&self, column: usize, row: usize) -> Option<T> {
+        // SAFETY: the element is inside, and any bits are a `T`.
+        Self::address::<T>(self.source(), self.size, column, row).map(|address| unsafe { address.read_unaligned() })
+    }
+
+    /// Writes an element, which must be valid in the dtype.
+    #[inline(always)]
+    pub fn set<T: Pod>(&self, column: usize, row: usize, value: T) {
+        let address = Self::address::<T>(self.destination(), self.size, column, row).expect("the place is inside");
+        // SAFETY: the element is inside, and may be written.
+        unsafe { address.write_unaligned(value) }
+    }
+
+    #[inline(always)]
+    fn address<T>(grid: Grid, (width, height): Size, column: usize, row: usize) -> Option<*mut T> {
+        assert!(grid.dtype.size() == size_of::<T>());
+        let offset = || column as isize * grid.column + row as isize * grid.row;
+        (column < width && row < height).then(|| grid.start.cast::<T>().wrapping_offset(offset()))
+    }
+
+    /// The bytes of a packed rectangle, `N` at a time. They may be set only if it is writable.
+    #[inline]
+    pub fn cells<const N: usize>(&self) -> &'a [Cell<[u8; N]>] {
+        assert!(self.is_packed());
+        let bytes = self.size.0 * self.size.1 * self.grid.dtype.size();
+        // SAFETY: it is one block of that many bytes, which no other thread writes.
+        unsafe { std::slice::from_raw_parts(self.source().start.cast(), bytes / N) }
+    }
+}

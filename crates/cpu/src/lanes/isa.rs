@@ -1,0 +1,105 @@
+//! The instructions that `fearless_simd` lacks, as safe functions. A level's token proves that the processor has them.
+
+use polyop_core::__private::inlined;
+#[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
+pub use vector::*;
+
+/// Asks for the cache line at any address, into L2.
+#[inlined]
+#[allow(unused_variables, reason = "only x86 prefetches")]
+pub(crate) fn prefetch(address: *const u8) {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: a prefetch is a hint, whatever its address.
+    unsafe {
+        std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T1 }>(address.cast());
+    }
+}
+
+#[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
+mod vector {
+    use fearless_simd::prelude::*;
+    #[cfg(target_arch = "aarch64")]
+    pub(in crate::lanes) use fearless_simd::{f32x4 as f32s, f64x2 as f64s};
+    #[cfg(target_arch = "x86_64")]
+    use fearless_simd::{f32x8, u16x16, u32x8, u32x16};
+    #[cfg(target_arch = "x86_64")]
+    pub(in crate::lanes) use fearless_simd::{f32x16 as f32s, f64x8 as f64s};
+
+    use super::inlined;
+
+    /// A SIMD level's proof of support, and its own instructions.
+    #[allow(missing_docs, reason = "conversions of 16 lanes, by their names")]
+    pub trait Token: Simd {
+        /// The proof, for constants, which have no other value to take it from.
+        fn get() -> Self;
+        /// Given two zeros or a NaN, x86 gives `b`, and NEON puts -0 before +0 and NaN before all.
+        fn lesser_f32(self, a: f32s<Self>, b: f32s<Self>) -> f32s<Self>;
+        fn lesser_f64(self, a: f64s<Self>, b: f64s<Self>) -> f64s<Self>;
+        #[cfg(target_arch = "x86_64")]
+        fn widen_f16(self, halves: u16x16<Self>) -> f32s<Self>;
+        #[cfg(target_arch = "x86_64")]
+        fn narrow_f16(self, value: f32s<Self>) -> u16x16<Self>;
+        #[cfg(target_arch = "x86_64")]
+        fn widen_u16(self, halves: u16x16<Self>) -> u32x16<Self>;
+        /// Each value must fit.
+        #[cfg(target_arch = "x86_64")]
+        fn narrow_u16(self, value: u32x16<Self>) -> u16x16<Self>;
+    }
+
+    macro_rules! token {
+        ($arch:literal $module:ident $level:ident, |$token:ident| $($name:ident($($argument:ident: $ty:ident),*) -> $result:ident = $body:expr;)*) => {
+            #[cfg(target_arch = $arch)]
+            #[inlined]
+            #[allow(unused_unsafe, reason = "NEON is always enabled")]
+            impl Token for fearless_simd::$level {
+                fn get() -> Self {
+                    // SAFETY: users cannot name the machines, and kernels are registered under their level's name,
+                    // which the backend offers only if it has detected the level.
+                    unsafe { Self::assume_supported() }
+                }
+
+                $(fn $name(self, $($argument: $ty<Self>),*) -> $result<Self> {
+                    use std::arch::$module::*;
+                    let $token = self;
+                    // SAFETY: the token proves that the level is supported, and the instructions touch no memory.
+                    unsafe { $body }
+                })*
+            }
+        };
+    }
+
+    token! { "aarch64" aarch64 Neon, |token|
+        lesser_f32(a: f32s, b: f32s) -> f32s = vminq_f32(a.into(), b.into()).simd_into(token);
+        lesser_f64(a: f64s, b: f64s) -> f64s = vminq_f64(a.into(), b.into()).simd_into(token);
+    }
+
+    token! { "x86_64" x86_64 Avx512, |token|
+        lesser_f32(a: f32s, b: f32s) -> f32s = _mm512_min_ps(a.into(), b.into()).simd_into(token);
+        lesser_f64(a: f64s, b: f64s) -> f64s = _mm512_min_pd(a.into(), b.into()).simd_into(token);
+        widen_f16(x: u16x16) -> f32s = _mm512_cvtph_ps(x.into()).simd_into(token);
+        narrow_f16(x: f32s) -> u16x16 = _mm512_cvtps_ph::<_MM_FROUND_TO_NEAREST_INT>(x.into()).simd_into(token);
+        widen_u16(x: u16x16) -> u32x16 = _mm512_cvtepu16_epi32(x.into()).simd_into(token);
+        narrow_u16(x: u32x16) -> u16x16 = _mm512_cvtepi32_epi16(x.into()).simd_into(token);
+    }
+
+    /// Applies an instruction to both halves of its arguments, and joins the results.
+    #[cfg(target_arch = "x86_64")]
+    macro_rules! twice {
+        ($token:ident, $half:ty, $instruction:expr, $($argument:ident),*) => {{
+            $(let $argument = $argument.split();)*
+            let low: $half = $instruction($($argument.0.into()),*).simd_into($token);
+            low.combine(<$half>::simd_from($token, $instruction($($argument.1.into()),*)))
+        }};
+    }
+
+    token! { "x86_64" x86_64 Avx2, |token|
+        lesser_f32(a: f32s, b: f32s) -> f32s = twice!(token, f32x8<Self>, _mm256_min_ps, a, b);
+        lesser_f64(a: f64s, b: f64s) -> f64s = twice!(token, fearless_simd::f64x4<Self>, _mm256_min_pd, a, b);
+        widen_f16(x: u16x16) -> f32s = twice!(token, f32x8<Self>, _mm256_cvtph_ps, x);
+        narrow_f16(x: f32s) -> u16x16 = twice!(token, fearless_simd::u16x8<Self>, _mm256_cvtps_ph::<_MM_FROUND_TO_NEAREST_INT>, x);
+        widen_u16(x: u16x16) -> u32x16 = twice!(token, u32x8<Self>, _mm256_cvtepu16_epi32, x);
+        // Packing works within each 128 bits, which leaves the middle quarters swapped.
+        narrow_u16(x: u32x16) -> u16x16 =
+            _mm256_permute4x64_epi64::<0b11_01_10_00>(_mm256_packus_epi32(x.split().0.into(), x.split().1.into())).simd_into(token);
+    }
+}

@@ -1,0 +1,135 @@
+//! Cuts a plan's shape into rectangles that fit the cache.
+
+use std::ops::Range;
+
+use crate::lanes::MAX_LANES;
+
+/// Elements in a tile that goes through buffers of 32-bit lanes, so that all of a formula's stay in L1.
+const BUFFERED: usize = 1024;
+/// Elements in any other tile. It bounds how finely threads share the work.
+const LARGE: usize = 4096;
+/// The width of a tile with a transposed operand. Chosen on the race's `add transposed` and `copy transposed`.
+const TRANSPOSED: usize = 128;
+
+/// How a call's operands reach its loop.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Feed {
+    /// Each is used where it lies, or is one value for a whole row.
+    InPlace,
+    /// Some go through buffers that take little of the cache: those of narrow lanes, or the one of a copy.
+    LightBuffers,
+    /// Some go through buffers of the formula's own lanes.
+    Buffers,
+}
+
+/// A tile spans dimension 0 and one other, and lies at one index of the rest.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) struct Tiling {
+    /// The dimension of a tile's rows, or 0 if there is only one.
+    row_dim: usize,
+    width: usize,
+    height: usize,
+    across: usize,
+    down: usize,
+    /// Whether neighbouring tiles are run as one, since no buffer limits their size.
+    joins: bool,
+    pub count: usize,
+}
+
+/// Where a tile starts, and its size.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Tile {
+    pub row_dim: usize,
+    pub column: usize,
+    pub row: usize,
+    /// The index among the other dimensions, fastest first.
+    pub outer: usize,
+    pub size: (usize, usize),
+}
+
+impl Tiling {
+    /// The tiles of a shape that has elements. `transposed` is the dimension in which an operand takes smaller steps
+    /// than in dimension 0.
+    #[inline]
+    pub fn of(shape: &[usize], transposed: Option<usize>, feed: Feed) -> Self {
+        let room = if feed == Feed::Buffers && transposed.is_none() { BUFFERED } else { LARGE };
+        if let [len] = *shape {
+            let (count, joins) = ((len + room - 1) >> room.ilog2(), feed == Feed::InPlace);
+            return Self { row_dim: 0, width: room.min(len), height: 1, across: count, down: 1, joins, count };
+        }
+        let mut row_dim = transposed.unwrap_or(1);
+        if shape[0] * shape[row_dim] < 4 * MAX_LANES {
+            row_dim = (1..shape.len()).max_by_key(|&dim| shape[dim]).unwrap_or(row_dim);
+        }
+        let turned = || (room / shape[row_dim] / MAX_LANES * MAX_LANES).clamp(TRANSPOSED, BUFFERED);
+        let width = shape[0].min(if transposed.is_some() { turned() } else { room });
+        // Whole vectors of rows let short rows be packed without padding.
+        let fitting = room / width;
+        let height = if fitting > MAX_LANES { fitting / MAX_LANES * MAX_LANES } else { fitting }.min(shape[row_dim]);
+        let (across, down) = (shape[0].div_ceil(width), shape[row_dim].div_ceil(height));
+        let count = across * down * (shape.iter().product::<usize>() / shape[0] / shape[row_dim]);
+        Self { row_dim, width, height, across, down, joins: false, count }
+    }
+
+    /// The most elements that a buffer must hold, apart from padding to a whole vector.
+    #[inline]
+    pub fn buffered(&self) -> usize {
+        if self.joins { 1 } else { self.width * self.height }
+    }
+
+    /// The tiles with these numbers.
+    #[inline]
+    pub fn tiles(self, shape: &[usize], numbers: Range<usize>) -> impl Iterator<Item = Tile> {
+        let (Self { row_dim, width, height, .. }, span) = (self, if self.joins { numbers.len().max(1) } else { 1 });
+        (numbers.start..numbers.end + 1 - span).map(move |number| {
+            if row_dim == 0 {
+                let column = number * width;
+                return Tile { row_dim, column, row: 0, outer: 0, size: ((span * width).min(shape[0] - column), 1) };
+            }
+            let (column, rest) = (number % self.across * width, number / self.across);
+            let row = rest % self.down * height;
+            let size = (width.min(shape[0] - column), height.min(shape[row_dim] - row));
+            Tile { row_dim, column, row, outer: rest / self.down, size }
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    proptest! {
+        #[test]
+        fn tiles_hold_each_element_once_and_fit_their_buffers(
+            first in prop_oneof![1..40_usize, 1..20_000_usize],
+            others in prop::collection::vec(prop_oneof![2..5_usize, 2..70_usize], 0..3),
+            (transposed, feed, cut) in (0..4_usize, 0..3_usize, 0.0..1.0),
+        ) {
+            let shape = [&[first.min(200_000 / others.iter().product::<usize>())], &others[..]].concat();
+            let transposed = (1..shape.len()).contains(&transposed).then_some(transposed);
+            let tiling = Tiling::of(&shape, transposed, [Feed::InPlace, Feed::LightBuffers, Feed::Buffers][feed]);
+            let (rows, cut) = (if shape.len() > 1 { shape[tiling.row_dim] } else { 1 }, (cut * tiling.count as f64) as usize);
+            let mut visits = vec![0; shape.iter().product()];
+            for tile in tiling.tiles(&shape, 0..cut).chain(tiling.tiles(&shape, cut..tiling.count)) {
+                prop_assert!(tiling.joins || tile.size.0 * tile.size.1 <= tiling.buffered().min(LARGE));
+                prop_assert!(tile.column + tile.size.0 <= shape[0] && tile.row + tile.size.1 <= rows);
+                for row in tile.row..tile.row + tile.size.1 {
+                    let start = (tile.outer * rows + row) * shape[0] + tile.column;
+                    visits[start..][..tile.size.0].iter_mut().for_each(|count| *count += 1);
+                }
+            }
+            prop_assert!(visits.iter().all(|&count| count == 1));
+        }
+    }
+
+    #[test]
+    fn only_a_row_that_needs_no_buffer_runs_in_one_piece() {
+        let pieces = |feed| {
+            let tiling = Tiling::of(&[10_000], None, feed);
+            tiling.tiles(&[10_000], 0..tiling.count).count()
+        };
+        assert_eq!([Feed::InPlace, Feed::LightBuffers, Feed::Buffers].map(pieces), [1, 3, 10]);
+    }
+}
