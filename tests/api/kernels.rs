@@ -1,6 +1,6 @@
 //! Hand-written kernels, and how stubs pick among them.
 
-use polyop::kernel::{DispatchStub, TensorIterator, dispatch_dtype, register_kernel};
+use polyop::kernel::{DispatchStub, PointwiseCall, PointwiseOp, TensorIterator, dispatch_dtype, register_kernel};
 use polyop::prelude::*;
 use polyop::{ErrorKind, Result};
 
@@ -101,5 +101,54 @@ fn a_panic_in_a_kernel_reaches_the_caller_and_spoils_nothing() -> Result<()> {
     let run = std::panic::AssertUnwindSafe(|| polyop::cpu::for_each_row(&iter, 10, |_| panic!("planted")));
     assert_eq!(std::panic::catch_unwind(run).unwrap_err().downcast_ref(), Some(&"planted"));
     assert_eq!(x.sum(..)?.item::<f32>()?, 1_048_576.0);
+    Ok(())
+}
+
+#[pointwise]
+fn borrower<T: Float>(x: T) -> T {
+    x
+}
+
+register_kernel!(unsafe *borrower::op().stub(), "cpu", |own, calls| {
+    let three_inputs = ops::addcmul::op();
+    let kernel = three_inputs.stub().kernel(&Device::cpu())?;
+    assert!(kernel(three_inputs, calls).is_err());
+    kernel(own, calls)
+});
+
+#[test]
+fn a_kernel_refuses_the_calls_of_another_op() {
+    let error = borrower(tensor(&[1.0_f32], &Device::cpu())).unwrap_err();
+    assert!(error.to_string().contains("the calls of another op"), "{error}");
+}
+
+#[pointwise]
+fn one_by_one<T: Float>(x: T) -> T {
+    x
+}
+
+#[pointwise]
+fn in_bulk<T: Float>(x: T) -> T {
+    x
+}
+
+/// Fails with the length and the list index of each call, and after a `+` those of its followers.
+fn describe(_: &PointwiseOp, calls: &[PointwiseCall<'_>]) -> Result<()> {
+    let member = |call: &PointwiseCall<'_>| format!("{}@{}", call.iter().numel(), call.list_index().unwrap());
+    let family = |call: &PointwiseCall<'_>| {
+        (0..call.followers().lens().len()).fold(member(call), |text, index| text + "+" + &member(&call.follower(index)))
+    };
+    Err(polyop::Error::new(ErrorKind::Backend, calls.iter().map(family).collect::<Vec<_>>().join(" ")))
+}
+
+register_kernel!(unsafe *one_by_one::op().stub(), "cpu", describe);
+register_kernel!(unsafe *in_bulk::op().stub(), "cpu", describe, with_followers);
+
+#[test]
+fn any_kernel_can_ask_for_a_list_as_followers() -> Result<()> {
+    let members = [(5, DType::F32), (6, DType::F64), (7, DType::F32), (1, DType::F32)];
+    let list = members.map(|(len, dtype)| Tensor::ones([len], dtype, &Device::cpu()).unwrap());
+    assert_eq!(foreach_one_by_one(&list).unwrap_err().to_string(), "foreach_one_by_one: 5@0 6@1 7@2 1@3");
+    assert_eq!(foreach_in_bulk(&list).unwrap_err().to_string(), "foreach_in_bulk: 5@0+7@2+1@3 6@1");
     Ok(())
 }

@@ -4,18 +4,24 @@
 mod common;
 
 mod allocations;
+mod comparisons;
 mod errors;
+mod faults;
+mod float_modes;
 mod foreach;
 mod halves;
 mod iterator;
 mod kernels;
 mod large;
 mod narrow;
+mod pool;
 mod random;
+mod range;
 mod reductions;
 mod repeats;
 mod reported;
 mod streams;
 mod tensors;
 mod tiles;
+mod traces;
 mod user_ops;

@@ -63,3 +63,65 @@ fn dtypes_devices_and_layouts_are_checked_again() -> Result<()> {
     }
     Ok(())
 }
+
+#[pointwise]
+fn shifted<T: Int>(x: T, #[position] index: T) -> T {
+    x + index
+}
+
+#[reduction]
+mod counted {
+    fn map<T: Float>(x: T) -> T {
+        x
+    }
+    fn combine<T: Float>(a: T, b: T) -> T {
+        a + b
+    }
+    fn finish<T: Float>(total: T, #[count] count: T, #[count] whole: T::Int) -> (T, T::Int) {
+        (total + count, whole)
+    }
+}
+
+#[test]
+fn positions_and_counts_follow_each_calls_length() -> Result<()> {
+    for device in devices() {
+        for len in [3, 1, 70, 2] {
+            assert_eq!(shifted(tensor(&vec![5; len], &device))?.to_vec::<i32>()?, Vec::from_iter(5..5 + len as i32));
+            let (total, count) = counted(tensor(&vec![1.0_f32; len], &device), ..)?;
+            assert_eq!((total.item::<f32>()?, count.item::<i64>()?), (2.0 * len as f32, len as i64));
+        }
+    }
+    Ok(())
+}
+
+#[test]
+fn a_0_dim_tensor_is_not_taken_for_one_with_dims() -> Result<()> {
+    for device in devices() {
+        let (x, one) = (tensor(&[1.0_f32], &device), tensor(&[2.0_f64], &device));
+        let zero_dim = one.reshape([])?;
+        for _ in 0..2 {
+            assert_eq!([x.mul(&one)?.dtype(), x.mul(&zero_dim)?.dtype()], [DType::F64, DType::F32]);
+            assert_eq!([zero_dim.neg()?.rank(), one.neg()?.rank()], [0, 1]);
+            assert_eq!(tensor(&[1.0_f32; 40], &device).mul(&zero_dim)?.to_vec::<f32>()?, [2.0; 40]);
+        }
+    }
+    Ok(())
+}
+
+#[test]
+fn each_member_of_a_list_has_its_own_scalar_and_alignment() -> Result<()> {
+    for device in devices() {
+        let all = Tensor::arange(0, 2000, 1, DType::I16, &device)?;
+        let starts = [0, 8, 16, 1, 9, 24, 3, 3, 32];
+        let list = starts.map(|start| all.narrow(0, start, 1000).unwrap());
+        let factors = [1, 2, 3, 4, 5, 6, 7, 8, 9];
+        for (results, factors) in [(ops::foreach_mul(&list, factors)?, factors), (ops::foreach_mul(&list, 2)?, [2; 9])]
+        {
+            for ((result, start), factor) in results.iter().zip(starts).zip(factors) {
+                assert_eq!(result.to_vec::<i16>()?, Vec::from_iter((0..1000).map(|i| (start as i16 + i) * factor)));
+            }
+        }
+        assert_eq!(ops::foreach_mul(&list[..2], [1, 1 << 20]).unwrap_err().index(), Some(1));
+    }
+    Ok(())
+}

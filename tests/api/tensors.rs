@@ -152,3 +152,32 @@ fn a_tensor_made_from_an_expanded_view_can_be_written() -> Result<()> {
     }
     Ok(())
 }
+
+#[test]
+fn arange_counts_down_in_unsigned_dtypes_and_between_large_integers() -> Result<()> {
+    for device in devices() {
+        assert_eq!(Tensor::arange(5, 0, -1, DType::U8, &device)?.to_vec::<u8>()?, [5, 4, 3, 2, 1]);
+        assert_eq!(Tensor::arange(-128, 128, 255, DType::I8, &device)?.to_vec::<i8>()?, [-128, 127]);
+        let top = Tensor::arange(u64::MAX, u64::MAX - 4, -2, DType::U64, &device)?;
+        assert_eq!(top.to_vec::<u64>()?, [u64::MAX, u64::MAX - 2]);
+        const LARGE: i64 = 1 << 60;
+        assert_eq!(Tensor::arange(LARGE + 2, LARGE, -1, DType::I64, &device)?.to_vec::<i64>()?, [LARGE + 2, LARGE + 1]);
+        let error = Tensor::arange(LARGE + 2, LARGE, 1, DType::I64, &device).unwrap_err();
+        assert!(error.to_string().contains("away from"), "{error}");
+        assert!(Tensor::arange(5, -2, -1, DType::U8, &device).is_err());
+    }
+    Ok(())
+}
+
+#[test]
+fn a_complex_number_prints_one_sign_and_any_precision_prints() -> Result<()> {
+    let z = Tensor::from_vec(vec![polyop::c64::new(1.0, -0.0), polyop::c64::new(-0.5, 2.0)], [2])?;
+    assert_eq!(format!("{z}"), "[1-0i, -0.5+2i] c64[2] on cpu");
+    assert_eq!(format!("{z:.1}"), "[1.0-0.0i, -0.5+2.0i] c64[2] on cpu");
+    assert_eq!(polyop::Scalar::from(polyop::c128::new(1.0, -0.0)).to_string(), "1-0i");
+    for dtype in [DType::F16, DType::F64, DType::C64] {
+        let text = format!("{:.65535}", Tensor::ones([2, 2], dtype, &Device::cpu())?);
+        assert_eq!(text.matches(&format!("1.{}", "0".repeat(65535))).count(), 4);
+    }
+    Ok(())
+}

@@ -39,3 +39,17 @@ pub fn private_devices() -> Vec<Device> {
     let gpu = cuda();
     std::iter::once(Device::cpu()).chain(gpu).collect()
 }
+
+/// Runs `body` in a new process that has these variables and runs nothing else, for what a process does only once.
+pub fn in_own_process(variables: &[(&str, &str)], body: impl FnOnce()) {
+    const MARK: &str = "POLYOP_TEST_IS_ALONE";
+    if std::env::var_os(MARK).is_some() {
+        return body();
+    }
+    let test = std::thread::current().name().expect("the harness names a test's thread").to_owned();
+    let mut command = std::process::Command::new(std::env::current_exe().unwrap());
+    command.args(["--exact", &test, "--test-threads=1"]).env(MARK, "1").envs(variables.iter().copied());
+    let output = command.output().unwrap();
+    let text = String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned();
+    assert!(output.status.success() && text.contains("1 passed"), "{text}");
+}

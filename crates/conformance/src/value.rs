@@ -68,6 +68,16 @@ impl Value {
         self.complex() != c128::ZERO
     }
 
+    /// A number with the sign of the exact `self - other`, of which one is an integer, or NaN if they have no order.
+    pub fn exact_order(self, other: Self) -> f64 {
+        let whole = self.int().saturating_sub(other.int());
+        match self.complex() - other.complex() {
+            gap if gap.is_nan() || gap.im != 0.0 => f64::NAN,
+            _ if whole != 0 => whole as f64,
+            _ => self.real().fract() - other.real().fract(),
+        }
+    }
+
     /// As an element of `dtype`: floats round once, integers wrap, and floats saturate to integers.
     pub fn to(self, dtype: DType) -> Self {
         let format = Format::of(dtype);

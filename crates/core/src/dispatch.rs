@@ -48,7 +48,7 @@ impl<K: Copy + Send + Sync> DispatchStub<K> {
     }
 
     /// The kernel for `device`. It is an error if there is none, or more than one.
-    #[inline]
+    #[inline(always)]
     pub fn kernel(&'static self, device: &Device) -> Result<K> {
         self.slot(device.slot()).as_ref().map(|&(kernel, _)| kernel).map_err(Clone::clone)
     }
@@ -63,7 +63,7 @@ impl<K: Copy + Send + Sync> DispatchStub<K> {
         registry::slot(backend.name).is_ok_and(|slot| self.slot(slot).is_ok())
     }
 
-    #[inline]
+    #[inline(always)]
     fn slot(&'static self, slot: usize) -> &'static Result<(K, bool)> {
         let slots = self.slots.get_or_init(|| registry::entries().iter().map(|_| OnceLock::new()).collect());
         slots[slot]

@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 use std::fmt;
 
+use crate::host::UsualFloats;
 use crate::lanes::Fault;
 
 /// The result of a fallible call.
@@ -65,9 +66,17 @@ impl Error {
         self
     }
 
+    /// The fault of an op that was given a bad index. Of several, `index` is the least.
     #[cold]
-    pub(crate) fn at_index(mut self, index: usize) -> Self {
-        self.0.index = Some(index);
+    pub fn index_out_of_range(index: i128, len: usize) -> Self {
+        let message = format!("index {index} is out of range for a dim of length {len}");
+        Self::new(ErrorKind::Fault(Fault::IndexOutOfRange), message)
+    }
+
+    /// Names the position in a foreach list at which the call failed. With `None`, it names none.
+    #[cold]
+    pub fn at_index(mut self, index: impl Into<Option<usize>>) -> Self {
+        self.0.index = index.into();
         self
     }
 
@@ -114,9 +123,10 @@ impl fmt::Debug for Error {
 
 impl std::error::Error for Error {}
 
-/// Runs `body`, and names `op` in its error.
+/// Runs the body of an op in the usual floating-point mode, and names `op` in its error.
 #[inline]
 pub(crate) fn named<T>(op: &'static str, body: impl FnOnce() -> Result<T>) -> Result<T> {
+    let _mode = UsualFloats::enter();
     body().map_err(|error| error.in_op(op))
 }
 

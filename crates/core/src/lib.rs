@@ -9,6 +9,7 @@ mod dispatch;
 mod dtype;
 mod error;
 mod formula;
+mod host;
 mod iter;
 pub mod lanes;
 mod layout;
@@ -64,16 +65,21 @@ pub mod __private {
     pub use crate::device::pool::Pool;
     pub use crate::dispatch::Registration;
     pub use crate::dtype::unsupported_dtype;
-    pub use crate::formula::io::{Formula, Io, Items, Value, load_optional, load_run, load_state, store_state};
+    pub use crate::formula::io::{
+        Formula, Io, Items, Value, load_optional, load_run, load_state, state_of, store_state,
+    };
     pub use crate::formula::signature::{Flags, Mode, Param, Role, Signature};
     pub use crate::formula::tracing::trace;
+    pub use crate::host::{UsualFloats, pool_threads};
     pub use crate::lanes::literal::Literal;
     pub use crate::lanes::machine::{Machine, Zip};
     pub use crate::lanes::run::from_fn as run_of;
     pub use crate::lanes::types::{ComplexLanes, FloatLanes, IntLanes, MaskLanes};
     pub use crate::operand::targets;
+    pub use crate::ops::exact_order::exactly_ordered;
     pub(crate) use crate::ops::{
         methods, registered_by_backends as register_pointwise, registered_by_backends as register_reduction,
     };
     pub use crate::reduction::Stages;
+    pub use crate::trace::Summary;
 }

@@ -4,7 +4,7 @@ use std::marker::PhantomData;
 
 use crate::dtype::scalar::scalar_types;
 use crate::tensor::{Data, DataMut, Raw, TensorBase};
-use crate::{Result, Scalar};
+use crate::{Result, Scalar, Tensor};
 
 /// One input of an op, of whatever kind. It serves where the kind is chosen at run time.
 #[derive(Clone, Copy, Debug)]
@@ -30,6 +30,22 @@ impl<'a> Operand<'a> {
     #[inline(always)]
     pub(crate) fn tensor(&self) -> Option<&'a Raw> {
         if let Input::Tensor(raw) = self.0 { Some(raw) } else { None }
+    }
+}
+
+/// An operand that an op has made to stand for the caller's.
+#[derive(Debug)]
+pub enum Substitute {
+    Scalar(Scalar),
+    Tensor(Tensor),
+}
+
+impl Substitute {
+    pub(crate) fn operand(&self) -> Operand<'_> {
+        match self {
+            Self::Scalar(scalar) => scalar.operand(),
+            Self::Tensor(tensor) => tensor.operand(),
+        }
     }
 }
 
@@ -134,7 +150,8 @@ macro_rules! lists {
 lists!([] [T], [] Vec<T>, [const N: usize] [T; N]);
 
 /// Memory that an op may write: nothing else reads or writes it for `'a`, and it does not overlap itself.
-#[derive(Clone, Copy, Debug)]
+/// It is like a `&mut`, and so is not `Clone`.
+#[derive(Debug)]
 pub struct Target<'a>(&'a Raw, PhantomData<*mut ()>);
 
 impl<'a> Target<'a> {
@@ -145,12 +162,18 @@ impl<'a> Target<'a> {
     }
 
     #[inline]
-    pub(crate) fn raw(self) -> &'a Raw {
+    pub(crate) fn raw(&self) -> &'a Raw {
         self.0
+    }
+
+    /// The target again, for a call that ends before this one is used on.
+    #[inline]
+    pub(crate) fn reborrow(&self) -> Target<'_> {
+        Target(self.0, PhantomData)
     }
 }
 
-/// What an op can write to: a [`Tensor`](crate::Tensor) or a [`TensorViewMut`](crate::TensorViewMut).
+/// What an op can write to: a [`Tensor`] or a [`TensorViewMut`](crate::TensorViewMut).
 #[diagnostic::on_unimplemented(
     message = "`{Self}` cannot be written to",
     note = "pass a `Tensor` or a `TensorViewMut`; a mutable view starts with `tensor.view_mut()?`"

@@ -1,22 +1,21 @@
 //! Elementwise ops: from operands to the calls that a backend runs.
 
 use std::cell::Cell;
-use std::sync::OnceLock;
 use std::thread::LocalKey;
 
 use smallvec::SmallVec;
 
 use crate::call::reuse::{self, Recipes};
-use crate::call::{self, Op, OpCall, list};
+use crate::call::{self, Op, OpCall, Results, list};
 use crate::dispatch::DispatchStub;
 use crate::error::{Result, error, named};
-use crate::formula::signature::{Mode, Role, Signature};
-use crate::formula::slots::{Slot, Source, absent};
+use crate::formula::signature::{Mode, Role, Signature, Types};
+use crate::formula::slots::{Slot, Slots, Source, absent};
 use crate::formula::tracing::Trace;
 use crate::iter::TensorIterator;
 use crate::iter::build::{Request, broadcast_shape};
-use crate::operand::{AsOperandList, Input, Operand, Target};
-use crate::trace::Program;
+use crate::operand::{AsOperandList, Input, Operand, Substitute, Target};
+use crate::trace::{Program, Summaries};
 use crate::{DType, Tensor};
 
 /// A kernel for elementwise ops. It gets one call, or those of a foreach list: all on one device, none
@@ -26,12 +25,16 @@ pub type PointwiseKernel = fn(&'static PointwiseOp, &[PointwiseCall<'_>]) -> Res
 /// The stub whose kernel serves every elementwise op that has none of its own.
 pub static POINTWISE: DispatchStub<PointwiseKernel> = DispatchStub::new("pointwise");
 
+/// Gives what must stand for each of an op's two operands, where something must.
+type Substitutes = fn([Operand<'_>; 2]) -> Result<[Option<Substitute>; 2]>;
+
 /// An op that `#[pointwise]` defined.
 #[derive(Debug)]
 pub struct PointwiseOp {
     pub(crate) signature: Signature,
     trace: Trace,
-    costs: [OnceLock<usize>; 4],
+    summaries: Summaries,
+    substitutes: Option<Substitutes>,
     stub: DispatchStub<PointwiseKernel>,
 }
 
@@ -45,8 +48,15 @@ impl PointwiseOp {
             stub: DispatchStub::with_fallback(signature.name, &POINTWISE),
             signature,
             trace,
-            costs: [const { OnceLock::new() }; 4],
+            summaries: Summaries::new(),
+            substitutes: None,
         }
+    }
+
+    #[doc(hidden)]
+    pub const fn with_substitutes(mut self, substitutes: Substitutes) -> Self {
+        self.substitutes = Some(substitutes);
+        self
     }
 
     /// Its name.
@@ -62,32 +72,30 @@ impl PointwiseOp {
     /// Records the formula for a call. The program depends only on the compute dtype and on which inputs
     /// are absent.
     pub fn trace(&self, call: &PointwiseCall<'_>) -> Program {
-        (self.trace)(call.compute(), absent(call.inputs()), 1)
+        (self.trace)(call.compute(), absent(call.inputs()), 1, true).program
     }
 
     /// About how many primitives the formula runs for an element of a call.
     pub fn cost(&self, call: &PointwiseCall<'_>) -> usize {
-        *self.costs[call.compute().category() as usize].get_or_init(|| (self.trace)(call.compute(), 0, 1).cost())
+        call.summary().cost
     }
 
-    /// Runs the op with an operand for each parameter. `targets` are the first outputs, and the rest are
-    /// returned.
+    fn call<'a>(&'static self, iter: TensorIterator<'a>, types: Types, slots: Slots) -> Result<PointwiseCall<'a>> {
+        let key = (types.compute, absent(&slots[..self.signature.params.len()]));
+        let summary = self.summaries.get(key, || (self.trace)(key.0, key.1, 1, false).summary)?;
+        Ok(OpCall::new(self, iter, types, slots, summary))
+    }
+
+    /// Runs the op with an operand for each parameter. `targets` are the first outputs, and `results` gets the others.
     #[doc(hidden)]
-    #[inline]
-    pub fn apply<'a>(&'static self, operands: &[Operand<'a>], targets: &[Target<'a>]) -> Result<SmallVec<[Tensor; 1]>> {
-        let mut created = SmallVec::new();
-        self.apply_into(operands, targets, &mut created)?;
-        Ok(created)
-    }
-
     #[inline(never)]
-    fn apply_into<'a>(
+    pub fn apply<'a>(
         &'static self,
         operands: &[Operand<'a>],
         targets: &[Target<'a>],
-        created: &mut SmallVec<[Tensor; 1]>,
+        results: Results<'_>,
     ) -> Result<()> {
-        named(self.name(), || reuse::apply(self, operands, targets, created))
+        named(self.name(), || reuse::apply(self, operands, targets, results))
     }
 
     /// [`apply`](Self::apply) at each index of the lists. Gives a list for each new output.
@@ -119,6 +127,31 @@ impl PointwiseOp {
         Ok(())
     }
 
+    /// # Safety
+    /// As for [`Request::plan`].
+    unsafe fn plan_as_given<'m>(
+        &'static self,
+        operands: &[Operand<'_>],
+        targets: &[Target<'_>],
+        created: &mut dyn FnMut(Tensor),
+    ) -> Result<PointwiseCall<'m>> {
+        let signature = &self.signature;
+        let mut types = signature.types(operands, targets)?;
+        let shape = match broadcast_shape(operands.iter().filter_map(|operand| operand.tensor()))? {
+            Some(shape) => shape,
+            None => targets.first().map(|target| target.raw().shape().into()).unwrap_or_default(),
+        };
+        if shape.iter().product::<usize>() > i32::MAX as usize
+            && signature.params.iter().any(|p| p.mode == Mode::Position)
+        {
+            types.compute = types.compute.widest();
+        }
+        let (slots, operands, outputs) = signature.bind(types, operands, targets)?;
+        let request = Request { operands: &operands, outputs, shape: &shape, squashed: None, reduced: None };
+        // SAFETY: passed on to the caller.
+        self.call(unsafe { request.plan(created)? }, types, slots)
+    }
+
     /// Runs the op over a plan whose operands are its outputs and then its inputs, all of them `T`.
     pub(crate) fn apply_planned(&'static self, iter: TensorIterator<'_>) -> Result<()> {
         let (outputs, operands) = (iter.output_count(), iter.operands());
@@ -135,7 +168,7 @@ impl PointwiseOp {
             Ok(Slot { source: Source::Operand(index as u8), dtype: types.compute, via })
         };
         let slots = (outputs..operands.len()).chain(0..outputs).map(slot).collect::<Result<_>>()?;
-        call::run(&OpCall::new(self, iter, types, slots))
+        call::run(&self.call(iter, types, slots)?)
     }
 }
 
@@ -160,23 +193,22 @@ impl Op for PointwiseOp {
         targets: &[Target<'_>],
         created: &mut dyn FnMut(Tensor),
     ) -> Result<(PointwiseCall<'m>, bool)> {
-        let (signature, operands) = (&self.signature, &mut SmallVec::<[_; 6]>::from_slice(operands)[..]);
-        self.read_destinations(operands, targets)?;
-        signature.check_presence(operands)?;
-        let mut types = signature.types(operands, targets)?;
-        let shape = match broadcast_shape(operands.iter().filter_map(|operand| operand.tensor()))? {
-            Some(shape) => shape,
-            None => targets.first().map(|target| target.raw().shape().into()).unwrap_or_default(),
-        };
-        if shape.iter().product::<usize>() > i32::MAX as usize
-            && signature.params.iter().any(|p| p.mode == Mode::Position)
-        {
-            types.compute = types.compute.widest();
+        let mut operands = SmallVec::<[_; 6]>::from_slice(operands);
+        self.read_destinations(&mut operands, targets)?;
+        self.signature.check_presence(&operands)?;
+        let substitutes = self.substitutes.map_or(Ok([None, None]), |find| find([operands[0], operands[1]]))?;
+        if substitutes.iter().all(Option::is_none) {
+            // SAFETY: passed on to the caller.
+            return unsafe { self.plan_as_given(&operands, targets, created) }.map(|call| (call, true));
         }
-        let (slots, operands, outputs) = signature.bind(types, operands, targets)?;
-        let request = Request { operands: &operands, outputs, shape: &shape, squashed: None, reduced: None };
-        // SAFETY: passed on to the caller.
-        let iter = unsafe { request.plan(created)? };
-        Ok((OpCall::new(self, iter, types, slots), true))
+        let operands = [0, 1].map(|index| substitutes[index].as_ref().map_or(operands[index], Substitute::operand));
+        // SAFETY: passed on to the caller, and the plan keeps the substitutes.
+        let mut call = unsafe { self.plan_as_given(&operands, targets, created)? };
+        for substitute in substitutes {
+            if let Some(Substitute::Tensor(tensor)) = substitute {
+                call.keep(tensor);
+            }
+        }
+        Ok((call, false))
     }
 }

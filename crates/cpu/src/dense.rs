@@ -1,5 +1,6 @@
 //! The one loop that is compiled for each formula, compute type and level. Everything else feeds it.
 
+use std::cell::Cell;
 use std::marker::PhantomData;
 use std::mem::MaybeUninit;
 
@@ -23,7 +24,7 @@ pub(crate) struct Cursor {
     pub row: isize,
     /// From one item of a run, or word of a state, to the next.
     pub item: isize,
-    /// Whether floats lie there as `f16` or `bf16`, for a loop that takes [`halves`](Loop::halves).
+    /// Whether floats lie there as `f16` or `bf16`, for a loop that takes [`halves`](Vector::halves).
     pub half: Option<DType>,
 }
 
@@ -47,10 +48,35 @@ pub(crate) struct Extent {
 pub(crate) struct Loop {
     /// Takes a cursor for each input and then each output, valid over the extent in the slot's dtype.
     pub run: unsafe fn(*const Cursor, &Extent),
-    pub lanes: usize,
+    pub vector: Vector,
     slots: usize,
+}
+
+/// What a loop takes at a time.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) struct Vector {
+    /// A power of two.
+    pub lanes: usize,
     /// Whether it converts `f16` and `bf16` itself. Separate passes would wait for memory and compute in turns.
     pub halves: bool,
+}
+
+impl Vector {
+    /// The dtype in which the loop takes a slot whose operand has the dtype `stored`.
+    #[inline(always)]
+    pub fn takes(self, slot: &Slot, stored: DType) -> DType {
+        if stored == slot.dtype || (self.halves && slot.dtype == DType::F32 && half(stored).is_some()) {
+            stored
+        } else {
+            slot.dtype
+        }
+    }
+
+    /// Whether the loop can use an operand of dtype `stored` as it is, given contiguous rows.
+    #[inline(always)]
+    pub fn takes_as_is(self, slot: &Slot, stored: DType) -> bool {
+        matches!(slot.source, Source::Operand(_)) && slot.via.is_none() && self.takes(slot, stored) == stored
+    }
 }
 
 /// The dtype, if it is `f16` or `bf16`.
@@ -72,8 +98,8 @@ impl Loop {
             ($($dtype:ident: $category:literal, $machine:ident, $kind:literal;)*) => {$(
                 // A constant condition, so that loops which the formula lacks are not compiled.
                 if const { F::SERVES[$category] } && compute == DType::$dtype {
-                    let halves = const { takes_halves::<$machine, $kind, HALVES>() };
-                    return Self { run: run::<F, $machine, $kind, HALVES>, lanes: $machine::LANES, slots: F::INPUTS + F::OUTPUTS, halves };
+                    let vector = Vector { lanes: $machine::LANES, halves: const { takes_halves::<$machine, $kind, HALVES>() } };
+                    return Self { run: run::<F, $machine, $kind, HALVES>, vector, slots: F::INPUTS + F::OUTPUTS };
                 }
             )*};
         }
@@ -85,72 +111,130 @@ impl Loop {
         }
         unreachable!("core picks a compute dtype that the formula serves")
     }
+}
 
-    /// Whether the loop can use an operand of dtype `stored` as it is, given contiguous rows.
-    #[inline]
-    pub fn takes_as_is(&self, slot: &Slot, stored: DType) -> bool {
-        matches!(slot.source, Source::Operand(_)) && slot.via.is_none() && self.takes(slot, stored) == stored
-    }
+/// Where a [`Frame`] keeps a cursor for each slot, and a vector of any dtype for each that is short or one value.
+#[repr(C, align(64))]
+pub(crate) struct Room {
+    vectors: [MaybeUninit<[u128; MAX_LANES]>; MAX_SLOTS],
+    cursors: [MaybeUninit<Cursor>; MAX_SLOTS],
+}
 
-    /// The dtype in which the loop takes a slot whose operand has dtype `stored`.
-    #[inline]
-    pub fn takes(&self, slot: &Slot, stored: DType) -> DType {
-        half(stored).filter(|_| self.halves && slot.dtype == DType::F32).unwrap_or(slot.dtype)
+impl Room {
+    #[inline(always)]
+    pub fn new() -> Self {
+        Self { vectors: [const { MaybeUninit::uninit() }; _], cursors: [const { MaybeUninit::uninit() }; _] }
     }
 }
 
-/// The rectangles for one run of a formula, which are its inputs and then its outputs.
-///
-/// Each covers the extent, or else repeats: it may be one vector wide, or one row high.
+/// The cursors for one run of a formula, made from checked rectangles: first its inputs, then its outputs.
 pub(crate) struct Frame<'a> {
-    pub extent: Size,
-    rects: [MaybeUninit<Option<Rect<'a>>>; MAX_SLOTS],
+    cursors: &'a mut [MaybeUninit<Cursor>; MAX_SLOTS],
+    /// The first of the room's vectors.
+    vectors: *mut [u128; MAX_LANES],
     len: usize,
+    extent: Extent,
+    vector: Vector,
 }
 
 impl<'a> Frame<'a> {
     #[inline(always)]
-    pub fn new(extent: Size) -> Self {
-        Self { extent, rects: [const { MaybeUninit::uninit() }; _], len: 0 }
+    pub fn new((width, rows): Size, vector: Vector, room: &'a mut Room) -> Self {
+        assert!(width & (vector.lanes - 1) == 0);
+        let extent = Extent { width, rows, run: 1, absent: 0 };
+        Self { cursors: &mut room.cursors, vectors: room.vectors.as_mut_ptr().cast(), len: 0, extent, vector }
     }
 
-    /// Adds the next slot's rectangle, or `None` for an absent input.
+    /// Adds the next slot. Its rectangle covers the extent, or else repeats: it may be one vector wide, or one row high.
     #[inline(always)]
-    pub fn push(&mut self, rect: Option<Rect<'a>>) {
-        self.rects[self.len].write(rect);
+    pub fn push(&mut self, slot: &Slot, rect: Rect<'a>, is_output: bool) {
+        let (Grid { start, dtype, column, row }, size) =
+            (if is_output { rect.destination() } else { rect.source() }, rect.size());
+        let (Extent { width, rows, .. }, bytes) = (self.extent, dtype.size() as isize);
+        let covers = (size.0 == width || size.0 == self.vector.lanes) && (size.1 == rows || size.1 == 1);
+        assert!(covers && column == 1 && dtype == self.vector.takes(slot, dtype));
+        let (column, row) = (if size.0 == width { bytes } else { 0 }, if size.1 == rows { row * bytes } else { 0 });
+        self.cursors[self.len].write(Cursor { start, column, row, item: 0, half: half(dtype) });
         self.len += 1;
     }
 
+    /// Adds an input of one row that fits a vector, or that is one value. Its last element fills the rest of the vector,
+    /// so that padding lanes behave as a real one does.
     #[inline(always)]
-    pub fn rects(&self) -> &[Option<Rect<'a>>] {
-        // SAFETY: that many were pushed.
-        unsafe { self.rects[..self.len].assume_init_ref() }
+    pub fn push_short(&mut self, slot: &Slot, rect: Rect<'_>) {
+        let (from, last) = (rect.part((0, 0), (1, 1)).source(), rect.size().0 - 1);
+        let to = self.push_vector(slot, from.dtype);
+        macro_rules! fill {
+            ($ty:ty) => {{
+                // SAFETY: the element is in the rectangle's first row, and has this size.
+                let read = |lane: usize| unsafe {
+                    from.start.cast::<$ty>().offset(lane.min(last) as isize * from.column).read_unaligned()
+                };
+                let lanes = if from.column == 0 { [read(0); MAX_LANES] } else { std::array::from_fn(read) };
+                // SAFETY: there is room for a vector of any dtype.
+                unsafe { to.cast::<[$ty; MAX_LANES]>().write(lanes) }
+            }};
+        }
+        match from.dtype.size() {
+            4 => fill!(u32),
+            8 => fill!(u64),
+            2 => fill!(u16),
+            1 => fill!(u8),
+            _ => fill!(u128),
+        }
     }
 
-    /// Runs a loop, which must be the one for these slots.
+    /// Adds a slot that is one vector of the frame's own, and gives that.
     #[inline(always)]
-    pub fn run(&self, code: &Loop, inputs: &[Slot], outputs: &[Slot]) {
-        let ((width, rows), mut cursors) = (self.extent, [const { MaybeUninit::uninit() }; MAX_SLOTS]);
-        let mut extent = Extent { width, rows, run: 1, absent: 0 };
-        assert!(self.len == code.slots && width & (code.lanes - 1) == 0);
-        for (index, (rect, cursor)) in self.rects().iter().zip(&mut cursors).enumerate() {
-            let slot = inputs.get(index).unwrap_or_else(|| &outputs[index - inputs.len()]);
-            let Some(rect) = rect else {
-                assert!(slot.source == Source::Absent);
-                extent.absent |= 1 << index;
-                cursor.write(Cursor::UNUSED);
-                continue;
-            };
-            let (Grid { start, dtype, column, row }, size) = (rect.source(), rect.size());
-            let covers = (size.0 == width || size.0 == code.lanes) && (size.1 == rows || size.1 == 1);
-            let is_allowed = index < inputs.len() || rect.content() == Content::Writable;
-            assert!(covers && is_allowed && (column == 1 || size.0 == 1) && dtype == code.takes(slot, dtype));
-            let bytes = dtype.size() as isize;
-            let (column, row) = (if size.0 == width { bytes } else { 0 }, if size.1 == rows { row * bytes } else { 0 });
-            cursor.write(Cursor { start, column, row, item: 0, half: half(dtype) });
-        }
+    pub fn push_vector(&mut self, slot: &Slot, dtype: DType) -> *mut u8 {
+        assert!(self.vector.lanes <= MAX_LANES && dtype == self.vector.takes(slot, dtype));
+        let start = self.vectors.wrapping_add(self.len).cast();
+        self.cursors[self.len].write(Cursor { start, half: half(dtype), ..Cursor::UNUSED });
+        self.len += 1;
+        start
+    }
+
+    /// Copies the start of a slot's own vector, which the loop has written, to a short row.
+    #[inline(always)]
+    pub fn copy_short(&self, slot: usize, to: Rect<'_>) {
+        assert!(slot < self.len && to.size().0 <= self.vector.lanes.min(MAX_LANES) && to.size().1 == 1);
+        let grid = Grid::dense(self.vectors.wrapping_add(slot).cast(), to.grid().dtype, 0);
+        // SAFETY: there is room for a vector of any dtype.
+        to.copy_packed(unsafe { Rect::new(grid, to.size(), Content::Readable) });
+    }
+
+    /// Adds an input that the formula does not read.
+    #[inline(always)]
+    pub fn push_absent(&mut self, slot: &Slot) {
+        assert!(slot.source == Source::Absent);
+        self.cursors[self.len].write(Cursor::UNUSED);
+        (self.extent.absent, self.len) = (self.extent.absent | 1 << self.len, self.len + 1);
+    }
+
+    /// Runs the loop that the slots belong to.
+    #[inline(always)]
+    pub fn run(&self, code: &Loop) {
+        assert!(self.len == code.slots && self.vector == code.vector);
         // SAFETY: there is a cursor for each slot, over a rectangle that was checked against the extent.
-        unsafe { (code.run)(cursors.as_ptr().cast(), &extent) }
+        unsafe { (code.run)(self.cursors.as_ptr().cast(), &{ self.extent }) }
+    }
+
+    pub fn rows(&self) -> usize {
+        self.extent.rows
+    }
+
+    /// The bytes of one row of a slot, `N` at a time. Of a row that repeats a vector, it gives the first `N`.
+    #[inline]
+    pub fn row<const N: usize>(&self, slot: usize, row: usize) -> &[Cell<[u8; N]>] {
+        assert!(
+            slot < self.len && self.extent.absent >> slot & 1 == 0 && row < self.extent.rows && N <= self.vector.lanes
+        );
+        // SAFETY: the cursor was pushed, and its row has that many bytes, which no other thread writes.
+        unsafe {
+            let cursor = self.cursors[slot].assume_init_ref();
+            let count = if cursor.column == 0 { 1 } else { self.extent.width * cursor.column as usize / N };
+            std::slice::from_raw_parts(cursor.start.offset(row as isize * cursor.row).cast(), count)
+        }
     }
 }
 

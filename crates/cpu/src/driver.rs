@@ -3,7 +3,7 @@
 use std::alloc::{self, Layout};
 use std::ptr::NonNull;
 
-use polyop_core::__private::Pool;
+use polyop_core::__private::{Pool, pool_threads};
 use polyop_core::kernel::{Backend, CROSS, Driver, GATHER, cross_by_components, register_backend, register_kernel};
 use polyop_core::{Error, ErrorKind, MemoryStats, Result};
 
@@ -68,11 +68,14 @@ fn release(block: NonNull<u8>, bytes: usize) {
 unsafe impl Driver for Host {
     fn description(&self) -> String {
         let level = crate::simd_level().map_or_else(|error| error.to_string(), str::to_owned);
-        format!("{}, {level}, {} threads", std::env::consts::ARCH, rayon::current_num_threads())
+        format!("{}, {level}, {} threads", std::env::consts::ARCH, pool_threads())
     }
 
     fn allocate(&self, bytes: usize) -> Result<NonNull<u8>> {
-        if bytes <= UNPOOLED { create(bytes) } else { self.0.take(bytes, create, release) }
+        if bytes > UNPOOLED {
+            return self.0.take(bytes, create, release);
+        }
+        create(bytes).or_else(|_| self.release_cached_memory().and_then(|()| create(bytes)))
     }
 
     unsafe fn free(&self, memory: NonNull<u8>, bytes: usize) {

@@ -18,8 +18,9 @@ mod tiling;
 mod transfer;
 
 pub use level::simd_level;
+use polyop_core::__private::UsualFloats;
+use polyop_core::Result;
 use polyop_core::kernel::{Row, TensorIterator};
-use polyop_core::{Error, ErrorKind, Result};
 
 /// What macro expansions name. Not part of the API.
 #[doc(hidden)]
@@ -36,13 +37,13 @@ pub mod __private {
 ///
 /// Rows run at the same time, so in a reduction, whose rows share outputs, they run on one thread.
 pub fn for_each_row(iter: &TensorIterator<'_>, cost: usize, visit: impl Fn(Row<'_>) + Sync) -> Result<()> {
-    if !iter.device().is_cpu() {
-        return Err(Error::new(ErrorKind::DeviceMismatch, format!("a CPU kernel got operands on {}", iter.device())));
-    }
+    buffer::check_device(iter)?;
+    let _mode = UsualFloats::enter();
     let nanoseconds = if iter.reduced_dims() > 0 { 0 } else { iter.numel().saturating_mul(cost.max(1)) / 2 };
     let lent = team::Lent(iter);
     team::run_list(std::iter::once((iter.numel(), nanoseconds)), &|_, elements| {
         lent.get().for_each_row(elements, &visit);
-        None
-    })
+        None::<()>
+    });
+    Ok(())
 }

@@ -23,7 +23,10 @@ macro_rules! __register_level {
             <$op>::op().stub(),
             "cpu",
             $name,
-            &const { $crate::__private::Registration::typed(<$op>::op().stub(), $($kernel)::+::<$op, $crate::__private::$level>) },
+            &const { $crate::__private::Registration::typed(<$op>::op().stub(), |_, calls| {
+                // The loops are this op's, whichever op the caller names.
+                $($kernel)::+::<$op, $crate::__private::$level>(<$op>::op(), calls)
+            }) },
             ::core::stringify!($op),
         )
         .generated()

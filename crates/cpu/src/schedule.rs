@@ -9,6 +9,9 @@ const NANOSECONDS_PER_THREAD: usize = 2500;
 /// Work is cut into about this many chunks a thread, so that a late or slow thread delays little.
 const CHUNKS_PER_THREAD: usize = 8;
 
+/// A helper can leave for another job only between chunks, so they take at most about this long.
+const LONGEST_CHUNK: usize = 200_000;
+
 /// Part `index` of `0..total` in `parts` even parts.
 #[inline]
 pub(crate) fn share(total: usize, index: usize, parts: usize) -> Range<usize> {
@@ -38,7 +41,8 @@ impl Schedule {
         let items = items.map(span).collect();
         let worth = nanoseconds / NANOSECONDS_PER_THREAD;
         let threads = if worth < 2 { 1 } else { worth.min(pool()) };
-        let chunks = if threads == 1 { 1 } else { threads * (worth / threads).min(CHUNKS_PER_THREAD) };
+        let each = (worth / threads).min(CHUNKS_PER_THREAD).max(nanoseconds / threads / LONGEST_CHUNK);
+        let chunks = if threads == 1 { 1 } else { threads * each.min(1 << 24) };
         Self { items, nanoseconds, threads, chunks }
     }
 
@@ -77,6 +81,12 @@ mod tests {
             let scheduled = (0..schedule.chunks).flat_map(|chunk| schedule.pieces(chunk)).flat_map(tasks);
             prop_assert!(scheduled.eq(items.iter().map(|&(count, _)| 0..count).enumerate().flat_map(tasks)));
         }
+    }
+
+    #[test]
+    fn a_second_of_work_is_cut_finely_enough_to_leave_in_a_millisecond() {
+        let schedule = Schedule::new([(1_000_000, 1_000_000_000)].into_iter(), || 2);
+        assert!((0..schedule.chunks).flat_map(|chunk| schedule.pieces(chunk)).all(|(_, tasks)| tasks.len() <= 250));
     }
 
     #[test]

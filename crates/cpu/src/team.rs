@@ -2,7 +2,8 @@
 //!
 //! Rayon's own entry points park a caller that is outside the pool, and wait for jobs that have not even
 //! started: tens of microseconds a call. Here the caller works, and waits only for helpers that have joined.
-//! A helper lingers briefly afterwards, so that a sequence of ops does not wake it each time.
+//! A helper lingers briefly afterwards, so that a sequence of ops does not wake it each time. After a
+//! millisecond it gives its thread back to the pool, so that the application's own jobs get their turn.
 
 use std::any::Any;
 use std::cell::{Cell, UnsafeCell};
@@ -13,15 +14,18 @@ use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
-use polyop_core::Result;
+use polyop_core::__private::{UsualFloats, pool_threads};
 use polyop_core::lanes::Fault;
+use polyop_core::{Error, Result};
 
 use crate::schedule::{Schedule, share};
 
 const LINGER: Duration = Duration::from_micros(100);
+/// How long a helper keeps its thread. It may overstay by one chunk.
+const STAY: Duration = Duration::from_micros(800);
 
-/// Does one chunk, and gives its fault.
-type Work<'a> = dyn Fn(usize) -> Option<Fault> + Sync + 'a;
+/// Does one chunk.
+type Work<'a> = dyn Fn(usize) + Sync + 'a;
 
 /// Lets helpers read plans, which hold raw pointers. Chunks must write disjoint memory.
 pub(crate) struct Lent<T>(pub T);
@@ -38,14 +42,31 @@ impl<T> Lent<T> {
 
 /// Runs a list of items in one parallel region. Each has a number of equal tasks and an estimated duration in
 /// nanoseconds, and `work` does some of one item's tasks.
-pub(crate) fn run_list(
+///
+/// It gives the least of the failures that `work` gave, which does not depend on timing.
+pub(crate) fn run_list<F: Ord + Send>(
     items: impl Iterator<Item = (usize, usize)>,
-    work: &(dyn Fn(usize, Range<usize>) -> Option<Fault> + Sync),
-) -> Result<()> {
-    let schedule = Schedule::new(items, rayon::current_num_threads);
-    let work = |chunk| schedule.pieces(chunk).fold(None, |fault, (item, tasks)| work(item, tasks).or(fault));
-    let fault = if schedule.threads > 1 { run_together(schedule.chunks, schedule.threads, &work) } else { work(0) };
-    fault.map_or(Ok(()), |fault| Err(fault.into()))
+    work: &(dyn Fn(usize, Range<usize>) -> Option<F> + Sync),
+) -> Option<F> {
+    let (schedule, least) = (Schedule::new(items, pool_threads), Mutex::new(None));
+    let work = |chunk| {
+        if let Some(failure) = schedule.pieces(chunk).filter_map(|(item, tasks)| work(item, tasks)).min() {
+            let mut least = least.lock().unwrap_or_else(PoisonError::into_inner);
+            *least = least.take().into_iter().chain([failure]).min();
+        }
+    };
+    if schedule.threads > 1 {
+        run_together(schedule.chunks, schedule.threads, &work)
+    } else {
+        work(0)
+    }
+    least.into_inner().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// The error for a formula's fault, with its place in a list.
+#[cold]
+pub(crate) fn failure((list_index, fault): (Option<usize>, Fault)) -> Result<()> {
+    Err(Error::from(fault).at_index(list_index))
 }
 
 const OPEN: u64 = 1 << 31;
@@ -66,11 +87,6 @@ struct Job {
     chunks: usize,
 }
 
-enum Failure {
-    Fault(Fault),
-    Panic(Box<dyn Any + Send>),
-}
-
 /// One calling thread, in seat 0, and its helpers.
 struct Team {
     /// The job's number, whether helpers may still join it, and how many are in it.
@@ -79,7 +95,7 @@ struct Team {
     /// Written only while the job is closed and empty, and read only from inside it.
     job: UnsafeCell<Option<Job>>,
     seats: Box<[Seat]>,
-    failure: Mutex<Option<Failure>>,
+    panic: Mutex<Option<Box<dyn Any + Send>>>,
 }
 
 // SAFETY: `state` guards `job`, whose work is `Sync` and outlives everyone inside.
@@ -89,13 +105,15 @@ unsafe impl Send for Team {}
 
 thread_local! {
     static TEAM: Cell<Option<Arc<Team>>> = const { Cell::new(None) };
+    /// Set while a helper lets the pool's other jobs go first. Another helper that comes up then clears it, and leaves.
+    static IS_GIVING_WAY: Cell<bool> = const { Cell::new(false) };
 }
 
-fn run_together(chunks: usize, threads: usize, work: &Work<'_>) -> Option<Fault> {
+fn run_together(chunks: usize, threads: usize, work: &Work<'_>) {
     let kept = TEAM.try_with(Cell::take).ok().flatten().filter(|team| team.seats.len() >= threads);
     let team = kept.unwrap_or_else(|| {
-        let seats = (0..rayon::current_num_threads()).map(|_| Seat::default()).collect();
-        Arc::new(Team { state: 0.into(), threads: 0.into(), job: None.into(), seats, failure: None.into() })
+        let seats = (0..pool_threads()).map(|_| Seat::default()).collect();
+        Arc::new(Team { state: 0.into(), threads: 0.into(), job: None.into(), seats, panic: None.into() })
     });
     // SAFETY: the borrow is extended only until this function has seen the last helper leave.
     let job = Job { work: unsafe { std::mem::transmute::<*const Work<'_>, *const Work<'static>>(work) }, chunks };
@@ -106,20 +124,20 @@ fn run_together(chunks: usize, threads: usize, work: &Work<'_>) -> Option<Fault>
     }
     team.threads.store(threads, Relaxed);
     team.state.fetch_add(EPOCH | OPEN, Release);
+    // A long job calls back the helpers that have left.
     team.recruit();
-    team.work(job, 0);
+    while !team.work(job, 0, Instant::now() + STAY) {
+        team.recruit();
+    }
     team.state.fetch_and(!OPEN, AcqRel);
     let mut spins = 0_u32;
     while team.state.load(Acquire) & INSIDE != 0 {
         spins = spins.saturating_add(1);
         if spins < 2000 { std::hint::spin_loop() } else { std::thread::yield_now() }
     }
-    let failure = team.failure.lock().unwrap_or_else(PoisonError::into_inner).take();
+    let panic = team.panic.lock().unwrap_or_else(PoisonError::into_inner).take();
     let _ = TEAM.try_with(|kept| kept.set(Some(team)));
-    match failure? {
-        Failure::Fault(fault) => Some(fault),
-        Failure::Panic(payload) => resume_unwind(payload),
-    }
+    panic.into_iter().for_each(|payload| resume_unwind(payload));
 }
 
 impl Team {
@@ -132,11 +150,10 @@ impl Team {
         }
     }
 
-    /// Does the seat's own chunks, then takes from the others.
-    fn work(&self, job: Job, seat: usize) {
+    /// Does the seat's own chunks, then takes from the others. It gives `false` if it stopped for the deadline.
+    fn work(&self, job: Job, seat: usize, deadline: Instant) -> bool {
         let threads = self.threads.load(Relaxed);
         let outcome = catch_unwind(AssertUnwindSafe(|| {
-            let mut fault = None;
             for owner in (seat..threads).chain(0..seat) {
                 let (next, end) = (&self.seats[owner].next, share(job.chunks, owner, threads).end);
                 while next.load(Relaxed) < end
@@ -144,23 +161,39 @@ impl Team {
                     && chunk < end
                 {
                     // SAFETY: the caller of `run_together` waits while this thread is inside the job.
-                    fault = unsafe { (*job.work)(chunk) }.or(fault);
+                    unsafe { (*job.work)(chunk) };
+                    if Instant::now() >= deadline {
+                        return false;
+                    }
                 }
             }
-            fault
+            true
         }));
-        if let Some(failure) =
-            outcome.map_or_else(|payload| Some(Failure::Panic(payload)), |fault| fault.map(Failure::Fault))
-        {
-            *self.failure.lock().unwrap_or_else(PoisonError::into_inner) = Some(failure);
+        outcome.unwrap_or_else(|payload| {
+            *self.panic.lock().unwrap_or_else(PoisonError::into_inner) = Some(payload);
+            true
+        })
+    }
+
+    /// A helper's job in the pool.
+    fn help(self: Arc<Self>, seat: usize) {
+        let is_wanted = !IS_GIVING_WAY.replace(false) && self.stay(seat);
+        self.seats[seat].taken.store(false, Release);
+        // What this thread spawns runs before the jobs that wait, so it spawns only if there are none.
+        if is_wanted && is_pool_idle() {
+            self.recruit();
         }
     }
 
-    fn help(self: Arc<Self>, seat: usize) {
-        let (mut last_job, mut idle_since) = (0, Instant::now());
-        let mut recruited = false;
-        while idle_since.elapsed() < LINGER {
-            let state = self.state.load(Relaxed);
+    /// Joins jobs until none has come for a while, or gives `true` if its time is up first.
+    fn stay(self: &Arc<Self>, seat: usize) -> bool {
+        let (_mode, mut idle_since) = (UsualFloats::enter(), Instant::now());
+        let (deadline, mut last_job, mut recruited) = (idle_since + STAY, 0, false);
+        loop {
+            let (now, state) = (Instant::now(), self.state.load(Relaxed));
+            if now >= deadline.min(idle_since + LINGER) {
+                return now >= deadline;
+            }
             if state / EPOCH == last_job || state & OPEN == 0 || seat >= self.threads.load(Relaxed) {
                 (0..8).for_each(|_| std::hint::spin_loop());
                 continue;
@@ -172,11 +205,21 @@ impl Team {
                     self.recruit();
                 }
                 // SAFETY: the job is open and this thread is counted inside, so the cell is not written.
-                self.work(unsafe { *self.job.get() }.expect("an open job"), seat);
+                self.work(unsafe { *self.job.get() }.expect("an open job"), seat, deadline);
             }
             self.state.fetch_sub(1, Release);
             (last_job, idle_since) = (joined / EPOCH - u64::from(joined & OPEN == 0), Instant::now());
         }
-        self.seats[seat].taken.store(false, Release);
+    }
+}
+
+/// Runs one job that waits in this thread's pool, or gives `true` if only helpers wait.
+fn is_pool_idle() -> bool {
+    loop {
+        IS_GIVING_WAY.set(true);
+        let ran = rayon::yield_now() == Some(rayon::Yield::Executed);
+        if IS_GIVING_WAY.replace(false) {
+            return !ran;
+        }
     }
 }

@@ -50,7 +50,7 @@ pub(crate) struct Tile {
 impl Tiling {
     /// The tiles of a shape that has elements. `transposed` is the dimension in which an operand takes smaller steps
     /// than in dimension 0.
-    #[inline]
+    #[inline(always)]
     pub fn of(shape: &[usize], transposed: Option<usize>, feed: Feed) -> Self {
         let room = if feed == Feed::Buffers && transposed.is_none() { BUFFERED } else { LARGE };
         if let [len] = *shape {
@@ -72,13 +72,13 @@ impl Tiling {
     }
 
     /// The most elements that a buffer must hold, apart from padding to a whole vector.
-    #[inline]
+    #[inline(always)]
     pub fn buffered(&self) -> usize {
         if self.joins { 1 } else { self.width * self.height }
     }
 
     /// The tiles with these numbers.
-    #[inline]
+    #[inline(always)]
     pub fn tiles(self, shape: &[usize], numbers: Range<usize>) -> impl Iterator<Item = Tile> {
         let (Self { row_dim, width, height, .. }, span) = (self, if self.joins { numbers.len().max(1) } else { 1 });
         (numbers.start..numbers.end + 1 - span).map(move |number| {

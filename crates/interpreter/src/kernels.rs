@@ -2,10 +2,11 @@
 
 use std::ops::Range;
 
-use polyop::Result;
-use polyop::kernel::{PointwiseCall, PointwiseOp, ReductionCall, ReductionOp, Slot, Source, Stage, TensorIterator};
-use polyop::lanes::Fault;
+use polyop::kernel::{
+    OpCall, PointwiseCall, PointwiseOp, ReductionCall, ReductionOp, Slot, Source, Stage, TensorIterator,
+};
 use polyop::trace::Program;
+use polyop::{Error, Result, Scalar};
 
 use crate::element::{decode, to_parts};
 use crate::machine::Machine;
@@ -24,7 +25,8 @@ fn machine(program: Program, inputs: &[Slot]) -> Result<Machine> {
 }
 
 pub(crate) fn pointwise(op: &'static PointwiseOp, calls: &[PointwiseCall<'_>]) -> Result<()> {
-    calls.iter().try_for_each(|call| map(op, call, &Walk::of(call.iter())))
+    OpCall::check_all(calls, op)?;
+    calls.iter().try_for_each(|call| map(op, call, &Walk::of(call.iter())).map_err(|e| e.at_index(call.list_index())))
 }
 
 pub(crate) fn map(op: &PointwiseOp, call: &PointwiseCall<'_>, walk: &Walk) -> Result<()> {
@@ -39,20 +41,23 @@ pub(crate) fn map(op: &PointwiseOp, call: &PointwiseCall<'_>, walk: &Walk) -> Re
 }
 
 pub(crate) fn reduction(op: &'static ReductionOp, calls: &[ReductionCall<'_>]) -> Result<()> {
-    for call in calls {
-        let ((count, results), inputs) = (call.counts(), call.inputs());
-        let stage = |stage| machine(op.trace(call, stage), inputs);
-        let leaf = stage(if count == 0 { Stage::Empty } else { Stage::Fold(1) })?;
-        let mut tree = Tree { walk: Walk::of(call.iter()), inputs, leaf, combine: stage(Stage::Combine)? };
-        let mut finish = stage(Stage::Finish)?;
-        let heap = &mut Memory::of(call.iter().device())?.lock();
-        // The reduced dimensions are the fastest, so each result's elements are consecutive.
-        let step: usize = call.shapes().0.iter().map(|&len| len.max(1)).product();
-        for first in (0..results).map(|result| result * step) {
-            finish.set(inputs.len(), &tree.state(heap, first..first + count)?);
-            finish.run()?;
-            tree.walk.store(heap, call.outputs(), first, &finish)?;
-        }
+    OpCall::check_all(calls, op)?;
+    calls.iter().try_for_each(|call| reduce(op, call).map_err(|error| error.at_index(call.list_index())))
+}
+
+fn reduce(op: &ReductionOp, call: &ReductionCall<'_>) -> Result<()> {
+    let ((count, results), inputs) = (call.counts(), call.inputs());
+    let stage = |stage| machine(op.trace(call, stage), inputs);
+    let leaf = stage(if count == 0 { Stage::Empty } else { Stage::Fold(1) })?;
+    let mut tree = Tree { walk: Walk::of(call.iter()), inputs, leaf, combine: stage(Stage::Combine)? };
+    let mut finish = stage(Stage::Finish)?;
+    let heap = &mut Memory::of(call.iter().device())?.lock();
+    // The reduced dimensions are the fastest, so each result's elements are consecutive.
+    let step: usize = call.shapes().0.iter().map(|&len| len.max(1)).product();
+    for first in (0..results).map(|result| result * step) {
+        finish.set(inputs.len(), &tree.state(heap, first..first + count)?);
+        finish.run()?;
+        tree.walk.store(heap, call.outputs(), first, &finish)?;
     }
     Ok(())
 }
@@ -88,12 +93,15 @@ impl Tree<'_> {
 pub(crate) fn gather(iter: &TensorIterator<'_>) -> Result<()> {
     let (walk, source) = (Walk::of(iter), &iter.operands()[2]);
     let (heap, size) = (&mut Memory::of(iter.device())?.lock(), source.dtype().size());
-    for element in 0..walk.numel() {
-        // A negative index wraps to one that is out of range too.
-        let index: u64 = walk.read(heap, 1, element)?.cast();
-        if index >= source.squashed_len() as u64 {
-            return Err(Fault::IndexOutOfRange.into());
-        }
+    let indices = (0..walk.numel()).map(|element| match walk.read(heap, 1, element)? {
+        Scalar::Int(index) => Ok(index),
+        other => unreachable!("the index {other} is an integer"),
+    });
+    let (indices, len) = (indices.collect::<Result<Vec<_>>>()?, source.squashed_len());
+    if let Some(&least) = indices.iter().filter(|index| !(0..len as i128).contains(index)).min() {
+        return Err(Error::index_out_of_range(least, len));
+    }
+    for (element, index) in indices.into_iter().enumerate() {
         let from =
             walk.address(2, element).wrapping_add_signed(index as isize * source.squashed_stride() * size as isize);
         let bytes = heap.bytes(from, size)?.to_vec();

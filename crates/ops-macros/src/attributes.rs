@@ -16,6 +16,8 @@ pub struct Attributes {
     pub name: Option<LitStr>,
     /// Neither in the op table nor a method.
     pub unlisted: bool,
+    /// The result depends only on how the two operands are ordered.
+    pub by_order: bool,
     /// A string option of calls by name, and the op that each value selects.
     pub modes: Option<(Ident, Vec<(Ident, Path)>)>,
 }
@@ -28,6 +30,7 @@ impl Attributes {
             match allowed.iter().copied().find(|name| meta.path.is_ident(name)) {
                 Some("name") => attributes.name = Some(meta.value()?.parse()?),
                 Some("unlisted") => attributes.unlisted = true,
+                Some("by_order") => attributes.by_order = true,
                 Some("modes") => meta.parse_nested_meta(|option| {
                     let modes = &mut attributes.modes.insert((option.path.require_ident()?.clone(), Vec::new())).1;
                     option.parse_nested_meta(|mode| {

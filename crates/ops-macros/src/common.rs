@@ -75,14 +75,6 @@ pub fn tuple(items: &[impl quote::ToTokens]) -> TokenStream {
     if let [only] = items { quote!(#only) } else { quote!((#(#items),*)) }
 }
 
-/// Stores the value of `call` in the outputs from `first` on.
-pub fn store_results(call: &TokenStream, first: usize, count: usize) -> TokenStream {
-    let (io, indices) = (private("io"), first..);
-    let results: Vec<_> = (0..count).map(|index| private(&format!("result{index}"))).collect();
-    let (pattern, indices) = (tuple(&results), indices.take(count));
-    quote!(let #pattern = #call; #(::polyop::__private::Value::store(#results, #io, #indices);)*)
-}
-
 /// Implements `Formula` for a type. `body` gets a category that is served, and its lane type.
 pub fn formula_impl(
     ty: &TokenStream,
@@ -152,6 +144,14 @@ impl Op {
             taken.push(name.to_string());
         }
         Ok(())
+    }
+
+    /// Stores the value of `call`, a formula for a category and its lanes, in the outputs from `first` on.
+    pub fn store_results(&self, call: &TokenStream, first: usize, category: usize, lanes: &TokenStream) -> TokenStream {
+        let types: Vec<_> = self.results[category].iter().flatten().map(|role| role.lanes(category, lanes)).collect();
+        let results: Vec<_> = (0..types.len()).map(|index| private(&format!("result{index}"))).collect();
+        let (io, pattern, indices) = (private("io"), tuple(&results), first..first + types.len());
+        quote!(let #pattern = #call; #(<#types as ::polyop::__private::Value<_>>::store(#results, #io, #indices);)*)
     }
 
     pub fn serves(&self) -> [bool; 4] {
@@ -232,10 +232,15 @@ impl Op {
         let targets = targets
             .iter()
             .map(|name| quote!(::polyop::Destination::target(#name).map_err(|error| error.in_op(#label))?));
-        unpack(
-            &quote!(Self::op().apply(&[#(::polyop::AsOperand::operand(#operands)),*], #between &[#(#targets),*])),
-            created,
-        )
+        let results: Vec<_> = (0..created).map(|index| private(&format!("result{index}"))).collect();
+        let (places, value) = (private("places"), tuple(&results));
+        quote! {
+            let mut #places = [const { ::core::option::Option::None }; #created];
+            Self::op().apply(&[#(::polyop::AsOperand::operand(#operands)),*], #between &[#(#targets),*], &mut #places)?;
+            #[allow(irrefutable_let_patterns)]
+            let [#(::core::option::Option::Some(#results)),*] = #places else { ::core::unreachable!("an op gives its results") };
+            ::core::result::Result::Ok(#value)
+        }
     }
 
     /// The names of the `_out` form's destinations.

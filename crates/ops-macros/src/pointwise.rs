@@ -5,8 +5,8 @@ use quote::{format_ident, quote};
 use syn::{Error, Ident, Item};
 
 use crate::attributes::Attributes;
-use crate::common::{Form, Op, Receiver, formula_impl, functions, head, private, store_results, tuple, unpack};
-use crate::signature::{Formula, Mode, Param};
+use crate::common::{Form, Op, Receiver, formula_impl, functions, head, private, tuple, unpack};
+use crate::signature::{Formula, Mode, Param, Role};
 
 const ARGUMENTS: &[&str] = &[
     "name",
@@ -14,6 +14,7 @@ const ARGUMENTS: &[&str] = &[
     "bools",
     "no_promotion",
     "comparison",
+    "by_order",
     "any_destination",
     "needs_an_optional",
     "wide",
@@ -23,11 +24,12 @@ const ARGUMENTS: &[&str] = &[
 pub fn expand(arguments: TokenStream, item: TokenStream) -> syn::Result<TokenStream> {
     let (op, formulas) = parse(Attributes::parse(arguments, ARGUMENTS)?, syn::parse2(item)?)?;
     let (name, signature) = (&op.name, op.signature());
+    let substitutes = op.attributes.by_order.then(|| quote!(.with_substitutes(::polyop::__private::exactly_ordered)));
     let definition = op.definition(
         (&formulas.iter().collect::<Vec<_>>(), quote!(pub)),
         &forms(&op),
         &quote!(::polyop::kernel::PointwiseOp),
-        &quote!(::polyop::kernel::PointwiseOp::new(#signature, ::polyop::__private::trace::<#name>)),
+        &quote!(::polyop::kernel::PointwiseOp::new(#signature, ::polyop::__private::trace::<#name>)#substitutes),
     );
     let (glue, schema) = (glue(&op, &formulas), (!op.attributes.unlisted).then(|| schema(&op)));
     Ok(quote!(#definition #glue #schema ::polyop::__private::register_pointwise!(#name);))
@@ -85,6 +87,13 @@ fn parse(attributes: Attributes, item: Item) -> syn::Result<(Op, Vec<Formula>)> 
     if op.attributes.has("needs_an_optional") && !op.params.iter().any(|param| matches!(param.mode, Mode::Optional)) {
         return Err(Error::new_spanned(&op.name, "`needs_an_optional` needs an `Option<T>`: add one, or remove it"));
     }
+    let is_pair =
+        op.params.len() == 2 && op.params.iter().all(|p| matches!(p.mode, Mode::Input) && p.role == Role::Common);
+    let gives_masks = op.results.iter().flatten().flatten().all(|&role| role == Role::Mask);
+    if op.attributes.by_order && !(is_pair && gives_masks && op.attributes.has("comparison") && op.serves()[2]) {
+        let message = "`by_order` needs `comparison`, and a formula for floats such as `fn(a: T, b: T) -> T::Mask`";
+        return Err(Error::new_spanned(&op.name, message));
+    }
     op.validate(&formulas.iter().collect::<Vec<_>>())?;
     Ok((op, formulas))
 }
@@ -103,17 +112,18 @@ fn glue(op: &Op, formulas: &[Formula]) -> TokenStream {
         |category, lanes| {
             let function = formulas.iter().find(|formula| formula.serves[category]).map(Formula::name);
             let (loads, arguments): (Vec<_>, Vec<_>) = (op.params.iter().enumerate())
-                .map(|(index, Param { name, mode, .. })| match mode {
-                    Mode::Mutable => {
-                        (quote!(let mut #name = ::polyop::__private::Value::load(#io, #index, 0);), quote!(&mut #name))
+                .map(|(index, Param { name, mode, role, .. })| {
+                    let ty = role.lanes(category, &lanes);
+                    let load = quote!(<#ty as ::polyop::__private::Value<_>>::load(#io, #index, 0));
+                    match mode {
+                        Mode::Mutable => (quote!(let mut #name = #load;), quote!(&mut #name)),
+                        Mode::Optional => (quote!(), quote!(::polyop::__private::load_optional::<_, #ty>(#io, #index))),
+                        _ => (quote!(), load),
                     }
-                    Mode::Optional => (quote!(), quote!(::polyop::__private::load_optional(#io, #index))),
-                    _ => (quote!(), quote!(::polyop::__private::Value::load(#io, #index, 0))),
                 })
                 .unzip();
-            let results =
-                store_results(&quote!(#name::#function::<#lanes>(#(#arguments),*)), mutables.len(), op.result_count());
-            let indices = 0..mutables.len();
+            let call = quote!(#name::#function::<#lanes>(#(#arguments),*));
+            let (results, indices) = (op.store_results(&call, mutables.len(), category, &lanes), 0..mutables.len());
             quote!(#(#loads)* #results #(::polyop::__private::Value::store(#mutables, #io, #indices);)*)
         },
     )

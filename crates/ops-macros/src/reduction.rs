@@ -5,7 +5,7 @@ use quote::{ToTokens, format_ident, quote};
 use syn::{Error, Item, ItemMod, Type};
 
 use crate::attributes::Attributes;
-use crate::common::{Form, Op, Receiver, formula_impl, functions, head, private, store_results, tuple};
+use crate::common::{Form, Op, Receiver, formula_impl, functions, head, private, tuple};
 use crate::signature::{Formula, Mode, Param};
 
 const ARGUMENTS: &[&str] = &["name", "unlisted", "bools", "no_promotion", "any_destination", "wide", "wide_integers"];
@@ -95,7 +95,7 @@ fn stages(module: &ItemMod) -> syn::Result<Stages> {
     })
 }
 
-/// States pass between steps as untyped words, so rustc would not notice a step that reads or writes more of them.
+/// rustc refuses a step with another state too, but its message points at the macro.
 fn check_states(Stages { first, combine, finish, empty }: &Stages) -> syn::Result<()> {
     let state = first.state_given()?;
     let check = |stage: &Formula, ty: &Type| {
@@ -153,41 +153,52 @@ fn params(stages: &Stages) -> syn::Result<Vec<Param>> {
     Ok(params)
 }
 
+/// A category of dtypes, and the type of its lanes.
+type Kind<'a> = (usize, &'a TokenStream);
+
 fn glue(op: &Op, stages: &Stages) -> TokenStream {
     let (name, io, item, path) = (&op.name, private("io"), private("item"), quote!(::polyop::__private));
-    let call = |stage: &Formula, lanes: &TokenStream, states: &[TokenStream]| {
+    let state = private("state");
+    let call = |stage: &Formula, (category, lanes): Kind<'_>, states: &[TokenStream]| {
         let arguments = stage.params.iter().map(|param| {
             let index = op.params.iter().position(|known| known.label() == param.label());
+            let ty = param.role.lanes(category, lanes);
             match param.mode {
-                _ if param.is_run => quote!(#path::load_run(#io, #index)),
-                Mode::Input | Mode::Position => quote!(#path::Value::load(#io, #index, #item)),
-                _ => quote!(#path::Value::load(#io, #index, 0)),
+                _ if param.is_run => quote!(#path::load_run::<_, #ty>(#io, #index)),
+                Mode::Input | Mode::Position => quote!(<#ty as #path::Value<_>>::load(#io, #index, #item)),
+                _ => quote!(<#ty as #path::Value<_>>::load(#io, #index, 0)),
             }
         });
         let function = stage.name();
         quote!(#name::#function::<#lanes>(#(#states,)* #(#arguments),*))
     };
-    let states = [op.params.len(), op.params.len() + 1].map(|input| quote!(#path::load_state(#io, #input)));
-    let keep = |state: TokenStream| quote!(#path::store_state(#io, #state););
-    let stage = |stage: &str, outputs: usize, body: &dyn Fn(&TokenStream) -> TokenStream| {
+    let states = [op.params.len(), op.params.len() + 1].map(|input| quote!(#path::load_state(#io, #input, #state)));
+    let keep = |value: TokenStream| quote!(#path::store_state(#io, #value, #state););
+    let stage = |stage: &str, outputs: usize, body: &dyn Fn(Kind<'_>) -> TokenStream| {
         let ty = format_ident!("__{stage}");
-        let glue = formula_impl(&quote!(#ty), op.serves(), (op.params.len() + 2, outputs), |_, lanes| body(&lanes));
+        let glue = formula_impl(&quote!(#ty), op.serves(), (op.params.len() + 2, outputs), |category, lanes| {
+            let (first, body) = (call(&stages.first, (category, &lanes), &[]), body((category, &lanes)));
+            quote! {
+                #[allow(unused_variables)]
+                let #state = #path::state_of(|| { let #item = 0_usize; #first });
+                #body
+            }
+        });
         quote!(#[derive(::core::fmt::Debug)] pub struct #ty; #glue)
     };
-    let fold = stage("Fold", 1, &|lanes| {
-        let first = call(&stages.first, lanes, &[]);
+    let fold = stage("Fold", 1, &|kind| {
+        let first = call(&stages.first, kind, &[]);
         let (a, b) = (private("a"), private("b"));
-        let combine = call(&stages.combine, lanes, &[quote!(#a), quote!(#b)]);
+        let combine = call(&stages.combine, kind, &[quote!(#a), quote!(#b)]);
         let mapped =
             quote!(::polyop::lanes::Run::reduce(#path::run_of(#io.run_len(), move |#item| #first), |#a, #b| #combine));
         keep(if stages.first.name() == "fold" { first } else { mapped })
     });
-    let combine = stage("Combine", 1, &|lanes| keep(call(&stages.combine, lanes, &states)));
-    let empty = stage("Empty", 1, &|lanes| {
-        stages.empty.as_ref().map_or(quote!(let _ = #io;), |empty| keep(call(empty, lanes, &[])))
+    let combine = stage("Combine", 1, &|kind| keep(call(&stages.combine, kind, &states)));
+    let empty = stage("Empty", 1, &|kind| stages.empty.as_ref().map_or(quote!(), |empty| keep(call(empty, kind, &[]))));
+    let finish = stage("Finish", op.result_count(), &|kind| {
+        op.store_results(&call(&stages.finish, kind, &states[..1]), 0, kind.0, kind.1)
     });
-    let count = op.result_count();
-    let finish = stage("Finish", count, &|lanes| store_results(&call(&stages.finish, lanes, &states[..1]), 0, count));
     quote! {
         const _: () = {
             #fold #combine #empty #finish

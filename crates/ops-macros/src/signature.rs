@@ -25,6 +25,21 @@ pub enum Role {
     Mask,
 }
 
+impl Role {
+    /// The type of such a value in the glue for a category, whose own type is `lanes`.
+    ///
+    /// A role is read from a spelling such as `T::Mask`, which a trait of the user's could give another meaning. The
+    /// glue names the type that the memory was planned for, so that rustc refuses any other.
+    pub fn lanes(self, category: usize, lanes: &TokenStream) -> TokenStream {
+        match self {
+            Self::Real if category == 3 => quote!(::polyop::__private::FloatLanes<__Machine>),
+            Self::Common | Self::Real => lanes.clone(),
+            Self::Int => quote!(::polyop::__private::IntLanes<__Machine, true>),
+            Self::Mask => quote!(::polyop::__private::MaskLanes<__Machine>),
+        }
+    }
+}
+
 impl ToTokens for Role {
     fn to_tokens(&self, tokens: &mut TokenStream) {
         let name = format_ident!("{}", format!("{self:?}"));

@@ -36,6 +36,10 @@ pub(super) struct Plan {
 }
 
 impl Kind {
+    fn is_integers(self) -> bool {
+        matches!(self, Self::Full(dtype) | Self::Broadcast(dtype, _) | Self::ZeroDim(dtype) if dtype.category() <= Category::Int)
+    }
+
     fn is_tensor_of(self, category: Category) -> bool {
         matches!(self, Self::Full(dtype) if dtype.category() >= category)
     }
@@ -215,7 +219,14 @@ impl Reference for ScalarOp {
             let value = values.one(dtype, rng);
             if no_zeros && index == 1 && !value.to(computed).is_nonzero() { Value::Int(1) } else { value }
         };
+        let is_single = |kind: Kind| rank == 0 || matches!(kind, Kind::Scalar(_) | Kind::ZeroDim(_));
+        let is_exact =
+            op.extra == Extra::Order && (0..2).any(|own| kinds[own].is_integers() && is_single(kinds[1 - own]));
         let want = |row: &[Option<Value>]| {
+            if is_exact && let [Some(a), Some(b)] = *row {
+                return op
+                    .want([Value::Float(a.exact_order(b)), Value::Int(0), Value::Int(0), Value::Int(0)], DType::F64);
+            }
             let mut operands = [Value::Int(0); 4];
             for (index, operand) in row.iter().chain(factor.is_some().then_some(&factor)).enumerate() {
                 let own = if index < conditions { DType::Bool } else { computed };

@@ -22,6 +22,8 @@ pub(super) enum Extra {
     Condition,
     /// The second or third operand may be absent.
     Bounds,
+    /// Integers are compared exactly with a scalar or a 0-dim tensor.
+    Order,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -116,7 +118,7 @@ macro_rules! elementary {
 
 macro_rules! comparison {
     ($operator:tt) => {
-        op(2).gives(Gives::Bool).int(|[a, b, ..]| Some((a $operator b).into())).float(|[a, b, ..], _| (a $operator b).into())
+        op(2).gives(Gives::Bool).with(Extra::Order).int(|[a, b, ..]| Some((a $operator b).into())).float(|[a, b, ..], _| (a $operator b).into())
     };
 }
 

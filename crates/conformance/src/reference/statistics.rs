@@ -69,21 +69,24 @@ pub(super) fn prod(elements: &[Value], dtype: DType) -> Want {
     if dtype.category() <= Category::Int {
         return Want::Exact(Value::Int(elements.iter().fold(1, |product, value| value.int().wrapping_mul(product))));
     }
-    // The order is the backend's, so the product is known only if no order leaves the range.
-    let (format, sizes) = (format(dtype), elements.iter().map(|value| size(value.complex())));
-    let extreme = |keep: fn(&f64) -> bool| {
-        sizes.clone().filter(|size| size.is_finite() && *size > 0.0).filter(keep).product::<f64>()
+    let is_real = dtype.category() == Category::Float;
+    // The product so far is near 1, and its exponent is kept apart.
+    let (mut product, mut exponent) = (c128::ONE, 0);
+    let split = |z: c128| {
+        let own = if z.is_finite() { libm::frexp(z.re.abs().max(z.im.abs())).1 } else { 0 };
+        (c128::new(libm::ldexp(z.re, -own), libm::ldexp(z.im, -own)), own)
     };
-    if !format.holds(2.0 * extreme(|&size| size > 1.0)) || extreme(|&size| size < 1.0) < 2.0 * format.least_normal() {
+    for (factor, own) in elements.iter().map(|value| split(value.complex())) {
+        let (next, carry) = split(if is_real { (product.re * factor.re).into() } else { product * factor });
+        (product, exponent) = (next, exponent + own + carry);
+    }
+    let product = c128::new(libm::ldexp(product.re, exponent), libm::ldexp(product.im, exponent));
+    let (format, roundings) = (format(dtype), elements.len() as f64 * if is_real { 1.0 } else { 3.0 });
+    if !is_real && !format.holds(2.0 * size(product)) {
         return Want::Open;
     }
-    let roundings = elements.len() as f64 * format.ulp(1.0);
-    if dtype.category() == Category::Float {
-        let product: f64 = elements.iter().map(|value| value.real()).product();
-        return Want::near(product, roundings * product.abs());
-    }
-    let product: c128 = elements.iter().map(|value| value.complex()).product();
-    if product.is_finite() { Want::near(product, 3.0 * roundings * size(product)) } else { Want::Open }
+    let underflow = if size(product) < format.least_normal() { format.ulp(0.0) } else { 0.0 };
+    Want::near(product, roundings * format.ulp(1.0) * size(product) + underflow)
 }
 
 pub(super) fn logsumexp(elements: &[Value], dtype: DType) -> Want {
@@ -91,8 +94,13 @@ pub(super) fn logsumexp(elements: &[Value], dtype: DType) -> Want {
     if !greatest.is_finite() {
         return greatest.into();
     }
-    let log = libm::log(total(elements.iter().map(|value| libm::exp(value.real() - greatest))));
-    Want::rounded(greatest + log, &[log; 2], SUM_ULPS * format(dtype).ulp(1.0), format(dtype))
+    let mut gaps: Vec<_> = elements.iter().map(|value| value.real() - greatest).collect();
+    gaps.swap_remove(gaps.iter().position(|&gap| gap == 0.0).expect("one is the greatest"));
+    let (format, log) = (format(dtype), libm::log1p(total(gaps.iter().map(|&gap| libm::exp(gap)))));
+    // The error is relative to the lesser terms, each of which also has that of its rounded exponent.
+    let weights = gaps.iter().filter(|gap| gap.is_finite()).map(|&gap| libm::exp(gap) * (SUM_ULPS - gap));
+    let carried = total(weights).min(SUM_ULPS) * format.ulp(1.0) + gaps.len() as f64 * format.ulp(0.0);
+    Want::rounded(greatest + log, &[log; 2], carried, format)
 }
 
 /// The greatest or least element.

@@ -9,6 +9,7 @@ use super::OpCall;
 #[derive(Debug, Default)]
 pub struct Followers {
     lens: Vec<usize>,
+    list_indices: Vec<usize>,
     /// The address of each operand of each follower.
     addresses: Vec<*mut u8>,
     operands: usize,
@@ -19,6 +20,12 @@ impl Followers {
     #[inline]
     pub fn lens(&self) -> &[usize] {
         &self.lens
+    }
+
+    /// The position of each follower in the list.
+    #[inline]
+    pub fn list_indices(&self) -> &[usize] {
+        &self.list_indices
     }
 
     /// The address of each operand of follower number `index`.
@@ -39,7 +46,7 @@ impl<O> OpCall<'_, O> {
     #[inline]
     pub fn follower(&self, index: usize) -> Self {
         let mut call = self.duplicate();
-        call.iter.shape[0] = self.followers.lens[index];
+        (call.iter.shape[0], call.list_index) = (self.followers.lens[index], Some(self.followers.list_indices[index]));
         let operands = call.iter.operands.iter_mut();
         operands.zip(self.followers.addresses(index)).for_each(|(operand, &data)| operand.data = data);
         call
@@ -47,9 +54,10 @@ impl<O> OpCall<'_, O> {
 
     /// Adds a call that has this one's plan, device and scalars as a follower.
     #[inline(always)]
-    pub(super) fn lead(&mut self, member: &Self) {
+    pub(super) fn lead(&mut self, member: &Self, list_index: usize) {
         let operands = member.iter.operands();
         self.followers.lens.push(member.iter.shape[0]);
+        self.followers.list_indices.push(list_index);
         self.followers.addresses.extend(operands.iter().map(|operand| operand.data));
         self.followers.operands = operands.len();
     }

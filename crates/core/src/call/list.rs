@@ -7,6 +7,7 @@ use super::{Op, OpCall};
 use crate::Tensor;
 use crate::error::{Result, ensure, error};
 use crate::formula::signature::{Mode, Signature};
+use crate::host::UsualFloats;
 use crate::operand::{AsOperandList, Operand, Target};
 
 /// In a list with more kinds of member than this, the oldest recipe makes room.
@@ -33,14 +34,14 @@ pub(crate) fn apply<'a, O: Op>(
     lists: &[&'a dyn AsOperandList],
     targets: &[&[Target<'a>]],
 ) -> Result<Vec<Vec<Tensor>>> {
+    let _mode = UsualFloats::enter();
     let (params, len) = (op.signature().params, common_len(op.signature(), lists, targets)?);
-    let outputs = params.iter().filter(|param| param.mode == Mode::Mutable).count() + op.signature().result_count();
     let changes = |&param: &usize| {
         let list = lists[param];
         list.list_len().is_some() || list.list_item(0).tensor().is_some() || params[param].mode == Mode::Count
     };
     let changing = (0..lists.len()).filter(changes).collect();
-    let results = (targets.len()..outputs).map(|_| Vec::with_capacity(len)).collect();
+    let results = (targets.len()..op.signature().output_count()).map(|_| Vec::with_capacity(len)).collect();
     let mut members = Members { op, lists, targets, changing, recipes: Vec::new(), calls: Vec::new(), results };
     // SAFETY: the kernels write the new tensors, and they are dropped if one fails.
     (0..len).try_for_each(|index| unsafe { members.add(index) }.map_err(|error| error.at_index(index)))?;
@@ -69,10 +70,10 @@ impl<'a, O: Op> Members<'_, 'a, O> {
             // SAFETY: passed on to the caller.
             unsafe { recipe.allocate(shape, distribute(&mut self.results))? };
             match leader.map(|leader| &mut self.calls[leader]) {
-                Some(leader) if leader.iter.device() == recipe.call.iter.device() => leader.lead(&recipe.call),
+                Some(leader) if leader.iter.device() == recipe.call.iter.device() => leader.lead(&recipe.call, index),
                 _ => {
                     *leader = may_lead(recipe)?.then_some(self.calls.len());
-                    self.calls.push(recipe.call.duplicate());
+                    self.calls.push(OpCall { list_index: Some(index), ..recipe.call.duplicate() });
                 }
             }
             return Ok(());
@@ -87,7 +88,7 @@ impl<'a, O: Op> Members<'_, 'a, O> {
     unsafe fn plan(&mut self, index: usize) -> Result<()> {
         let operands: SmallVec<[Operand<'a>; 8]> =
             self.lists.iter().map(|&list| AsOperandList::list_item(list, index)).collect();
-        let targets: SmallVec<[Target<'a>; 4]> = self.targets.iter().map(|list| list[index]).collect();
+        let targets: SmallVec<[Target<'_>; 4]> = self.targets.iter().map(|list| list[index].reborrow()).collect();
         // SAFETY: passed on to the caller.
         let (call, is_reusable) = unsafe { self.op.plan(&operands, &targets, &mut distribute(&mut self.results))? };
         self.op.kernels().kernel(call.iter.device())?;
@@ -96,7 +97,7 @@ impl<'a, O: Op> Members<'_, 'a, O> {
             self.recipes.truncate(MAX_RECIPES - 1);
             self.recipes.insert(0, (recipe, leader));
         }
-        self.calls.extend(Some(call).filter(OpCall::has_work));
+        self.calls.extend(Some(OpCall { list_index: Some(index), ..call }).filter(OpCall::has_work));
         Ok(())
     }
 }

@@ -9,10 +9,12 @@ use std::thread::LocalKey;
 pub use followers::Followers;
 
 use crate::dispatch::DispatchStub;
+use crate::error::ensure;
 use crate::formula::signature::{Signature, Types};
 use crate::formula::slots::{Slot, Slots};
 use crate::iter::TensorIterator;
 use crate::operand::{Operand, Target};
+use crate::trace::Summary;
 use crate::{DType, Result, Tensor};
 
 /// One validated use of an op of the kind `O`: a [`PointwiseCall`](crate::kernel::PointwiseCall) or a
@@ -23,13 +25,21 @@ pub struct OpCall<'a, O: 'static> {
     iter: TensorIterator<'a>,
     types: Types,
     slots: Slots,
+    summary: &'static Summary,
+    list_index: Option<usize>,
     followers: Followers,
 }
 
 impl<'a, O> OpCall<'a, O> {
     #[inline]
-    pub(crate) fn new(op: &'static O, iter: TensorIterator<'a>, types: Types, slots: Slots) -> Self {
-        Self { op, iter, types, slots, followers: Followers::default() }
+    pub(crate) fn new(
+        op: &'static O,
+        iter: TensorIterator<'a>,
+        types: Types,
+        slots: Slots,
+        summary: &'static Summary,
+    ) -> Self {
+        Self { op, iter, types, slots, summary, list_index: None, followers: Followers::default() }
     }
 
     /// The plan of its tensors.
@@ -56,16 +66,44 @@ impl<'a, O> OpCall<'a, O> {
         &self.slots[self.slots.len() - self.iter.output_count()..]
     }
 
+    /// Its position in a foreach list, which a fault should [name](crate::Error::at_index).
+    #[inline]
+    pub fn list_index(&self) -> Option<usize> {
+        self.list_index
+    }
+
+    /// Checks that these are calls of `op`, all on one device. Safe code can hand a kernel the calls that another was
+    /// given, so one that trusts its calls in `unsafe` code starts with this.
+    #[inline]
+    pub fn check_all(calls: &[Self], op: &O) -> Result<()> {
+        let belongs = |call: &Self| std::ptr::eq(call.op, op) && call.iter.device() == calls[0].iter.device();
+        ensure!(calls.iter().all(belongs), Argument, "the kernel got the calls of another op, or of several devices");
+        Ok(())
+    }
+
+    #[doc(hidden)]
+    #[inline]
+    pub fn summary(&self) -> &'static Summary {
+        self.summary
+    }
+
+    /// Keeps a tensor that it reads alive.
+    pub(crate) fn keep(&mut self, tensor: Tensor) {
+        self.iter.created.push(tensor);
+    }
+
     /// The same call without its followers, and without its claim on the memory.
     #[inline]
     fn duplicate<'m>(&self) -> OpCall<'m, O> {
-        OpCall::new(self.op, self.iter.duplicate(), self.types, Slots::from_slice(&self.slots))
+        let call =
+            OpCall::new(self.op, self.iter.duplicate(), self.types, Slots::from_slice(&self.slots), self.summary);
+        OpCall { list_index: self.list_index, ..call }
     }
 
     /// Whether it has a result to write. Kernels get no other calls.
-    #[inline]
+    #[inline(always)]
     fn has_work(&self) -> bool {
-        !self.iter.shape()[self.iter.reduced_dims()..].contains(&0)
+        self.iter.shape()[self.iter.reduced_dims()..].iter().all(|&len| len > 0)
     }
 }
 
@@ -93,10 +131,30 @@ pub(crate) trait Op: Sized + 'static {
 }
 
 /// Gives one call to its device's kernel.
-#[inline]
+#[inline(always)]
 pub(crate) fn run<O: Op>(call: &OpCall<'_, O>) -> Result<()> {
     let kernel = call.op.kernels().kernel(call.iter.device())?;
     if call.has_work() { kernel(call.op, std::slice::from_ref(call)) } else { Ok(()) }
+}
+
+/// The places for a call's new results. The caller holds them, which saves a small call two copies of each.
+pub type Results<'r> = &'r mut [Option<Tensor>];
+
+/// Puts tensors in their places, in order.
+#[inline(always)]
+pub(crate) fn fill(results: Results<'_>) -> impl FnMut(Tensor) {
+    let mut places = results.iter_mut();
+    move |tensor| *places.next().expect("there is a place for each new result") = Some(tensor)
+}
+
+/// The results of a call that has `targets` destinations, for a caller that does not know their number.
+pub(crate) fn collect(
+    op: &impl Op,
+    targets: usize,
+    call: impl FnOnce(Results<'_>) -> Result<()>,
+) -> Result<Vec<Tensor>> {
+    let mut results = vec![None; op.signature().output_count() - targets];
+    call(&mut results).map(|()| results.into_iter().flatten().collect())
 }
 
 /// The tensors that a call created, as many as its signature says.

@@ -8,16 +8,17 @@ use std::cell::Cell;
 
 use smallvec::SmallVec;
 
-use super::{Op, OpCall};
+use super::{Op, OpCall, Results, fill};
 use crate::formula::signature::Mode;
-use crate::formula::slots::Source;
+use crate::formula::slots::{Slot, Source};
+use crate::iter::IterOperand;
 use crate::layout::Layout;
 use crate::operand::{Input, Operand, Target};
 use crate::{Category, DType, Device, Result, Scalar, Tensor};
 
 const PLACES: usize = 64;
 
-/// A thread's recipes, each in the place that its op and operands hash to.
+/// A thread's recipes, each in the place that its op and first operands hash to.
 pub(crate) type Recipes<O> = [Cell<Option<Box<Recipe<O>>>>; PLACES];
 
 /// What a flat plan depends on in a destination or an operand, and where the plan holds it.
@@ -99,47 +100,22 @@ impl<O: Op> Recipe<O> {
         targets: impl Iterator<Item = &'t Target<'a>>,
         operands: impl Iterator<Item = Operand<'a>>,
     ) -> Option<&'a [usize]> {
-        let (planned, slots, mut kinds) =
-            (&mut self.call.iter.operands[..], &mut self.call.slots[..], self.kinds.iter());
-        let (mut shape, mut len, mut device, mut has_count): (&[usize], _, Option<&Device>, _) = (&[], 1, None, false);
-        let mut inputs = targets.map(|target| Input::Tensor(target.raw())).chain(operands.map(|operand| operand.0));
-        let fits = inputs.all(
-            #[inline(always)]
-            |input| match (kinds.next(), input) {
-                (Some(&Kind::Tensor { operand, has_dims, is_repeat }), Input::Tensor(raw)) => {
-                    let (operand, data) = (&mut planned[usize::from(operand)], raw.data());
-                    if raw.dtype != operand.dtype() || raw.shape().is_empty() == has_dims {
-                        return false;
-                    }
-                    if has_dims {
-                        shape = if shape.is_empty() { raw.shape() } else { shape };
-                        len = raw.layout.row_major_len(shape).unwrap_or(0);
-                    }
-                    let is_same = std::mem::replace(&mut operand.data, data) == data;
-                    len > 0 && (is_same || !is_repeat) && *device.get_or_insert(&raw.device) == &raw.device
-                }
-                (Some(&Kind::Scalar { slot, category, holder }), Input::Scalar(scalar)) => {
-                    let slot = &mut slots[usize::from(slot)];
-                    slot.source = Source::Scalar(scalar.to_bytes(slot.dtype));
-                    scalar.category() == category && scalar.fits(holder)
-                }
-                (Some(Kind::Count { .. }), _) => {
-                    has_count = true;
-                    true
-                }
-                (Some(Kind::Absent), Input::Absent) | (Some(Kind::Dest), Input::Dest) => true,
-                _ => false,
-            },
-        );
+        let (planned, slots) = (&mut *self.call.iter.operands, &mut *self.call.slots);
+        let mut binding = Binding { planned, slots, shape: &[], len: 1, device: None, has_count: false };
+        let (for_targets, for_operands) = self.kinds.split_at(self.targets);
+        for (&kind, target) in for_targets.iter().zip(targets) {
+            binding.take(kind, &Input::Tensor(target.raw()))?;
+        }
+        for (&kind, operand) in for_operands.iter().zip(operands) {
+            binding.take(kind, &operand.0)?;
+        }
+        let Binding { slots, shape, len, device, has_count, .. } = binding;
         // Longer calls may compute in wider lanes.
-        if !fits || len > i32::MAX as usize {
+        if len > i32::MAX as usize {
             return None;
         }
-        for kind in self.kinds.iter().take_while(|_| has_count) {
-            if let &Kind::Count { slot } = kind {
-                let slot = &mut slots[usize::from(slot)];
-                slot.source = Source::Scalar(Scalar::from(len).to_bytes(slot.dtype));
-            }
+        if has_count {
+            set_counts(&self.kinds, slots, len);
         }
         (self.call.iter.device, self.call.iter.shape[0]) = (device?.clone(), len);
         Some(if self.call.iter.reduced_dims() > 0 { &[] } else { shape })
@@ -152,10 +128,11 @@ impl<O: Op> Recipe<O> {
     #[inline(always)]
     pub unsafe fn allocate(&mut self, shape: &[usize], mut created: impl FnMut(Tensor)) -> Result<()> {
         let (outputs, iter) = (self.call.iter.output_count(), &mut self.call.iter);
-        for operand in &mut iter.operands[self.targets..outputs] {
+        let len = if iter.reduced_dims() > 0 { 1 } else { iter.shape[0] };
+        for operand in &mut (*iter.operands)[self.targets..outputs] {
             let layout = Layout::dense(shape, (0..shape.len()).rev());
             // SAFETY: passed on to the caller.
-            let tensor = unsafe { Tensor::uninit(layout, shape.iter().product(), operand.dtype(), &iter.device)? };
+            let tensor = unsafe { Tensor::uninit(layout, len, operand.dtype(), &iter.device)? };
             operand.data = tensor.raw.data();
             created(tensor);
         }
@@ -163,18 +140,69 @@ impl<O: Op> Recipe<O> {
     }
 }
 
-/// Runs one call, with the plan of this thread's last call like it if there is one. The caller holds the results,
-/// which saves a small call two copies of them.
+#[inline(never)]
+fn set_counts(kinds: &[Kind], slots: &mut [Slot], count: usize) {
+    for kind in kinds {
+        if let &Kind::Count { slot } = kind {
+            let slot = &mut slots[usize::from(slot)];
+            slot.source = Source::Scalar(Scalar::from(count).to_bytes(slot.dtype));
+        }
+    }
+}
+
+/// A plan while it is given another call's operands, and what those have had in common so far.
+struct Binding<'p, 'a> {
+    planned: &'p mut [IterOperand],
+    slots: &'p mut [Slot],
+    shape: &'a [usize],
+    len: usize,
+    device: Option<&'a Device>,
+    has_count: bool,
+}
+
+impl<'a> Binding<'_, 'a> {
+    /// Puts an input in the plan, or gives `None` if it is not of this kind.
+    #[inline(always)]
+    fn take(&mut self, kind: Kind, input: &Input<'a>) -> Option<()> {
+        let fits = match (kind, input) {
+            (Kind::Tensor { operand, has_dims, is_repeat }, &Input::Tensor(raw)) => {
+                let (operand, data, shape) = (&mut self.planned[usize::from(operand)], raw.data(), raw.shape());
+                if raw.dtype != operand.dtype() || shape.is_empty() == has_dims {
+                    return None;
+                }
+                if has_dims {
+                    self.shape = if self.shape.is_empty() { shape } else { self.shape };
+                    self.len = raw.layout.row_major_len(self.shape).filter(|&len| len > 0)?;
+                }
+                let is_same = std::mem::replace(&mut operand.data, data) == data;
+                (is_same || !is_repeat) && *self.device.get_or_insert(&raw.device) == &raw.device
+            }
+            (Kind::Scalar { slot, category, holder }, Input::Scalar(scalar)) => {
+                let slot = &mut self.slots[usize::from(slot)];
+                slot.source = Source::Scalar(scalar.to_bytes(slot.dtype));
+                scalar.category() == category && scalar.fits(holder)
+            }
+            (Kind::Count { .. }, _) => {
+                self.has_count = true;
+                true
+            }
+            (Kind::Absent, Input::Absent) | (Kind::Dest, Input::Dest) => true,
+            _ => false,
+        };
+        fits.then_some(())
+    }
+}
+
+/// Runs one call, with the plan of this thread's last call like it if there is one.
 #[inline(always)]
 pub(crate) fn apply<'a, O: Op>(
     op: &'static O,
     operands: &[Operand<'a>],
     targets: &[Target<'a>],
-    created: &mut SmallVec<[Tensor; 1]>,
+    results: Results<'_>,
 ) -> Result<()> {
-    let mix =
-        |hash: u32, operand: &Operand<'_>| hash.rotate_left(5) ^ operand.tensor().map_or(31, |raw| raw.dtype as u32);
-    let hash = operands.iter().fold((std::ptr::from_ref(op).addr() + targets.len()) as u32, mix);
+    let kind = |index: usize| operands.get(index).and_then(Operand::tensor).map_or(15, |raw| raw.dtype as usize);
+    let hash = (std::ptr::from_ref(op).addr() + (targets.len() << 8 | kind(0) << 4 | kind(1))) as u32;
     let place = (hash.wrapping_mul(0x9e37_79b9) >> (32 - PLACES.ilog2())) as usize;
     // The recipe is taken out meanwhile, since a kernel may call an op.
     let mut kept = O::recipes().try_with(|recipes| recipes[place].take()).ok().flatten();
@@ -184,9 +212,9 @@ pub(crate) fn apply<'a, O: Op>(
         && let Some(shape) = recipe.bind(targets.iter(), operands.iter().copied())
     {
         // SAFETY: the kernel writes the new tensors, and they are dropped if it fails.
-        unsafe { recipe.allocate(shape, |tensor| created.push(tensor)) }.and_then(|()| super::run(&recipe.call))
+        unsafe { recipe.allocate(shape, fill(results)) }.and_then(|()| super::run(&recipe.call))
     } else {
-        plan_and_keep(op, operands, targets, created, &mut kept)
+        plan_and_keep(op, operands, targets, results, &mut kept)
     };
     // A kept plan must not keep an adopted device alive.
     if let Some(recipe) = kept.as_mut().filter(|recipe| recipe.call.iter.device.is_adopted()) {
@@ -201,11 +229,11 @@ fn plan_and_keep<O: Op>(
     op: &'static O,
     operands: &[Operand<'_>],
     targets: &[Target<'_>],
-    created: &mut SmallVec<[Tensor; 1]>,
+    results: Results<'_>,
     kept: &mut Option<Box<Recipe<O>>>,
 ) -> Result<()> {
     // SAFETY: the kernel writes the new tensors, and they are dropped if it fails.
-    let (call, is_reusable) = unsafe { op.plan(operands, targets, &mut |tensor| created.push(tensor))? };
+    let (call, is_reusable) = unsafe { op.plan(operands, targets, &mut fill(results))? };
     match (is_reusable.then(|| Recipe::of(&call, operands, targets, 0..operands.len())).flatten(), kept) {
         (Some(recipe), Some(place)) => **place = recipe,
         (Some(recipe), empty) => *empty = Some(Box::new(recipe)),

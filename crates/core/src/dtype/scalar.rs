@@ -99,9 +99,15 @@ impl fmt::Display for Scalar {
             Self::Bool(value) => value.fmt(f),
             Self::Int(value) => value.fmt(f),
             Self::Float(value) => fmt::Debug::fmt(value, f),
-            Self::Complex(value) => value.fmt(f),
+            Self::Complex(value) => f.write_str(&complex_text(value.re, value.im, f.precision())),
         }
     }
+}
+
+/// A complex number as `1-2i`. `num-complex` would write `1+-0i` for a negative zero.
+pub(crate) fn complex_text<T: fmt::Display>(re: T, im: T, precision: Option<usize>) -> String {
+    let [re, im] = [re, im].map(|part| precision.map_or_else(|| part.to_string(), |digits| format!("{part:.digits$}")));
+    format!("{re}{}{im}i", if im.starts_with('-') { "" } else { "+" })
 }
 
 /// Passes the Rust types that are scalars to a macro.
@@ -127,6 +133,20 @@ macro_rules! from {
 from! {
     bool => |value| Self::Bool(value);
     u8 u16 u32 u64 usize i8 i16 i32 i64 isize => |value| Self::Int(value as i128);
-    f16 bf16 f32 f64 => |value| Self::Float(value.cast());
-    c64 c128 => |value| Self::Complex(value.cast());
+    f16 bf16 f32 => |value| Self::Float(widened(value.cast()));
+    f64 => |value| Self::Float(value);
+    c64 => |value| Self::Complex(c128::new(widened(value.re), widened(value.im)));
+    c128 => |value| Self::Complex(value);
+}
+
+/// The same number. This runs in the caller's floating-point mode, in which a cast may take a subnormal for zero.
+#[inline]
+fn widened(value: f32) -> f64 {
+    const LEAST: f64 = f32::from_bits(1) as f64;
+    match value.to_bits() & 0x7fff_ffff {
+        units @ ..0x80_0000 => {
+            f64::from_bits((f64::from(units) * LEAST).to_bits() & !(1 << 63) | u64::from(value.to_bits() >> 31) << 63)
+        }
+        _ => value.into(),
+    }
 }

@@ -1,5 +1,7 @@
 //! The glue between a formula and whatever runs it.
 
+use std::marker::PhantomData;
+
 use crate::__private::inlined;
 use crate::lanes::machine::{Machine, Zip};
 use crate::lanes::types::{ComplexLanes, FloatLanes, IntLanes, MaskLanes};
@@ -146,14 +148,22 @@ impl<M: Machine, I: Io<M>, const WRITE: bool> Zip<M> for Words<'_, I, WRITE> {
     }
 }
 
+/// The type of a reduction's state, which is what its first step gives. The closure is never called.
+///
+/// States pass between steps as untyped words. Every step names this type, so that rustc sees if one differs.
+#[inlined]
+pub fn state_of<S>(_first_step: impl FnOnce() -> S) -> PhantomData<S> {
+    PhantomData
+}
+
 /// Reads a reduction's state.
 #[inlined]
-pub fn load_state<M: Machine, S: Lanes<Mask = MaskLanes<M>>>(io: &impl Io<M>, input: usize) -> S {
+pub fn load_state<M: Machine, S: Lanes<Mask = MaskLanes<M>>>(io: &impl Io<M>, input: usize, _: PhantomData<S>) -> S {
     S::zero().zip(S::zero(), &mut Words::<_, false> { io, operand: input, next: 0 })
 }
 
 /// Writes a reduction's state to output 0.
 #[inlined]
-pub fn store_state<M: Machine, S: Lanes<Mask = MaskLanes<M>>>(io: &impl Io<M>, state: S) {
+pub fn store_state<M: Machine, S: Lanes<Mask = MaskLanes<M>>>(io: &impl Io<M>, state: S, _: PhantomData<S>) {
     state.zip(state, &mut Words::<_, true> { io, operand: 0, next: 0 });
 }

@@ -117,6 +117,11 @@ impl Signature {
         self.results.iter().flatten().next().map_or(0, |results| results.len())
     }
 
+    /// The number of `&mut` parameters and results.
+    pub(crate) fn output_count(&self) -> usize {
+        self.params.iter().filter(|param| param.mode == Mode::Mutable).count() + self.result_count()
+    }
+
     /// The dtypes for operands that promote to `promoted`, if the op takes those.
     #[inline(always)]
     pub(crate) fn types_for(&self, promoted: DType) -> Option<Types> {

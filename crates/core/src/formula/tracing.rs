@@ -3,45 +3,46 @@
 use std::cell::RefCell;
 
 use super::io::{Formula, Io, Items};
-use crate::trace::recorder::{Tracer, fresh, record};
-use crate::trace::{Program, Type, Value};
+use crate::trace::recorder::{Recording, Traced, Tracer, record};
+use crate::trace::{Type, Value};
 use crate::{Category, DType};
 
-/// Traces a formula in a compute dtype, given the inputs that are absent (a bit each) and the length of runs.
-pub type Trace = fn(DType, u32, usize) -> Program;
+/// Traces a formula in a compute dtype, given the inputs that are absent (a bit each) and the length of runs. The last
+/// argument says whether to keep the steps, or only to count them.
+pub type Trace = fn(DType, u32, usize, bool) -> Recording;
 
 struct Recorded {
     absent: u32,
     run_len: usize,
-    inputs: RefCell<Vec<Vec<Value>>>,
+    inputs: RefCell<Vec<Vec<Traced>>>,
     outputs: RefCell<Vec<Vec<Value>>>,
 }
 
 impl Recorded {
-    fn read<const PARTS: usize>(&self, input: usize, item: usize, ty: Type) -> [Value; PARTS] {
+    fn read<const PARTS: usize>(&self, input: usize, item: usize, ty: Type) -> [Traced; PARTS] {
         let parts = &mut self.inputs.borrow_mut()[input];
         while parts.len() < (item + 1) * PARTS {
-            parts.push(fresh(ty));
+            parts.push(Traced::input(ty));
         }
         std::array::from_fn(|part| parts[item * PARTS + part])
     }
 
-    fn write(&self, output: usize, parts: &[Value]) {
-        self.outputs.borrow_mut()[output].extend(parts);
+    fn write(&self, output: usize, parts: &[Traced]) {
+        self.outputs.borrow_mut()[output].extend(parts.iter().map(|part| part.used()));
     }
 }
 
 impl<const BITS: u32> Items<Tracer<BITS>> for (&Recorded, usize) {
-    fn float(self, item: usize) -> Value {
+    fn float(self, item: usize) -> Traced {
         self.0.read::<1>(self.1, item, Type::Float)[0]
     }
-    fn int(self, item: usize) -> Value {
+    fn int(self, item: usize) -> Traced {
         self.0.read::<1>(self.1, item, Type::Int)[0]
     }
-    fn mask(self, item: usize) -> Value {
+    fn mask(self, item: usize) -> Traced {
         self.0.read::<1>(self.1, item, Type::Mask)[0]
     }
-    fn complex(self, item: usize) -> [Value; 2] {
+    fn complex(self, item: usize) -> [Traced; 2] {
         self.0.read(self.1, item, Type::Float)
     }
 }
@@ -56,28 +57,29 @@ impl<const BITS: u32> Io<Tracer<BITS>> for Recorded {
     fn input(&self, input: usize) -> impl Items<Tracer<BITS>> {
         (self, input)
     }
-    fn set_float(&self, output: usize, value: Value) {
+    fn set_float(&self, output: usize, value: Traced) {
         self.write(output, &[value]);
     }
-    fn set_int(&self, output: usize, _: usize, value: Value) {
+    fn set_int(&self, output: usize, _: usize, value: Traced) {
         self.write(output, &[value]);
     }
-    fn set_mask(&self, output: usize, value: Value) {
+    fn set_mask(&self, output: usize, value: Traced) {
         self.write(output, &[value]);
     }
-    fn set_complex(&self, output: usize, value: [Value; 2]) {
+    fn set_complex(&self, output: usize, value: [Traced; 2]) {
         self.write(output, &value);
     }
 }
 
 /// Traces `F`. This is what an op keeps of its formula.
-pub fn trace<F: Formula>(compute: DType, absent: u32, run_len: usize) -> Program {
+pub fn trace<F: Formula>(compute: DType, absent: u32, run_len: usize, keeps: bool) -> Recording {
     let body = if compute.lane_bits() == 32 { body::<F, 32>(compute) } else { body::<F, 64>(compute) };
-    let unread = |count| RefCell::new(vec![Vec::new(); count]);
-    let io = Recorded { absent, run_len, inputs: unread(F::INPUTS), outputs: unread(F::OUTPUTS) };
-    record(compute.lane_bits(), || {
+    let (inputs, outputs) = (vec![Vec::new(); F::INPUTS].into(), vec![Vec::new(); F::OUTPUTS].into());
+    let io = Recorded { absent, run_len, inputs, outputs };
+    record(compute.lane_bits(), keeps, || {
         body(&io);
-        [io.inputs.into_inner(), io.outputs.into_inner()]
+        let values = |parts: Vec<Traced>| parts.into_iter().map(Traced::used).collect();
+        [io.inputs.into_inner().into_iter().map(values).collect(), io.outputs.into_inner()]
     })
 }
 

@@ -43,7 +43,8 @@ pub struct TensorIterator<'a> {
     pub(crate) operands: SmallVec<[IterOperand; 4]>,
     outputs: usize,
     reduced: usize,
-    created: Vec<Tensor>,
+    /// Tensors that live as long as the plan.
+    pub(crate) created: Vec<Tensor>,
     borrows: PhantomData<&'a ()>,
 }
 
@@ -113,7 +114,7 @@ impl<'a> TensorIterator<'a> {
     /// The number of elements visited.
     #[inline]
     pub fn numel(&self) -> usize {
-        self.shape.iter().product()
+        crate::layout::product(&self.shape)
     }
 
     /// The outputs, then the inputs.

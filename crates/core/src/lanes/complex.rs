@@ -4,7 +4,7 @@ use std::ops::{Div, DivAssign, Mul, MulAssign, Neg};
 
 use super::machine::{Machine, Zip};
 use super::types::{ComplexLanes, FloatLanes, IntLanes, MaskLanes, operator};
-use super::{Float, Inexact, Lanes, Number};
+use super::{Float, Inexact, Lanes, Number, Ordered};
 use crate::__private::inlined;
 use crate::math::complex;
 
@@ -97,6 +97,12 @@ impl<M: Machine> Number for ComplexLanes<M> {
     }
     fn is_finite(self) -> MaskLanes<M> {
         self.0.is_finite() & self.1.is_finite()
+    }
+    fn binary_exponent(self) -> Self::Int {
+        self.0.binary_exponent().max(self.1.binary_exponent())
+    }
+    fn times_power_of_two(self, exponent: Self::Int) -> Self {
+        Self(self.0.times_power_of_two(exponent), self.1.times_power_of_two(exponent))
     }
 }
 

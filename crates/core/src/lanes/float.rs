@@ -18,7 +18,7 @@ use crate::math;
 #[inlined]
 pub trait Inexact: Number + From<f64> + Ring<f64> + Quotient<Self> + Quotient<i64> + Quotient<f64> {
     /// The type of each part: `Self` for a float.
-    type Real: Float<Mask = Self::Mask>;
+    type Real: Float<Mask = Self::Mask, Int = Self::Int>;
 
     /// The number with this real part and no imaginary part.
     fn from_real(re: Self::Real) -> Self;
@@ -328,6 +328,12 @@ impl<M: Machine> Number for FloatLanes<M> {
     }
     fn is_finite(self) -> MaskLanes<M> {
         self.abs().lt(f64::INFINITY)
+    }
+    fn binary_exponent(self) -> Self::Int {
+        math::stored_exponent(self)
+    }
+    fn times_power_of_two(self, exponent: Self::Int) -> Self {
+        math::times_two_to(self, exponent)
     }
 }
 

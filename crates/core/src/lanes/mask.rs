@@ -7,8 +7,8 @@ use super::machine::{Machine, Zip};
 use super::types::{Bitwise, MaskLanes, Sealed, operator};
 use crate::__private::inlined;
 
-/// Why a formula could not give a result.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+/// Why a formula could not give a result. Of several that one call meets, the CPU and GPUs report the least.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 #[non_exhaustive]
 pub enum Fault {
     /// An integer was divided by zero.

@@ -38,6 +38,18 @@ pub trait Number: Lanes + From<i64> + Ring<Self> + Ring<i64> + Neg<Output = Self
 
     /// Whether the value is neither infinite nor NaN.
     fn is_finite(self) -> Self::Mask;
+
+    /// The exponent of a float, or of the greater part of a complex number, as it is stored. An integer has 0.
+    #[doc(hidden)]
+    fn binary_exponent(self) -> Self::Int {
+        0.into()
+    }
+
+    /// `self * 2^exponent`, for up to twice the range of a float's exponents. An integer must be given 0.
+    #[doc(hidden)]
+    fn times_power_of_two(self, _exponent: Self::Int) -> Self {
+        self
+    }
 }
 
 /// An integer or a float in each lane. A comparison with NaN is false.

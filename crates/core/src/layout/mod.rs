@@ -40,6 +40,16 @@ pub(crate) fn copied<T: Copy + Default>(values: &[T]) -> SmallVec<[T; 4]> {
     }
 }
 
+/// The product of a shape's lengths. The compiler would vectorise a plain loop, which is slower for so few.
+#[inline(always)]
+pub(crate) fn product(shape: &[usize]) -> usize {
+    match *shape {
+        [len] => len,
+        [rows, columns] => rows * columns,
+        _ => shape.iter().product(),
+    }
+}
+
 /// Strides of 0, without the loop of `smallvec![0; rank]`.
 #[inline]
 pub(crate) fn zeros(rank: usize) -> Strides {
@@ -119,7 +129,7 @@ impl Layout {
 
     #[inline]
     pub fn numel(&self) -> usize {
-        self.shape.iter().product()
+        product(&self.shape)
     }
 
     #[inline]

@@ -29,9 +29,15 @@ pub(super) trait Format: Float {
 
 impl<T: Float> Format for T {}
 
+/// The exponent in the bits of `x`. Zeros and subnormals have the least, and what is not finite has the greatest.
+#[formula]
+pub(crate) fn stored_exponent<T: Float>(x: T) -> T::Int {
+    ((x.to_bits() >> T::FRACTION_BITS) & (2 * T::BIAS + 1)) - T::BIAS
+}
+
 /// `x * 2^exponent` for twice the range of exponents that a float has.
 #[formula]
-pub(super) fn times_two_to<T: Float>(x: T, exponent: T::Int) -> T {
+pub(crate) fn times_two_to<T: Float>(x: T, exponent: T::Int) -> T {
     let power = |exponent: T::Int| T::from_bits((exponent + T::BIAS) << T::FRACTION_BITS);
     let half = exponent >> 1;
     x * power(half) * power(exponent - half)

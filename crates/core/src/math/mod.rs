@@ -21,6 +21,7 @@ mod wide;
 
 pub(crate) use erf::erf;
 pub(crate) use exp::{exp, exp2, expm1, sigmoid};
+pub(crate) use format::{stored_exponent, times_two_to};
 pub(crate) use hyperbolic::{cosh, sinh, tanh};
 pub(crate) use hypot::hypot;
 pub(crate) use inverse_trig::{acos, angle, asin, atan, atan2};

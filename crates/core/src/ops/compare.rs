@@ -4,9 +4,9 @@ use crate::lanes::{Mask, Number, Ordered};
 use crate::pointwise;
 
 macro_rules! tests {
-    ($($(#[$doc:meta])* $name:ident<$bound:ident>($a:ident $(, $b:ident)?) = $method:ident;)*) => {$(
+    ($($(#[$doc:meta])* $name:ident<$bound:ident>($a:ident $(, $b:ident)?) = $method:ident $(, $flag:ident)?;)*) => {$(
         $(#[$doc])*
-        #[pointwise(bools, comparison)]
+        #[pointwise(bools, comparison $(, $flag)?)]
         pub fn $name<T: $bound>($a: T $(, $b: T)?) -> T::Mask {
             $a.$method($($b)?)
         }
@@ -15,17 +15,17 @@ macro_rules! tests {
 
 tests! {
     /// `a == b`.
-    eq<Number>(a, b) = eq;
+    eq<Number>(a, b) = eq, by_order;
     /// `a != b`.
-    ne<Number>(a, b) = ne;
+    ne<Number>(a, b) = ne, by_order;
     /// `a < b`.
-    lt<Ordered>(a, b) = lt;
+    lt<Ordered>(a, b) = lt, by_order;
     /// `a <= b`.
-    le<Ordered>(a, b) = le;
+    le<Ordered>(a, b) = le, by_order;
     /// `a > b`.
-    gt<Ordered>(a, b) = gt;
+    gt<Ordered>(a, b) = gt, by_order;
     /// `a >= b`.
-    ge<Ordered>(a, b) = ge;
+    ge<Ordered>(a, b) = ge, by_order;
     /// Whether `x`, or a part of it, is NaN.
     isnan<Number>(x) = is_nan;
     /// Whether `x`, or a part of it, is infinite.

@@ -10,6 +10,7 @@ use crate::{Category, Data, Tensor, TensorBase, TensorView, register_op};
 
 /// The stub of [`gather`] and [`index_select`]. Its plan has the result, the indices (of any integer dtype) and
 /// `x`, whose squashed dimension they index. An index outside that is a fault, and its result is still written.
+/// The kernel should name the least such index, with [`Error::index_out_of_range`](crate::Error::index_out_of_range).
 ///
 /// Its kernels are `unsafe` to call, because they trust the plan to be such a one.
 pub static GATHER: DispatchStub<unsafe fn(&TensorIterator<'_>) -> Result<()>> = DispatchStub::new("gather");
@@ -42,7 +43,7 @@ fn run(x: &Raw, axis: usize, index: &Raw, steps: &[usize], shape: &[usize]) -> R
 /// The elements of `x` that `index` picks along `dim`: with `dim` 0, `result[i][j]` is `x[index[i][j]][j]`.
 ///
 /// `index` has the rank of `x`, is no longer in any other dimension, and gives the result its shape. An index out
-/// of range, as a negative one is, makes the call an error; a GPU reports it at its next synchronisation.
+/// of range, as a negative one is, makes the call an error that names the least one. A GPU reports it at its next synchronisation.
 pub fn gather(x: &TensorBase<impl Data>, dim: isize, index: &TensorBase<impl Data>) -> Result<Tensor> {
     named("gather", || {
         let (axis, mut table, picks) = (wrap_dim(dim, x.rank())?, with_a_dim(&x.raw)?, with_a_dim(&index.raw)?);

@@ -1,75 +1,75 @@
-//! Joining tensors, as one batch of copies.
+//! Joining tensors, as batches of copies.
 
 use super::copy;
 use crate::error::{Result, ensure, error, named};
 use crate::iter::memory_order;
-use crate::layout::{Layout, Shape, checked_numel, wrap_dim};
+use crate::layout::{Layout, Strides, checked_numel, wrap_dim};
 use crate::operand::{Input, Target};
 use crate::table::{Call, Custom, required};
 use crate::tensor::Raw;
-use crate::{AsOperand, Operand, Tensor, register_op};
+use crate::{AsOperand, DType, Operand, Tensor, register_op};
 
-fn tensors(list: &[impl AsOperand]) -> Result<Vec<Raw>> {
+/// The parts that are copied together. Preparing a copy takes some hundred bytes, so a long list goes in batches.
+const BATCH: usize = 4096;
+
+fn tensors(list: &[impl AsOperand]) -> Result<Vec<&Raw>> {
     ensure!(!list.is_empty(), Argument, "the list is empty, so there is no shape or dtype for a result");
-    let tensor = |(index, item): (usize, Operand<'_>)| match item.0 {
-        Input::Tensor(raw) => Ok(raw.clone()),
-        _ => Err(error!(Argument, "expected a tensor").at_index(index)),
-    };
-    list.iter().map(AsOperand::operand).enumerate().map(tensor).collect()
+    let mut tensors = Vec::new();
+    tensors.try_reserve_exact(list.len()).map_err(|_| error!(OutOfMemory, "no room to list {} tensors", list.len()))?;
+    for (index, item) in list.iter().enumerate() {
+        tensors.push(item.operand().tensor().ok_or_else(|| error!(Argument, "expected a tensor").at_index(index))?);
+    }
+    Ok(tensors)
 }
 
-/// The shape of the parts end to end along `axis`.
-fn joined_shape(parts: &[&Raw], axis: usize) -> Result<Shape> {
-    let (first, mut total) = (parts[0].shape(), 0_usize);
-    for shape in parts.iter().map(|part| part.shape()) {
-        let fits = shape.len() == first.len() && (0..first.len()).all(|dim| dim == axis || shape[dim] == first[dim]);
-        ensure!(fits, Shape, "shapes {first:?} and {shape:?} may differ only in dim {axis}");
-        total = total.saturating_add(shape[axis]);
+/// The dtype that the parts promote to, given that they are on one device and that `check` accepts each.
+fn common_dtype(parts: &[&Raw], check: impl Fn(&Raw) -> Result<()>) -> Result<DType> {
+    let (device, mut dtype) = (&parts[0].device, parts[0].dtype);
+    for (index, part) in parts.iter().enumerate() {
+        if part.device != *device {
+            let error = error!(DeviceMismatch, "tensors are on {device} and {}; move one with `to`", part.device);
+            return Err(error.at_index(index));
+        }
+        check(part).map_err(|error| error.at_index(index))?;
+        dtype = dtype.promote(part.dtype)?;
     }
-    let mut shape = Shape::from_slice(first);
-    shape[axis] = total;
-    Ok(shape)
+    Ok(dtype)
 }
 
-fn join(all: &[Raw], dim: isize) -> Result<Tensor> {
-    let (dtype, device) = (all.iter().try_fold(all[0].dtype, |dtype, part| dtype.promote(part.dtype))?, &all[0].device);
-    for (index, part) in all.iter().enumerate() {
-        let check = || {
-            ensure!(
-                part.device == *device,
-                DeviceMismatch,
-                "tensors are on {device} and {}; move one with `to`",
-                part.device
-            );
-            ensure!(!part.shape().is_empty(), Shape, "a 0-dim tensor has no dim to join along; use `stack`");
-            Ok(())
-        };
-        check().map_err(|error| error.at_index(index))?;
-    }
-    // As in PyTorch, shape [0] stands for nothing, whatever the others' shapes.
-    let mut parts: Vec<_> = all.iter().filter(|part| part.shape() != [0]).collect();
-    if parts.is_empty() {
-        parts.push(&all[0]);
-    }
-    let axis = wrap_dim(dim, parts[0].shape().len())?;
-    let shape = joined_shape(&parts, axis)?;
-    let (numel, strides): (_, Vec<_>) =
-        (checked_numel(&shape)?, parts.iter().map(|part| &part.layout.strides[..]).collect());
-    let layout = Layout::dense(&shape, memory_order(parts[0].shape(), &strides).into_iter());
-    // SAFETY: the parts cover the result, which is dropped if a copy fails.
-    let result = unsafe { Tensor::uninit(layout, numel, dtype, device)? };
-
-    let (mut sources, mut places, mut start) = (Vec::new(), Vec::new(), 0);
+/// Puts the parts end to end along `dim`. `lifted` gives a part the layout in which it takes its place.
+fn join(parts: &[&Raw], dtype: DType, dim: isize, lifted: impl Fn(&Raw) -> Result<Layout>) -> Result<Tensor> {
+    let first = lifted(parts[0])?;
+    let (axis, mut shape, mut strides) =
+        (wrap_dim(dim, first.shape.len())?, first.shape.clone(), Vec::<Strides>::new());
+    shape[axis] = 0;
     for part in parts {
-        let len = part.shape()[axis];
-        let place = result.raw.with_layout(result.raw.layout.clone().narrow(axis as isize, start, len)?);
-        sources.push(if part.dtype == dtype { part.as_bits() } else { part.clone() });
-        places.push(if part.dtype == dtype { place.as_bits() } else { place });
-        start += len;
+        let (own, rank) = (lifted(part)?, shape.len());
+        let fits = own.shape.len() == rank && (0..rank).all(|dim| dim == axis || own.shape[dim] == shape[dim]);
+        ensure!(fits, Shape, "shapes {:?} and {:?} may differ only in dim {axis}", first.shape, own.shape);
+        shape[axis] = shape[axis].saturating_add(own.shape[axis]);
+        if strides.len() < BATCH && strides.last() != Some(&own.strides) {
+            strides.push(own.strides);
+        }
     }
-    let sources: Vec<_> = sources.iter().map(|source| Operand(Input::Tensor(source))).collect();
-    // SAFETY: the places are disjoint parts of a tensor that nobody else has yet.
-    copy::op().apply_each(&[&sources], &[Ok(places.iter().map(|place| unsafe { Target::new(place) }).collect())])?;
+    let (numel, strides): (_, Vec<_>) = (checked_numel(&shape)?, strides.iter().map(|strides| &strides[..]).collect());
+    let layout = Layout::dense(&shape, memory_order(&first.shape, &strides).into_iter());
+    // SAFETY: the parts cover the result, which is dropped if a copy fails.
+    let (result, mut start) = (unsafe { Tensor::uninit(layout, numel, dtype, &parts[0].device)? }, 0);
+    for batch in parts.chunks(BATCH) {
+        let (mut sources, mut places) = (Vec::with_capacity(batch.len()), Vec::with_capacity(batch.len()));
+        for part in batch {
+            let source = part.with_layout(lifted(part)?);
+            let len = source.shape()[axis];
+            let place = result.raw.with_layout(result.raw.layout.clone().narrow(axis as isize, start, len)?);
+            sources.push(if part.dtype == dtype { source.as_bits() } else { source });
+            places.push(if part.dtype == dtype { place.as_bits() } else { place });
+            start += len;
+        }
+        let sources: Vec<_> = sources.iter().map(|source| Operand(Input::Tensor(source))).collect();
+        // SAFETY: the places are disjoint parts of a tensor that nobody else has yet.
+        copy::op()
+            .apply_each(&[&sources], &[Ok(places.iter().map(|place| unsafe { Target::new(place) }).collect())])?;
+    }
     Ok(result)
 }
 
@@ -84,21 +84,30 @@ fn join(all: &[Raw], dim: isize) -> Result<Tensor> {
 /// ```
 #[doc(alias = "concat")]
 pub fn cat(list: &[impl AsOperand], dim: isize) -> Result<Tensor> {
-    named("cat", || join(&tensors(list)?, dim))
+    named("cat", || {
+        let mut parts = tensors(list)?;
+        let dtype = common_dtype(&parts, |part| {
+            ensure!(!part.shape().is_empty(), Shape, "a 0-dim tensor has no dim to join along; use `stack`");
+            Ok(())
+        })?;
+        // As in PyTorch, shape [0] stands for nothing, whatever the others' shapes.
+        if parts.iter().any(|part| part.shape() != [0]) {
+            parts.retain(|part| part.shape() != [0]);
+        }
+        join(&parts, dtype, dim, |part| Ok(part.layout.clone()))
+    })
 }
 
 /// Tensors of one shape side by side along a new dimension `dim`, in the dtype that they promote to.
 pub fn stack(list: &[impl AsOperand], dim: isize) -> Result<Tensor> {
     named("stack", || {
         let parts = tensors(list)?;
-        let lifted = |(index, part): (usize, &Raw)| {
+        let dtype = common_dtype(&parts, |part| {
             let (first, shape) = (parts[0].shape(), part.shape());
-            if shape != first {
-                return Err(error!(Shape, "shapes {first:?} and {shape:?} differ").at_index(index));
-            }
-            Ok(part.with_layout(part.layout.clone().unsqueeze(dim)?))
-        };
-        join(&parts.iter().enumerate().map(lifted).collect::<Result<Vec<_>>>()?, dim)
+            ensure!(shape == first, Shape, "shapes {first:?} and {shape:?} differ");
+            Ok(())
+        })?;
+        join(&parts, dtype, dim, |part| part.layout.clone().unsqueeze(dim))
     })
 }
 

@@ -9,10 +9,12 @@ mod bitwise;
 mod compare;
 pub(crate) mod cross;
 mod elementary;
+pub(crate) mod exact_order;
 mod extrema;
 pub(crate) mod gather;
 mod join;
 mod norm;
+mod product;
 pub(crate) mod random;
 mod rounding;
 pub(crate) mod sequence;
@@ -30,6 +32,7 @@ pub use extrema::*;
 pub use gather::{gather, index_select};
 pub use join::{cat, stack};
 pub use norm::{dist, dist_out, foreach_norm, norm, norm_out, renorm, renorm_, renorm_out};
+pub use product::*;
 pub use random::{rand, randn};
 pub use rounding::*;
 pub(crate) use sequence::copy;
@@ -41,6 +44,7 @@ pub use variance::*;
 #[doc(hidden)]
 pub mod __internal {
     pub use super::cross::cross_components;
+    pub use super::exact_order::exact_order;
     pub use super::norm::formulas::*;
     pub use super::random::formulas::*;
     pub use super::sequence::{arange, copy, linspace};
@@ -58,7 +62,7 @@ macro_rules! __builtin_pointwise {
             sqrt reciprocal exp log sin cos tanh sigmoid angle rsqrt exp2 expm1 log2 log10 log1p
             tan asin acos atan sinh cosh erf atan2 hypot copysign
             ceil floor round trunc clamp lerp where_cond addcmul addcdiv;
-            cross_components arange linspace rescale uniform_blocks normal_blocks
+            cross_components exact_order arange linspace rescale uniform_blocks normal_blocks
         );
     };
 }

@@ -1,4 +1,4 @@
-//! Sums, products and their kin. Backends combine in a tree, so rounding errors do not grow with length.
+//! Sums and their kin. Backends combine in a tree, so rounding errors do not grow with length.
 
 use crate::lanes::{Float, Inexact, Mask, Number, Run};
 use crate::{formula, reduction};
@@ -14,23 +14,6 @@ pub mod sum {
     }
     fn combine<T: Number>(a: T, b: T) -> T {
         a + b
-    }
-    fn finish<T: Number>(total: T) -> T {
-        total
-    }
-}
-
-/// The product, in the dtype that `sum` gives.
-#[reduction(bools, wide_integers)]
-pub mod prod {
-    fn empty<T: Number>() -> T {
-        T::from(1)
-    }
-    fn map<T: Number>(x: T) -> T {
-        x
-    }
-    fn combine<T: Number>(a: T, b: T) -> T {
-        a * b
     }
     fn finish<T: Number>(total: T) -> T {
         total
@@ -76,18 +59,21 @@ pub mod logsumexp {
     fn empty<T: Float>() -> (T, T) {
         (T::from(f64::NEG_INFINITY), T::from(0))
     }
-    /// The greatest value, and the sum of `exp` shifted by it.
+    /// The greatest value, and the sum of the others' `exp`, shifted by it. The greatest would add 1, which would
+    /// drown a tiny sum.
     fn fold<T: Float>(x: impl Run<T>) -> (T, T) {
         let greatest = x.reduce(|a, b| a.max(b));
-        let by = shift(greatest);
-        (greatest, x.map(move |x| (x - by).exp()).reduce(|a, b| a + b))
+        let (by, zero) = (shift(greatest), T::from(0));
+        let terms = x.map(move |x| x.eq(greatest).select((zero, T::from(1)), ((x - by).exp(), zero)));
+        let (lesser, ties) = terms.reduce(|a, b| (a.0 + b.0, a.1 + b.1));
+        (greatest, lesser + (ties - 1.0))
     }
     fn combine<T: Float>(a: (T, T), b: (T, T)) -> (T, T) {
         let (high, low) = a.0.lt(b.0).select((b, a), (a, b));
-        (a.0.max(b.0), low.1.mul_add((low.0 - shift(high.0)).exp(), high.1))
+        (a.0.max(b.0), (low.1 + 1.0).mul_add((low.0 - shift(high.0)).exp(), high.1))
     }
     fn finish<T: Float>(state: (T, T)) -> T {
-        state.1.log() + shift(state.0)
+        state.0 + state.1.log1p()
     }
 }
 

@@ -3,14 +3,13 @@
 pub(crate) mod dims;
 
 use std::cell::Cell;
-use std::sync::OnceLock;
 use std::thread::LocalKey;
 
 use smallvec::SmallVec;
 
 use self::dims::Dims;
 use crate::call::reuse::{self, Recipes};
-use crate::call::{self, Op, OpCall};
+use crate::call::{self, Op, OpCall, Results};
 use crate::dispatch::DispatchStub;
 use crate::error::{Result, ensure, error, named};
 use crate::formula::io::Formula;
@@ -20,8 +19,8 @@ use crate::iter::build::{Request, Unplanned, broadcast_shape};
 use crate::layout::{Layout, Shape};
 use crate::operand::{Input, Operand, Target};
 use crate::tensor::Raw;
-use crate::trace::Program;
-use crate::{Scalar, Tensor};
+use crate::trace::{Program, Summaries, Summary};
+use crate::{DType, Scalar, Tensor};
 
 /// A kernel for reductions. It gets independent calls on one device, each with at least one result. Unless
 /// it fails, it must write every result, combining in an order that depends on shape, strides and dtypes alone.
@@ -65,8 +64,7 @@ pub struct ReductionOp {
     pub(crate) signature: Signature,
     traces: [Trace; 4],
     has_empty: bool,
-    state_lens: [OnceLock<usize>; 4],
-    costs: [OnceLock<usize>; 4],
+    summaries: Summaries,
     stub: DispatchStub<ReductionKernel>,
 }
 
@@ -96,8 +94,7 @@ impl ReductionOp {
             signature,
             traces: [trace::<S::Fold>, trace::<S::Combine>, trace::<S::Empty>, trace::<S::Finish>],
             has_empty,
-            state_lens: [const { OnceLock::new() }; 4],
-            costs: [const { OnceLock::new() }; 4],
+            summaries: Summaries::new(),
         }
     }
 
@@ -119,18 +116,30 @@ impl ReductionOp {
             Stage::Empty => (2, 1),
             Stage::Finish => (3, 1),
         };
-        self.traces[index](call.compute(), 0, run_len)
+        self.traces[index](call.compute(), 0, run_len, true).program
     }
 
     /// The number of integers in a call's state.
     pub fn state_len(&self, call: &ReductionCall<'_>) -> usize {
-        *self.state_lens[call.compute().category() as usize]
-            .get_or_init(|| self.trace(call, Stage::Combine).outputs[0].len())
+        call.summary().state_len
     }
 
     /// About how many primitives the fold runs for [`MAX_RUN`] elements of a call.
     pub fn cost(&self, call: &ReductionCall<'_>) -> usize {
-        *self.costs[call.compute().category() as usize].get_or_init(|| self.trace(call, Stage::Fold(MAX_RUN)).cost())
+        call.summary().cost
+    }
+
+    /// The cost of the longest fold, and the other facts of all stages together.
+    fn summarise(&self, compute: DType) -> Summary {
+        let stages = self.traces.map(|trace| trace(compute, 0, MAX_RUN, false));
+        let summaries = stages.each_ref().map(|stage| stage.summary);
+        Summary {
+            cost: summaries[0].cost,
+            steps: summaries.iter().map(|summary| summary.steps).sum(),
+            can_fail: summaries.iter().any(|summary| summary.can_fail),
+            state_len: stages[1].program.outputs[0].len(),
+            leaks: summaries.iter().any(|summary| summary.leaks),
+        }
     }
 
     /// Runs the op with an operand for each parameter, into `targets` or else into new tensors.
@@ -140,16 +149,14 @@ impl ReductionOp {
         operands: &[Operand<'a>],
         dims: &Dims,
         targets: &[Target<'a>],
-    ) -> Result<SmallVec<[Tensor; 1]>> {
+        results: Results<'_>,
+    ) -> Result<()> {
         named(self.name(), || {
-            let mut created = SmallVec::new();
             if *dims == Dims::from(..) {
-                reuse::apply(self, operands, targets, &mut created)?;
-            } else {
-                // SAFETY: the kernel writes the new tensors, and they are dropped if it fails.
-                call::run(&unsafe { self.plan_over(dims, operands, targets, &mut |tensor| created.push(tensor))? })?;
+                return reuse::apply(self, operands, targets, results);
             }
-            Ok(created)
+            // SAFETY: the kernel writes the new tensors, and the caller drops them if it fails.
+            call::run(&unsafe { self.plan_over(dims, operands, targets, &mut call::fill(results))? })
         })
     }
 
@@ -208,6 +215,7 @@ impl ReductionOp {
         };
         let kept =
             if targets.is_empty() { Vec::new() } else { targets.iter().map(restore).collect::<Result<Vec<Raw>>>()? };
+        let summary = self.summaries.get((types.compute, 0), || self.summarise(types.compute))?;
         let (slots, mut operands, outputs) = signature.bind(types, operands, targets)?;
         operands.iter_mut().zip(&kept).for_each(|(operand, raw)| *operand = Unplanned::Tensor(raw));
         let request = Request { operands: &operands, outputs, shape: &shape, squashed: None, reduced: Some(mask) };
@@ -216,7 +224,7 @@ impl ReductionOp {
             created(tensor);
         };
         // SAFETY: passed on to the caller. The plan points into the operands' and targets' memory, and not into `kept`.
-        Ok(OpCall::new(self, unsafe { request.plan(&mut reshaped)? }, types, slots))
+        Ok(OpCall::new(self, unsafe { request.plan(&mut reshaped)? }, types, slots, summary))
     }
 }
 

@@ -3,6 +3,7 @@
 use super::{Argument, Body, Schema, find, pointwise, reduction};
 use crate::error::{Result, ensure, error};
 use crate::formula::signature::{Mode, Signature};
+use crate::host::UsualFloats;
 use crate::{Device, Dims, Tensor, keepdim};
 
 /// A way to call an op.
@@ -66,6 +67,7 @@ impl<'a> Call<'a> {
 
     /// Runs the op, and gives the tensors that it created.
     pub fn run(&mut self) -> Result<Vec<Tensor>> {
+        let _mode = UsualFloats::enter();
         let results = match self.schema.body {
             Body::Pointwise(op, modes) => pointwise::run(op, modes, self),
             Body::Reduction(op) => reduction::run(op, self),

@@ -65,7 +65,8 @@ pub(super) fn run(op: &'static PointwiseOp, modes: Modes, call: &mut Call<'_>) -
         targets.push(out_targets(&op.signature, out)?);
     }
     let operands: Vec<_> = lists.iter().map(|list| list.list_item(0)).collect();
-    Ok(op.apply(&operands, &targets.concat())?.into_vec())
+    let targets: Vec<_> = targets.into_iter().flatten().collect();
+    crate::call::collect(op, targets.len(), |results| op.apply(&operands, &targets, results))
 }
 
 pub(super) fn out_targets<'b>(signature: &Signature, out: &'b mut Argument<'_>) -> Result<Vec<Target<'b>>> {

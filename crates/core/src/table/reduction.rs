@@ -12,5 +12,6 @@ pub(super) fn run(op: &'static ReductionOp, call: &mut Call<'_>) -> Result<Vec<T
     let targets = out.map_or(Ok(Vec::new()), |out| out_targets(&op.signature, out))?;
     let operands =
         op.signature.params.iter().zip(&arguments).map(|(param, argument)| operand(param, argument.as_deref()));
-    Ok(op.apply(&operands.collect::<Result<Vec<_>>>()?, &dims(dim, keep)?, &targets)?.into_vec())
+    let (operands, dims) = (operands.collect::<Result<Vec<_>>>()?, dims(dim, keep)?);
+    crate::call::collect(op, targets.len(), |results| op.apply(&operands, &dims, &targets, results))
 }

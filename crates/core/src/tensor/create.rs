@@ -55,28 +55,29 @@ impl Tensor {
         let (from, to, by) = (start.real("start")?, end.real("end")?, step.real("step")?);
         let finite = from.is_finite() && to.is_finite() && by.is_finite();
         ensure!(finite && by != 0.0, Argument, "cannot count from {start} to {end} in steps of {step}");
-        ensure!(from == to || (to > from) == (by > 0.0), Argument, "steps of {step} lead from {start} away from {end}");
+        // Large integers that differ may round to one float.
+        let direction = match (start, end) {
+            (Scalar::Int(start), Scalar::Int(end)) => end.cmp(&start),
+            _ => (to - from + 0.0).total_cmp(&0.0),
+        };
+        let leads_there = direction.is_eq() || direction.is_gt() == (by > 0.0);
+        ensure!(leads_there, Argument, "steps of {step} lead from {start} away from {end}");
         ensure!(dtype != DType::Bool, DType, "cannot count in bool");
         let (len, start, step) = match (start, end, step) {
             (Scalar::Int(first), Scalar::Int(end), Scalar::Int(step)) => {
                 let len = end.abs_diff(first).div_ceil(step.unsigned_abs());
                 let last = first.wrapping_add(step.wrapping_mul(len.saturating_sub(1) as i128));
                 start.check_fits(dtype).and(Scalar::Int(last).check_fits(dtype))?;
-                // Wrapping arithmetic reaches every value that fits, in `u64` too.
+                // Wrapping arithmetic reaches every value that fits, also by steps that do not.
                 let exact = dtype.category() == Category::Int;
-                let lanes = |value: i128| if exact { (value as i64).into() } else { Scalar::Float(value as f64) };
+                let lanes = |value: i128| {
+                    if exact { Scalar::from(value as i64).rounded_to(dtype) } else { Scalar::Float(value as f64) }
+                };
                 (len.try_into().unwrap_or(usize::MAX), lanes(first), lanes(step))
             }
             _ => (((to - from) / by).ceil() as usize, from.into(), by.into()),
         };
-        Self::written(Layout::contiguous(&[len])?, dtype, device, |tensor| match dtype {
-            DType::U64 if start.category() == Category::Int => {
-                let mut signed = tensor.view_mut()?;
-                signed.raw.dtype = DType::I64;
-                arange::with().call_out(start, step, &mut signed)
-            }
-            _ => arange::with().call_out(start, step, tensor),
-        })
+        Self::written(Layout::contiguous(&[len])?, dtype, device, |tensor| arange::with().call_out(start, step, tensor))
     }
 
     /// `steps` evenly spaced values from `start` to `end`, both exactly included.

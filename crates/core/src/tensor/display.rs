@@ -3,6 +3,8 @@
 use std::fmt::{self, Write};
 
 use super::{Data, TensorBase, TensorView};
+use crate::dtype::scalar::complex_text;
+use crate::host::UsualFloats;
 use crate::{Category, Result, dispatch_dtype};
 
 /// Larger tensors are elided.
@@ -18,15 +20,20 @@ enum Cells {
 }
 
 fn row(view: &TensorView<'_>, precision: Option<usize>) -> Result<Vec<Cells>> {
-    let float = view.dtype().category() == Category::Float;
-    dispatch_dtype!(view.dtype(), T => {
-        let text = |value: T| match precision {
-            Some(precision) if view.dtype().category() >= Category::Float => format!("{value:.precision$}"),
-            _ if float => format!("{value:?}"),
-            _ => format!("{value}"),
-        };
-        Ok(view.to_vec::<T>()?.into_iter().map(text).map(Cells::One).collect())
-    })
+    let texts = match view.dtype().category() {
+        Category::Complex => dispatch_dtype!(view.dtype(), T in complex => {
+            view.to_vec::<T>()?.into_iter().map(|z| complex_text(z.re, z.im, precision)).collect()
+        })?,
+        category => dispatch_dtype!(view.dtype(), T => {
+            let text = |value: T| match (category, precision) {
+                (Category::Float, Some(precision)) => format!("{value:.precision$}"),
+                (Category::Float, None) => format!("{value:?}"),
+                _ => format!("{value}"),
+            };
+            view.to_vec::<T>()?.into_iter().map(text).collect::<Vec<_>>()
+        }),
+    };
+    Ok(texts.into_iter().map(Cells::One).collect())
 }
 
 /// `budget` counts down the rows left to show, which bounds the text at any rank.
@@ -66,7 +73,8 @@ impl Cells {
     fn write(&self, f: &mut fmt::Formatter<'_>, width: usize, depth: usize, rank: usize) -> fmt::Result {
         let items = match self {
             Self::One(text) if text == GAP => return f.write_str(GAP),
-            Self::One(text) => return write!(f, "{text:>width$}"),
+            // The formatter's own padding panics beyond a width of 65,535.
+            Self::One(text) => return write!(f, "{}{text}", " ".repeat(width.saturating_sub(text.len()))),
             Self::Many(items) => items,
         };
         let separator = match rank - depth {
@@ -85,6 +93,7 @@ impl Cells {
 /// The values, then the dtype, shape and device. `{:.3}` sets the digits. This waits for the device.
 impl<S: Data> fmt::Display for TensorBase<S> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let _mode = UsualFloats::enter();
         let cells = match (self.rank(), self.numel()) {
             (_, 0) => Ok(Cells::Many(Vec::new())),
             (0, _) => row(&self.view(), f.precision()).map(|mut row| row.remove(0)),

@@ -265,8 +265,8 @@ impl<'a> TensorView<'a> {
     }
 }
 
-impl<'a> From<crate::operand::Target<'a>> for TensorViewMut<'a> {
-    fn from(target: crate::operand::Target<'a>) -> Self {
+impl<'a> TensorViewMut<'a> {
+    pub(crate) fn of(target: crate::operand::Target<'a>) -> Self {
         Self { raw: target.raw().clone(), holder: BorrowedMut(PhantomData) }
     }
 }

@@ -2,6 +2,7 @@
 
 use std::cell::RefCell;
 use std::sync::Arc;
+use std::sync::atomic::{Ordering, fence};
 
 use super::storage::Storage;
 
@@ -37,7 +38,11 @@ impl SharedStorage {
     /// The storage, unless it has clones.
     #[inline]
     pub fn get_mut(&mut self) -> Option<&mut Storage> {
-        self.0.as_mut().and_then(Arc::get_mut)
+        // `Arc::get_mut` would take a lock for the sake of weak references, which costs a small call a tenth of its time.
+        let storage = self.0.as_ref().filter(|storage| Arc::strong_count(storage) == 1)?;
+        fence(Ordering::Acquire);
+        // SAFETY: there is no other reference, since none is ever weak. The fence puts dropped clones' uses first.
+        Some(unsafe { &mut *Arc::as_ptr(storage).cast_mut() })
     }
 }
 

@@ -94,7 +94,7 @@ impl Raw {
 }
 
 fn copy_on_device(target: Target<'_>, source: &Raw) -> Result<()> {
-    let mut to = TensorViewMut::from(target);
+    let mut to = TensorViewMut::of(target);
     if to.dtype() == source.dtype {
         to.raw = to.raw.as_bits();
         copy::with().call_out(TensorView::of(&source.as_bits()), &mut to)
@@ -127,7 +127,10 @@ impl<S: Data> TensorBase<S> {
             self.raw.check_element::<T>()?;
             let (mut data, numel) = (Vec::<T>::new(), self.numel());
             let too_large = |_| error!(OutOfMemory, "the host has no room for {numel} elements of {}", T::DTYPE);
-            data.try_reserve_exact(numel).map_err(too_large)?;
+            if data.try_reserve_exact(numel).is_err() {
+                Device::cpu().release_cached_memory()?;
+                data.try_reserve_exact(numel).map_err(too_large)?;
+            }
             let packed = if self.is_contiguous() { None } else { Some(self.raw.row_major_copy()?) };
             // SAFETY: the source is contiguous, and the transfer fills the reserved room with `T`s.
             unsafe {

@@ -1,6 +1,11 @@
 //! A formula as data: the small typed SSA program that a backend compiles or interprets.
 
 pub(crate) mod recorder;
+mod summary;
+
+pub(crate) use summary::Summaries;
+#[doc(hidden)]
+pub use summary::Summary;
 
 use crate::lanes::Fault;
 use crate::lanes::machine::primitives;
@@ -40,6 +45,16 @@ macro_rules! enumerate {
 }
 
 primitives!(enumerate);
+
+impl Primitive {
+    /// Its time, where that of an addition is 1.
+    fn cost(self) -> usize {
+        if matches!(self, Self::FloatDiv | Self::FloatSqrt | Self::UnsignedDiv) { 8 } else { 1 }
+    }
+}
+
+/// How often a loop is guessed to run.
+const LOOP_TURNS: usize = 16;
 
 /// Steps, and the values that they end with.
 #[derive(Clone, Debug, Default)]
@@ -136,10 +151,10 @@ impl Program {
 fn cost(steps: &[Step]) -> usize {
     let of = |step: &Step| match step {
         Step::Constant { .. } => 0,
-        Step::Apply { primitive: Primitive::FloatDiv | Primitive::FloatSqrt | Primitive::UnsignedDiv, .. } => 8,
-        Step::Apply { .. } | Step::FailIf { .. } => 1,
+        Step::Apply { primitive, .. } => primitive.cost(),
+        Step::FailIf { .. } => 1,
         Step::When { then, .. } => 1 + if then.is_rare { 0 } else { cost(&then.steps) },
-        Step::Repeat { unfinished, step, .. } => 16 * (cost(&unfinished.steps) + cost(&step.steps)),
+        Step::Repeat { unfinished, step, .. } => LOOP_TURNS * (cost(&unfinished.steps) + cost(&step.steps)),
     };
     steps.iter().map(of).sum()
 }

@@ -1,50 +1,117 @@
-//! The machine that writes down what a formula does.
+//! The machine that follows what a formula does. It writes the steps down, or only counts them.
 
 use std::cell::RefCell;
 use std::mem;
+use std::sync::atomic::{AtomicU64, Ordering};
 
-use super::{Block, Primitive, Program, Step, Type, Value};
+use super::{Block, LOOP_TURNS, Primitive, Program, Step, Summary, Type, Value};
 use crate::lanes::machine::{Machine, Zip, primitives};
 use crate::lanes::types::MaskLanes;
 use crate::lanes::{Fault, Lanes};
 
+/// What following a formula has found so far.
+#[derive(Debug, Default)]
+pub struct Recording {
+    /// It has steps and types only if the recording `keeps` them. An unrolled formula may have millions.
+    pub(crate) program: Program,
+    pub(crate) summary: Summary,
+    keeps: bool,
+    /// The numbers of the blocks that the formula is in, the outermost first.
+    open: Vec<u64>,
+}
+
 thread_local! {
     /// Constants have no lanes to carry a recording in, so it belongs to the thread.
-    static RECORDING: RefCell<Program> = RefCell::default();
+    static RECORDING: RefCell<Recording> = RefCell::default();
 }
 
-/// Records the steps that `formula` takes. It returns the inputs and the outputs.
-pub(crate) fn record(bits: u32, formula: impl FnOnce() -> [Vec<Vec<Value>>; 2]) -> Program {
-    let outer = RECORDING.take();
+/// The lanes of the tracing machine: a value, and the block outside which it does not exist.
+#[derive(Clone, Copy, Debug)]
+pub struct Traced {
+    value: Value,
+    block: u64,
+}
+
+impl Traced {
+    /// An input, which exists in every block.
+    pub(crate) fn input(ty: Type) -> Self {
+        RECORDING.with_borrow_mut(|recording| Self { block: recording.open[0], ..recording.fresh(ty) })
+    }
+
+    /// The value, for a use in the present block.
+    pub(crate) fn used(self) -> Value {
+        RECORDING.with_borrow_mut(|recording| recording.used(self))
+    }
+}
+
+impl Recording {
+    fn fresh(&mut self, ty: Type) -> Traced {
+        let value = Value(self.program.types.len() as u32);
+        self.program.types.extend(self.keeps.then_some(ty));
+        Traced { value, block: self.open[self.open.len() - 1] }
+    }
+
+    fn used(&mut self, traced: Traced) -> Value {
+        self.summary.leaks |= !self.open.contains(&traced.block);
+        traced.value
+    }
+
+    fn push(&mut self, cost: usize, step: impl FnOnce() -> Step) {
+        self.summary.steps += 1;
+        self.summary.cost = self.summary.cost.saturating_add(cost);
+        self.program.steps.extend(self.keeps.then(step));
+    }
+}
+
+fn new_block_number() -> u64 {
+    static BLOCKS: AtomicU64 = AtomicU64::new(0);
+    BLOCKS.fetch_add(1, Ordering::Relaxed)
+}
+
+/// Follows `formula`, which returns the inputs and the outputs.
+pub(crate) fn record(bits: u32, keeps: bool, formula: impl FnOnce() -> [Vec<Vec<Value>>; 2]) -> Recording {
+    let outer = RECORDING.replace(Recording { keeps, open: vec![new_block_number()], ..Recording::default() });
     let [inputs, outputs] = formula();
-    Program { bits, inputs, outputs, ..RECORDING.replace(outer) }
+    let recording = RECORDING.replace(outer);
+    Recording { program: Program { bits, inputs, outputs, ..recording.program }, ..recording }
 }
 
-pub(crate) fn fresh(ty: Type) -> Value {
-    RECORDING.with_borrow_mut(|program| {
-        program.types.push(ty);
-        Value(program.types.len() as u32 - 1)
+fn push(cost: usize, step: Step) {
+    RECORDING.with_borrow_mut(|recording| recording.push(cost, || step));
+}
+
+fn constant(ty: Type, bits: u64) -> Traced {
+    RECORDING.with_borrow_mut(|recording| {
+        let result = recording.fresh(ty);
+        recording.push(0, || Step::Constant { result: result.value, bits });
+        result
     })
 }
 
-fn push(step: Step) {
-    RECORDING.with_borrow_mut(|program| program.steps.push(step));
+fn apply<const N: usize>(primitive: Primitive, arguments: [Traced; N], ty: Type) -> Traced {
+    RECORDING.with_borrow_mut(|recording| {
+        let (arguments, result) = (arguments.map(|argument| recording.used(argument)), recording.fresh(ty));
+        recording.push(primitive.cost(), || Step::Apply {
+            result: result.value,
+            primitive,
+            arguments: arguments.into(),
+        });
+        result
+    })
 }
 
-fn define(ty: Type, step: impl FnOnce(Value) -> Step) -> Value {
-    let result = fresh(ty);
-    push(step(result));
-    result
-}
-
-fn block(body: impl FnOnce() -> Vec<Value>) -> Block {
-    let outer = RECORDING.with_borrow_mut(|program| mem::take(&mut program.steps));
+/// A block that yields what `body` gives, and its cost.
+fn block(body: impl FnOnce() -> Vec<Value>) -> (Block, usize) {
+    let (steps, cost) = RECORDING.with_borrow_mut(|recording| {
+        recording.open.push(new_block_number());
+        (mem::take(&mut recording.program.steps), mem::take(&mut recording.summary.cost))
+    });
     let yields = body();
-    Block {
-        steps: RECORDING.with_borrow_mut(|program| mem::replace(&mut program.steps, outer)),
-        yields,
-        is_rare: false,
-    }
+    RECORDING.with_borrow_mut(|recording| {
+        recording.open.pop();
+        let steps = mem::replace(&mut recording.program.steps, steps);
+        (Block { steps, yields, is_rare: false }, mem::replace(&mut recording.summary.cost, cost))
+    })
 }
 
 /// The tracing machine.
@@ -53,14 +120,14 @@ pub struct Tracer<const BITS: u32>;
 
 struct EachPart<F>(F);
 
-impl<const BITS: u32, F: FnMut(Type, Value) -> Value> Zip<Tracer<BITS>> for EachPart<F> {
-    fn float(&mut self, a: Value, _: Value) -> Value {
+impl<const BITS: u32, F: FnMut(Type, Traced) -> Traced> Zip<Tracer<BITS>> for EachPart<F> {
+    fn float(&mut self, a: Traced, _: Traced) -> Traced {
         self.0(Type::Float, a)
     }
-    fn int(&mut self, a: Value, _: Value) -> Value {
+    fn int(&mut self, a: Traced, _: Traced) -> Traced {
         self.0(Type::Int, a)
     }
-    fn mask(&mut self, a: Value, _: Value) -> Value {
+    fn mask(&mut self, a: Traced, _: Traced) -> Traced {
         self.0(Type::Mask, a)
     }
 }
@@ -68,61 +135,60 @@ impl<const BITS: u32, F: FnMut(Type, Value) -> Value> Zip<Tracer<BITS>> for Each
 impl<const BITS: u32> Tracer<BITS> {
     fn parts<S: Lanes<Mask = MaskLanes<Self>>>(state: S) -> Vec<Value> {
         let mut parts = Vec::new();
-        let collect = |_, part| {
-            parts.push(part);
+        let collect = |_, part: Traced| {
+            parts.push(part.used());
             part
         };
         state.zip(state, &mut EachPart(collect));
         parts
     }
 
-    fn branch<S: Lanes<Mask = MaskLanes<Self>>>(mask: Value, otherwise: S, then: impl Fn() -> S, is_rare: bool) -> S {
-        let then = Block { is_rare, ..block(|| Self::parts(then())) };
-        let results = Self::fresh_like(otherwise);
-        push(Step::When { results: Self::parts(results), mask, then, otherwise: Self::parts(otherwise) });
+    fn branch<S: Lanes<Mask = MaskLanes<Self>>>(mask: Traced, otherwise: S, then: impl Fn() -> S, is_rare: bool) -> S {
+        let (then, cost) = block(|| Self::parts(then()));
+        let (results, mask, then) = (Self::fresh_like(otherwise), mask.used(), Block { is_rare, ..then });
+        let step = Step::When { results: Self::parts(results), mask, then, otherwise: Self::parts(otherwise) };
+        push(if is_rare { 1 } else { cost.saturating_add(1) }, step);
         results
     }
 
     fn fresh_like<S: Lanes<Mask = MaskLanes<Self>>>(state: S) -> S {
-        state.zip(state, &mut EachPart(|ty, _| fresh(ty)))
+        state.zip(state, &mut EachPart(|ty, _| RECORDING.with_borrow_mut(|recording| recording.fresh(ty))))
     }
 }
 
 macro_rules! recorded {
     ($($(#[$doc:meta])* $variant:ident $method:ident($($argument:ident: $ty:ident),*) -> $result:ident;)*) => {$(
-        fn $method($($argument: Value),*) -> Value {
-            let (primitive, arguments) = (Primitive::$variant, vec![$($argument),*]);
-            define(Type::$result, |result| Step::Apply { result, primitive, arguments })
+        fn $method($($argument: Traced),*) -> Traced {
+            apply(Primitive::$variant, [$($argument),*], Type::$result)
         }
     )*};
 }
 
 impl<const BITS: u32> Machine for Tracer<BITS> {
     const BITS: u32 = BITS;
-    type Float = Value;
-    type Int = Value;
-    type Mask = Value;
+    type Float = Traced;
+    type Int = Traced;
+    type Mask = Traced;
 
-    fn float(value: f64) -> Value {
-        let bits = if BITS == 32 { (value as f32).to_bits().into() } else { value.to_bits() };
-        define(Type::Float, |result| Step::Constant { result, bits })
+    fn float(value: f64) -> Traced {
+        constant(Type::Float, if BITS == 32 { (value as f32).to_bits().into() } else { value.to_bits() })
     }
 
-    fn int(value: i64) -> Value {
-        define(Type::Int, |result| Step::Constant { result, bits: value as u64 & (u64::MAX >> (64 - BITS)) })
+    fn int(value: i64) -> Traced {
+        constant(Type::Int, value as u64 & (u64::MAX >> (64 - BITS)))
     }
 
-    fn mask(value: bool) -> Value {
-        define(Type::Mask, |result| Step::Constant { result, bits: value.into() })
+    fn mask(value: bool) -> Traced {
+        constant(Type::Mask, value.into())
     }
 
     primitives!(recorded);
 
-    fn when<S: Lanes<Mask = MaskLanes<Self>>>(mask: Value, otherwise: S, then: impl Fn() -> S) -> S {
+    fn when<S: Lanes<Mask = MaskLanes<Self>>>(mask: Traced, otherwise: S, then: impl Fn() -> S) -> S {
         Self::branch(mask, otherwise, then, false)
     }
 
-    fn rarely<S: Lanes<Mask = MaskLanes<Self>>>(mask: Value, otherwise: S, then: impl Fn() -> S) -> S {
+    fn rarely<S: Lanes<Mask = MaskLanes<Self>>>(mask: Traced, otherwise: S, then: impl Fn() -> S) -> S {
         Self::branch(mask, otherwise, then, true)
     }
 
@@ -132,14 +198,21 @@ impl<const BITS: u32> Machine for Tracer<BITS> {
         step: impl Fn(S) -> S,
     ) -> S {
         let state = Self::fresh_like(start);
-        let unfinished = block(|| vec![unfinished(state).0]);
-        let step = block(|| Self::parts(step(state)));
-        push(Step::Repeat { state: Self::parts(state), start: Self::parts(start), unfinished, step });
+        let turn = || (block(|| vec![unfinished(state).0.used()]), block(|| Self::parts(step(state))));
+        let ((unfinished, test_cost), (step, step_cost)) = turn();
+        if let Some(steps) = RECORDING.with_borrow(|recording| (!recording.keeps).then_some(recording.summary.steps)) {
+            // Only a second turn shows a value that passes from one turn to the next beside the state.
+            turn();
+            RECORDING.with_borrow_mut(|recording| recording.summary.steps = steps);
+        }
+        let cost = test_cost.saturating_add(step_cost).saturating_mul(LOOP_TURNS);
+        push(cost, Step::Repeat { state: Self::parts(state), start: Self::parts(start), unfinished, step });
         state
     }
 
-    fn fail_if(mask: Value, fault: Fault) {
-        push(Step::FailIf { mask, fault });
+    fn fail_if(mask: Traced, fault: Fault) {
+        push(1, Step::FailIf { mask: mask.used(), fault });
+        RECORDING.with_borrow_mut(|recording| recording.summary.can_fail = true);
     }
 
     fn out_of_line<R>(body: impl FnOnce() -> R) -> R {

@@ -11,7 +11,7 @@ use std::marker::PhantomData;
 use bytemuck::Pod;
 use polyop_core::DType;
 pub(crate) use scratch::Scratch;
-pub(crate) use window::{Operands, Window};
+pub(crate) use window::{Operands, Window, check_device};
 
 /// Columns, then rows.
 pub(crate) type Size = (usize, usize);
@@ -27,12 +27,12 @@ pub(crate) struct Grid {
 
 impl Grid {
     /// Rows that start `pitch` elements apart.
-    #[inline]
+    #[inline(always)]
     pub fn dense(start: *mut u8, dtype: DType, pitch: usize) -> Self {
         Self { start, dtype, column: 1, row: pitch as isize }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn at(self, column: usize, row: usize) -> Self {
         let elements = column as isize * self.column + row as isize * self.row;
         Self { start: self.start.wrapping_offset(elements * self.dtype.size() as isize), ..self }
@@ -60,55 +60,55 @@ pub(crate) struct Rect<'a> {
 impl<'a> Rect<'a> {
     /// # Safety
     /// The grid holds that content over `size` for `'a`, and no other thread writes it meanwhile.
-    #[inline]
+    #[inline(always)]
     pub unsafe fn new(grid: Grid, size: Size, content: Content) -> Self {
         Self { grid, size, content, memory: PhantomData }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn size(&self) -> Size {
         self.size
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn content(&self) -> Content {
         self.content
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn grid(&self) -> Grid {
         self.grid
     }
 
     /// The grid, for reading all of it.
-    #[inline]
+    #[inline(always)]
     pub fn source(&self) -> Grid {
         assert!(self.content != Content::Positions);
         self.grid
     }
 
     /// The grid, for writing all of it.
-    #[inline]
+    #[inline(always)]
     pub fn destination(&self) -> Grid {
         assert!(self.content == Content::Writable);
         self.grid
     }
 
     /// Whether it is one block in row-major order.
-    #[inline]
+    #[inline(always)]
     pub fn is_packed(&self) -> bool {
         let (width, height) = self.size;
         (self.grid.column == 1 || width == 1) && (self.grid.row == width as isize || height == 1)
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn part(self, (column, row): Size, size: Size) -> Self {
         assert!(column + size.0 <= self.size.0 && row + size.1 <= self.size.1);
         Self { grid: self.grid.at(column, row), size, ..self }
     }
 
     /// It at another size, which may be larger where it has one element or does not step. That element then repeats.
-    #[inline]
+    #[inline(always)]
     pub fn stretched(self, size: Size) -> Self {
         let stride = |stride: isize, have: usize, want: usize| {
             assert!(want <= have || have == 1 || (have > 1 && stride == 0));
@@ -119,7 +119,7 @@ impl<'a> Rect<'a> {
     }
 
     /// The start of a packed rectangle as packed elements of any dtype and size that fit in it.
-    #[inline]
+    #[inline(always)]
     pub fn holding(self, dtype: DType, size: Size) -> Self {
         let bytes = |dtype: DType, (width, height): Size| dtype.size() * width * height;
         assert!(self.is_packed() && bytes(dtype, size) <= bytes(self.grid.dtype, self.size));
@@ -127,7 +127,7 @@ impl<'a> Rect<'a> {
     }
 
     /// Copies a packed rectangle of this one's size and element size.
-    #[inline]
+    #[inline(always)]
     pub fn copy_packed(self, from: Rect<'_>) {
         let (size, to) = (from.grid.dtype.size(), self.destination());
         assert!(self.is_packed() && from.is_packed() && self.size == from.size && to.dtype.size() == size);
@@ -157,12 +157,11 @@ impl<'a> Rect<'a> {
         (column < width && row < height).then(|| grid.start.cast::<T>().wrapping_offset(offset()))
     }
 
-    /// The bytes of a packed rectangle, `N` at a time. They may be set only if it is writable.
-    #[inline]
+    /// The bytes of a packed rectangle, `N` at a time.
+    #[inline(always)]
     pub fn cells<const N: usize>(&self) -> &'a [Cell<[u8; N]>] {
-        assert!(self.is_packed());
-        let bytes = self.size.0 * self.size.1 * self.grid.dtype.size();
-        // SAFETY: it is one block of that many bytes, which no other thread writes.
-        unsafe { std::slice::from_raw_parts(self.source().start.cast(), bytes / N) }
+        let bytes = self.holding(DType::U8, (self.size.0 * self.size.1 * self.grid.dtype.size(), 1));
+        // SAFETY: it is one block of that many bytes, which may be written and which no other thread writes.
+        unsafe { std::slice::from_raw_parts(bytes.destination().start.cast(), bytes.size.0 / N) }
     }
 }

@@ -9,7 +9,7 @@ use super::{Content, Grid, Rect};
 
 #[derive(Clone)]
 #[repr(align(64))]
-struct Line(#[allow(dead_code, reason = "reached through pointers")] [u8; 64]);
+struct Line(#[allow(dead_code, reason = "reached through pointers")] Cell<[u8; 64]>);
 
 thread_local! {
     static KEPT: Cell<Vec<Line>> = const { Cell::new(Vec::new()) };
@@ -19,18 +19,17 @@ thread_local! {
 pub(crate) struct Scratch(Vec<Line>);
 
 impl Scratch {
-    #[inline]
-    pub fn take() -> Self {
-        Self(KEPT.try_with(Cell::take).unwrap_or_default())
+    /// At least that many bytes, which hold whatever they held last.
+    pub fn new(bytes: usize) -> Self {
+        let (lines, count) = (KEPT.try_with(Cell::take).unwrap_or_default(), bytes.div_ceil(size_of::<Line>()));
+        Self(if lines.len() < count { vec![Line([0; _].into()); count] } else { lines })
     }
 
-    /// One row of that many bytes, which hold whatever they held last.
+    /// All of it, as one row of bytes.
     #[inline]
-    pub fn bytes(&mut self, bytes: usize) -> Rect<'_> {
-        if self.0.len() * size_of::<Line>() < bytes {
-            self.0 = vec![Line([0; _]); bytes.div_ceil(size_of::<Line>())];
-        }
-        let grid = Grid::dense(self.0.as_mut_ptr().cast(), DType::U8, bytes);
+    pub fn bytes(&self) -> Rect<'_> {
+        let bytes = size_of_val(&self.0[..]);
+        let grid = Grid::dense(self.0.as_ptr().cast_mut().cast(), DType::U8, bytes);
         Rect { grid, size: (bytes, 1), content: Content::Writable, memory: PhantomData }
     }
 }

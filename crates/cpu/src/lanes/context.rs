@@ -43,16 +43,25 @@ pub(crate) fn restore(lanes: u64) {
 pub(crate) fn fail(lanes: u64, fault: Fault) {
     let context = current();
     if lanes & context.active.get() != 0 {
-        context.fault.set(Some(fault));
+        context.fault.set(Some(context.fault.get().map_or(fault, |earlier| earlier.min(fault))));
     }
 }
 
-/// Runs formulas from a clean state, whatever an earlier panic left, and gives their fault.
-#[inline]
-pub(crate) fn watch(run: impl FnOnce()) -> Option<Fault> {
-    let context = current();
-    context.active.set(u64::MAX);
-    context.fault.set(None);
-    run();
-    context.fault.take()
+/// Lets formulas run from a clean state. It holds the state of a formula that has called an op, to give it back.
+#[must_use]
+pub(crate) struct Watch(&'static Context, u64, Option<Fault>);
+
+impl Watch {
+    #[inline]
+    pub fn start() -> Self {
+        let context = current();
+        Self(context, context.active.replace(u64::MAX), context.fault.take())
+    }
+
+    /// The fault of the formulas that have run since the start.
+    #[inline]
+    pub fn finish(self) -> Option<Fault> {
+        self.0.active.set(self.1);
+        self.0.fault.replace(self.2)
+    }
 }

@@ -16,7 +16,7 @@ use plan::{MAX_PASSES, Origin, Plan};
 use polyop_core::kernel::{PointwiseCall, PointwiseOp, Slot};
 use smallvec::SmallVec;
 
-use crate::buffer::{Content, Rect};
+use crate::buffer::Rect;
 use crate::dense::Frame;
 
 /// A row is a multiple of this many elements.
@@ -43,7 +43,9 @@ impl Passes {
         let lanes = plan::lanes(call)?;
         let elements = call.iter().numel() + call.followers().lens().iter().sum::<usize>();
         let cost = op.cost(call);
-        if cost > MAX_PASSES || elements < ELEMENTS_PER_PRIMITIVE * cost.max(2) {
+        // A rare branch costs nothing, but may be too long to record.
+        if cost > MAX_PASSES || call.summary().steps > 8 * MAX_PASSES || elements < ELEMENTS_PER_PRIMITIVE * cost.max(2)
+        {
             return None;
         }
         let Plan { slots, passes, constants } = Plan::of(&op.trace(call), call, lanes)?;
@@ -59,19 +61,14 @@ impl Passes {
     pub fn run(&self, frame: &Frame<'_>, scratch: Rect<'_>) {
         let constants: SmallVec<[_; MAX_PASSES]> = self.constants.iter().copied().map(Cell::new).collect();
         let (values, output) = (scratch.cells(), self.slots.len() - 1);
-        let line = |slot: usize, row: usize| {
-            let rect = frame.rects()[slot].expect("the passes read no absent input");
-            assert!(slot < output || rect.content() == Content::Writable);
-            (rect.part((0, row.min(rect.size().1 - 1)), (rect.size().0, 1)).cells(), rect.size().0 == frame.extent.0)
-        };
-        for row in 0..frame.extent.1 {
-            let (results, _) = line(output, row);
+        for row in 0..frame.rows() {
+            let results = frame.row(output, row);
             let stretch = if self.loops.len() == 1 { results.len() } else { STRETCH };
             for (start, results) in (0..).step_by(stretch).zip(results.chunks(stretch)) {
                 let vectors = |origin| match origin {
-                    Origin::Slot(slot) => match line(slot, row) {
-                        (vectors, true) => &vectors[start..],
-                        (vectors, false) => &vectors[..1],
+                    Origin::Slot(slot) => match frame.row(slot, row) {
+                        repeated @ [_] => repeated,
+                        vectors => &vectors[start..],
                     },
                     Origin::Pass(pass) => &values[pass * STRETCH..][..results.len()],
                     Origin::Constant(index) => &constants[index..=index],

@@ -1,15 +1,15 @@
 //! Feeds tiles to a formula: in place where an operand lies as the loop needs it, and else through a buffer.
 
-use std::ops::Range;
+use std::cell::OnceCell;
 
-use polyop_core::DType;
 use polyop_core::kernel::{Access, PointwiseCall, Slot, Source};
 
 use super::route::Part;
-use crate::buffer::{Operands, Rect, Scratch, Window};
-use crate::dense::{Frame, Loop};
+use crate::buffer::{Operands, Rect, Scratch};
+use crate::dense::{Frame, Loop, Room, Vector};
+use crate::lanes::MAX_LANES;
 use crate::narrow::{self, Passes};
-use crate::tiling::{Feed, Tiling};
+use crate::tiling::{Feed, Tile, Tiling};
 use crate::transfer::{Movers, scratch_bytes};
 
 /// What computes a call's rows.
@@ -31,13 +31,15 @@ impl<'a> Body<'a> {
         }
     }
 
-    /// The dtype in which it takes a slot whose operand has the dtype `stored`.
     #[inline(always)]
-    fn takes(self, slot: &Slot, stored: DType) -> DType {
-        if let Self::Loop(code) = self { code.takes(slot, stored) } else { slot.dtype }
+    fn vector(self) -> Vector {
+        match self {
+            Self::Loop(code) => code.vector,
+            Self::Passes(_) => Vector { lanes: narrow::LANES, halves: false },
+            Self::Copy => Vector { lanes: 1, halves: false },
+        }
     }
 
-    #[inline(always)]
     pub fn feed(self, call: &PointwiseCall<'_>) -> Feed {
         let (iter, (inputs, outputs)) = (call.iter(), self.slots(call));
         let is_in_place = |slot: &Slot| {
@@ -50,7 +52,7 @@ impl<'a> Body<'a> {
                 Access::Transposed(_) | Access::Strided => false,
                 _ if matches!(self, Self::Copy) => stored == iter.operands()[0].dtype(),
                 Access::Uniform | Access::Broadcast => true,
-                _ => self.takes(slot, stored) == stored && slot.via.is_none(),
+                _ => self.vector().takes_as_is(slot, stored),
             }
         };
         match self {
@@ -61,111 +63,150 @@ impl<'a> Body<'a> {
     }
 }
 
-struct Feeder<'a> {
+/// Runs tiles of a call, or of one of its followers.
+pub(super) struct Feeder<'a> {
+    call: &'a PointwiseCall<'a>,
     operands: Operands<'a>,
     body: Body<'a>,
-    inputs: &'a [Slot],
-    outputs: &'a [Slot],
     movers: &'a Movers,
-    /// A buffer for each slot, `buffer_bytes` apart.
-    buffers: Rect<'a>,
-    buffer_bytes: usize,
-    /// For the movers and the passes.
-    scratch: Rect<'a>,
-    /// Where the last part was. An input that is the same in the next one is still in its buffer.
-    last: Option<Window<'a>>,
-}
-
-/// Runs some tiles of a call, or of one of its followers.
-#[inline(always)]
-pub(super) fn run(
-    call: &PointwiseCall<'_>,
-    operands: Operands<'_>,
-    body: Body<'_>,
-    movers: &Movers,
-    tiling: Tiling,
-    tiles: Range<usize>,
-) {
-    let (inputs, outputs) = body.slots(call);
-    let elements = tiling.buffered().next_multiple_of(narrow::LANES);
-    // The extra line keeps the buffers from sharing cache sets.
-    let buffer_bytes = elements * call.compute().size().max(4) + 64;
-    let (start, rest) = ((inputs.len() + outputs.len()) * buffer_bytes, scratch_bytes(elements).max(narrow::SCRATCH));
-    let mut memory = Scratch::take();
-    let buffers = memory.bytes(start + rest);
-    let scratch = buffers.part((start, 0), (rest, 1));
-    let mut feeder = Feeder { operands, body, inputs, outputs, movers, buffers, buffer_bytes, scratch, last: None };
-    for tile in tiling.tiles(operands.shape(), tiles) {
-        let lanes = match body {
-            Body::Loop(code) => code.lanes,
-            Body::Passes(_) => narrow::LANES,
-            Body::Copy => 1,
-        };
-        for part in Part::split(tile, lanes).iter().filter(|part| part.tile.size.0 > 0) {
-            feeder.run(part);
-        }
-    }
+    /// The most elements in a buffer.
+    elements: usize,
+    /// A buffer for each slot, then room for the movers and the passes. Many calls need none.
+    memory: OnceCell<Scratch>,
+    /// Where the last part with a buffer was. An input that is the same in the next one is still in its buffer.
+    last: Option<Tile>,
 }
 
 impl<'a> Feeder<'a> {
     #[inline(always)]
-    fn buffer(&self, slot: usize) -> Rect<'a> {
-        self.buffers.part((slot * self.buffer_bytes, 0), (self.buffer_bytes, 1))
+    pub fn new(
+        call: &'a PointwiseCall<'a>,
+        operands: Operands<'a>,
+        body: Body<'a>,
+        movers: &'a Movers,
+        tiling: &Tiling,
+    ) -> Self {
+        Self { call, operands, body, movers, elements: tiling.buffered(), memory: OnceCell::new(), last: None }
     }
 
     #[inline(always)]
-    fn run(&mut self, part: &Part) {
-        let (window, extent, inputs) = (self.operands.at(part.tile), part.extent(), self.inputs.len());
-        if let (Body::Copy, Some(from), Some(to)) =
-            (self.body, window.slot(&self.inputs[0]), window.slot(&self.outputs[0]))
-        {
-            return self.movers.transfer(from, None, to, self.scratch);
+    pub fn run(&mut self, mut tile: Tile) {
+        while tile.size.0 > 0 {
+            match (self.body, Part::take(&mut tile, self.body.vector().lanes)) {
+                // Compiled for this shape, the same code takes half the time, which is most of a small call.
+                (Body::Loop(code), part) if part.tile.row_dim == 0 && !part.is_packed => {
+                    self.run_part(Body::Loop(code), part.as_whole_row())
+                }
+                (_, part) => self.run_any_part(&part),
+            }
         }
-        let (mut frame, mut buffered) = (Frame::new(extent), 0_u64);
-        for index in 0..inputs + self.outputs.len() {
-            let slot = self.inputs.get(index).unwrap_or_else(|| &self.outputs[index - inputs]);
+    }
+
+    #[inline(never)]
+    fn run_any_part(&mut self, part: &Part) {
+        self.run_part(self.body, *part);
+    }
+
+    #[inline(always)]
+    fn run_part(&mut self, body: Body<'a>, part: Part) {
+        let (window, (inputs, outputs), vector) = (self.operands.at(part.tile), body.slots(self.call), body.vector());
+        if let Body::Copy = body {
+            let from = window.slot(&inputs[0]).expect("a copy has a source");
+            return self.movers.transfer(from, None, window.operand(0), self.buffer(None));
+        }
+        let in_place = |slot: &Slot, own: Rect<'a>| {
+            let grid = own.grid();
+            (vector.takes_as_is(slot, grid.dtype) && part.walks(grid.column, grid.row))
+                .then(|| if part.is_packed { own.holding(grid.dtype, part.extent()) } else { own })
+        };
+        let (mut room, mut is_staged, mut buffered, mut short) = (Room::new(), false, 0_u64, 0_u64);
+        let (has_own_vectors, is_short) = (vector.lanes <= MAX_LANES, part.is_packed && part.tile.size.1 == 1);
+        let mut frame = Frame::new(part.extent(), vector, &mut room);
+        for (index, slot) in inputs.iter().enumerate() {
             let Some(own) = window.slot(slot) else {
-                frame.push(None);
+                frame.push_absent(slot);
                 continue;
             };
-            let (grid, dtype) = (own.grid(), self.body.takes(slot, own.grid().dtype));
-            let is_plain = dtype == grid.dtype && slot.via.is_none() && !matches!(slot.source, Source::Position(_));
-            let rect = if is_plain && part.walks(grid.column, grid.row) {
-                if part.is_packed { own.holding(dtype, extent) } else { own }
-            } else if index < inputs {
-                self.stage(index, own, dtype, part)
+            let is_plain = || matches!(slot.source, Source::Scalar(_)) || vector.takes_as_is(slot, own.grid().dtype);
+            if let Some(rect) = in_place(slot, own) {
+                frame.push(slot, rect, false);
+            } else if has_own_vectors && (is_short || (own.grid().column, own.grid().row) == (0, 0)) && is_plain() {
+                frame.push_short(slot, own);
             } else {
-                buffered |= 1 << index;
-                self.buffer(index).holding(dtype, extent)
-            };
-            frame.push(Some(rect));
+                frame.push(slot, self.stage(index, part), false);
+                is_staged = true;
+            }
         }
-        match self.body {
-            Body::Loop(code) => frame.run(code, self.inputs, self.outputs),
-            Body::Passes(passes) => passes.run(&frame, self.scratch),
+        for (index, slot) in outputs.iter().enumerate() {
+            let own = window.operand(index);
+            if let Some(rect) = in_place(slot, own) {
+                frame.push(slot, rect, true);
+            } else if has_own_vectors && is_short && own.is_packed() && vector.takes_as_is(slot, own.grid().dtype) {
+                frame.push_vector(slot, own.grid().dtype);
+                short |= 1 << index;
+            } else {
+                let buffer = self.buffer(Some(inputs.len() + index));
+                frame.push(slot, buffer.holding(vector.takes(slot, own.grid().dtype), part.extent()), true);
+                buffered |= 1 << index;
+            }
+        }
+        match body {
+            Body::Loop(code) => frame.run(code),
+            Body::Passes(passes) => passes.run(&frame, self.buffer(None)),
             Body::Copy => {}
         }
-        for (index, slot) in (inputs..).zip(self.outputs).filter(|(index, _)| buffered >> index & 1 == 1) {
-            let own = window.operand(index - inputs);
-            let filled = self.buffer(index).holding(self.body.takes(slot, own.grid().dtype), own.size());
-            self.movers.transfer(filled, slot.via, own, self.scratch);
+        while short != 0 {
+            let index = short.trailing_zeros() as usize;
+            frame.copy_short(inputs.len() + index, window.operand(index));
+            short &= short - 1;
         }
-        self.last = Some(window);
+        if buffered != 0 {
+            self.write_back(buffered, part.tile);
+        }
+        if is_staged {
+            self.last = Some(part.tile);
+        }
     }
 
-    /// Input number `index` in its buffer, in whole vectors of `dtype`.
-    #[inline(always)]
-    fn stage(&self, index: usize, own: Rect<'a>, dtype: DType, part: &Part) -> Rect<'a> {
-        let (slot, grid, buffer) = (&self.inputs[index], own.grid(), self.buffer(index));
-        let size = part.staged(grid.column, grid.row);
+    /// The buffer of a slot, or else the room after them all.
+    #[inline(never)]
+    fn buffer(&self, slot: Option<usize>) -> Rect<'_> {
+        let (elements, slots) =
+            (self.elements.next_multiple_of(narrow::LANES), self.call.inputs().len() + self.call.outputs().len());
+        // The extra line keeps the buffers from sharing cache sets.
+        let (each, rest) =
+            (elements * self.call.compute().size().max(4) + 64, scratch_bytes(elements).max(narrow::SCRATCH));
+        let memory = self.memory.get_or_init(|| Scratch::new(slots * each + rest)).bytes();
+        memory.part((slot.unwrap_or(slots) * each, 0), (if slot.is_some() { each } else { rest }, 1))
+    }
+
+    /// Input number `index` in its buffer, in whole vectors of the dtype that the loop takes.
+    #[inline(never)]
+    fn stage(&self, index: usize, part: Part) -> Rect<'_> {
+        let slot = &self.body.slots(self.call).0[index];
+        let at = |tile| self.operands.at(tile).slot(slot).expect("an absent input needs no buffer");
+        let (own, buffer) = (at(part.tile), self.buffer(Some(index)));
+        let (size, dtype) =
+            (part.staged(own.grid().column, own.grid().row), self.body.vector().takes(slot, own.grid().dtype));
         let is_padded = part.is_packed && size == part.tile.size;
         let staged = buffer.holding(dtype, if is_padded { part.extent() } else { size });
-        if self.last.is_none_or(|last| last.slot(slot) != Some(own)) {
-            self.movers.transfer(own.stretched(size), slot.via, buffer.holding(dtype, size), self.scratch);
+        if !self.last.is_some_and(|last| last.size == part.tile.size && at(last) == own) {
+            self.movers.transfer(own.stretched(size), slot.via, buffer.holding(dtype, size), self.buffer(None));
             if is_padded {
                 self.movers.pad(staged, size.0 * size.1);
             }
         }
         staged
+    }
+
+    /// Moves the outputs that have a bit in `buffered` from their buffers to a tile.
+    #[inline(never)]
+    fn write_back(&self, buffered: u64, tile: Tile) {
+        let (inputs, outputs) = self.body.slots(self.call);
+        for (index, slot) in outputs.iter().enumerate().filter(|(index, _)| buffered >> index & 1 == 1) {
+            let (own, buffer) = (self.operands.at(tile).operand(index), self.buffer(Some(inputs.len() + index)));
+            let filled = buffer.holding(self.body.vector().takes(slot, own.grid().dtype), own.size());
+            self.movers.transfer(filled, slot.via, own, self.buffer(None));
+        }
     }
 }

@@ -5,14 +5,14 @@ mod route;
 
 use std::ops::Range;
 
-use feed::Body;
+use feed::{Body, Feeder};
 use polyop_core::__private::Formula;
-use polyop_core::kernel::{PointwiseCall, PointwiseOp};
+use polyop_core::kernel::{OpCall, PointwiseCall, PointwiseOp};
 use polyop_core::lanes::Fault;
 use polyop_core::{DType, Result};
 use smallvec::SmallVec;
 
-use crate::buffer::Operands;
+use crate::buffer::{Operands, check_device};
 use crate::dense::Loop;
 use crate::lanes::context;
 use crate::level::Level;
@@ -46,11 +46,15 @@ struct Job<'a> {
 }
 
 impl<'a> Job<'a> {
+    /// For a call so small that the shape of its tiles does not matter.
     #[inline(always)]
+    fn tiny(call: &'a PointwiseCall<'a>, code: Option<Loop>) -> Self {
+        Self { call, code, passes: None, feed: Feed::Buffers, transposed: None }
+    }
+
     fn new(call: &'a PointwiseCall<'a>, code: Option<Loop>, passes: Option<Box<Passes>>) -> Self {
-        let job = Self { call, code, passes, feed: Feed::InPlace, transposed: None };
-        let feed = job.body().feed(call);
-        Self { feed, transposed: if feed == Feed::InPlace { None } else { call.iter().tile_dim() }, ..job }
+        let job = Self { passes, ..Self::tiny(call, code) };
+        Self { feed: job.body().feed(call), transposed: call.iter().tile_dim(), ..job }
     }
 
     #[inline(always)]
@@ -72,12 +76,24 @@ impl<'a> Job<'a> {
         })
     }
 
-    /// Runs some tiles, or else all, of the call or of one of its followers.
-    #[inline(never)]
-    fn run(&self, follower: Option<usize>, tiles: Option<Range<usize>>, movers: &Movers) -> Option<Fault> {
+    /// Runs some tiles, or else all, of the call or of one of its followers. A fault comes with that one's place in
+    /// the list.
+    #[inline(always)]
+    fn run(
+        &self,
+        follower: Option<usize>,
+        tiles: Option<Range<usize>>,
+        movers: &Movers,
+    ) -> Option<(Option<usize>, Fault)> {
         let operands = Operands::of(self.call.iter(), follower.map(|index| (self.call.followers(), index)));
         let tiling = Tiling::of(operands.shape(), self.transposed, self.feed);
-        context::watch(|| feed::run(self.call, operands, self.body(), movers, tiling, tiles.unwrap_or(0..tiling.count)))
+        let mut feeder = Feeder::new(self.call, operands, self.body(), movers, &tiling);
+        let watch = context::Watch::start();
+        for tile in tiling.tiles(operands.shape(), tiles.unwrap_or(0..tiling.count)) {
+            feeder.run(tile);
+        }
+        let fault = watch.finish()?;
+        Some((follower.map(|index| self.call.followers().list_indices()[index]).or(self.call.list_index()), fault))
     }
 }
 
@@ -88,22 +104,36 @@ fn run(
     movers: &Movers,
     table: Option<Table>,
 ) -> Result<()> {
+    OpCall::check_all(calls, op)?;
+    calls.first().map_or(Ok(()), |call| check_device(call.iter()))?;
     let code = |call: &PointwiseCall<'_>| loops.map(|loops| loops(call.compute()));
     if let [call] = calls
         && call.iter().numel() <= TINY
         && call.followers().lens().is_empty()
     {
-        return Job::new(call, code(call), None).run(None, None, movers).map_or(Ok(()), |fault| Err(fault.into()));
+        return Job::tiny(call, code(call)).run(None, None, movers).map_or(Ok(()), team::failure);
     }
+    run_together(op, calls, &code, movers, table)
+}
+
+#[inline(never)]
+fn run_together(
+    op: &PointwiseOp,
+    calls: &[PointwiseCall<'_>],
+    code: &dyn Fn(&PointwiseCall<'_>) -> Option<Loop>,
+    movers: &Movers,
+    table: Option<Table>,
+) -> Result<()> {
     let passes = |call| Passes::of(op, call, table?).map(Box::new);
     let jobs: SmallVec<[_; 1]> = calls.iter().map(|call| Job::new(call, code(call), passes(call))).collect();
     // Each call is an item of the list, and so is each of its followers.
     let ends: SmallVec<[usize; 1]> =
         calls.iter().scan(0, |end, call| Some((*end += 1 + call.followers().lens().len(), *end).1)).collect();
     let lent = Lent(&jobs);
-    team::run_list(jobs.iter().flat_map(|job| job.sizes(op)), &|item, tiles| {
+    let fault = team::run_list(jobs.iter().flat_map(|job| job.sizes(op)), &|item, tiles| {
         let index = ends.partition_point(|&end| end <= item);
         let job = &lent.get()[index];
         job.run((item + job.call.followers().lens().len()).checked_sub(ends[index]), Some(tiles), movers)
-    })
+    });
+    fault.map_or(Ok(()), team::failure)
 }

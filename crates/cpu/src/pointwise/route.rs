@@ -17,16 +17,24 @@ pub(super) struct Part {
 }
 
 impl Part {
-    /// The columns of a tile that are whole vectors, then the others. Either may be none.
+    /// Takes the columns that are whole vectors from the start of a tile, or else all that are left.
     #[inline(always)]
-    pub fn split(tile: Tile, lanes: usize) -> [Self; 2] {
-        let (width, height) = tile.size;
-        let whole = if width < NARROW && height > 1 && width & (lanes - 1) != 0 { 0 } else { width & !(lanes - 1) };
-        let rest = Tile { column: tile.column + whole, size: (width - whole, height), ..tile };
-        [
-            Self { tile: Tile { size: (whole, height), ..tile }, is_packed: false, lanes },
-            Self { tile: rest, is_packed: true, lanes },
-        ]
+    pub fn take(tile: &mut Tile, lanes: usize) -> Self {
+        let ((width, height), rest) = (tile.size, tile.size.0 & (lanes - 1));
+        let is_packed = rest == width || (rest > 0 && width < NARROW && height > 1);
+        let part = Tile { size: (if is_packed { width } else { width - rest }, height), ..*tile };
+        (tile.column, tile.size.0) = (tile.column + part.size.0, width - part.size.0);
+        Self { tile: part, is_packed, lanes }
+    }
+
+    /// A part that is whole vectors of a one-dimensional call, with all that follows from that as constants.
+    #[inline(always)]
+    pub fn as_whole_row(&self) -> Self {
+        Self {
+            tile: Tile { row_dim: 0, row: 0, outer: 0, size: (self.tile.size.0, 1), ..self.tile },
+            is_packed: false,
+            ..*self
+        }
     }
 
     /// What the loop runs over.
@@ -64,31 +72,33 @@ impl Part {
 mod tests {
     use super::*;
 
-    fn parts(size: Size) -> [Part; 2] {
-        Part::split(Tile { row_dim: 1, column: 100, row: 0, outer: 0, size }, 16)
+    fn parts(size: Size) -> Vec<Part> {
+        let mut tile = Tile { row_dim: 1, column: 100, row: 0, outer: 0, size };
+        std::iter::from_fn(|| (tile.size.0 > 0).then(|| Part::take(&mut tile, 16))).collect()
     }
 
     #[test]
     fn long_rows_leave_a_packed_tail_and_short_ones_are_packed_whole() {
-        let shape = |size| parts(size).map(|part| (part.tile.column, part.tile.size.0, part.extent()));
+        let shape =
+            |size| Vec::from_iter(parts(size).iter().map(|part| (part.tile.column, part.tile.size.0, part.extent())));
         assert_eq!(shape((300, 3)), [(100, 288, (288, 3)), (388, 12, (48, 1))]);
-        assert_eq!(shape((20, 3))[1], (100, 20, (64, 1)));
+        assert_eq!(shape((20, 3)), [(100, 20, (64, 1))]);
         assert_eq!(shape((20, 1)), [(100, 16, (16, 1)), (116, 4, (16, 1))]);
-        assert_eq!(shape((32, 3)).map(|(_, width, _)| width), [32, 0]);
+        assert_eq!(shape((32, 3)), [(100, 32, (32, 3))]);
     }
 
     #[test]
     fn packed_rows_are_walked_in_place_only_without_gaps_or_padding() {
-        let [whole, _] = parts((32, 3));
+        let whole = parts((32, 3))[0];
         assert_eq!([(1, 50), (1, 0), (2, 64), (0, 1)].map(|(c, r)| whole.walks(c, r)), [true, true, false, false]);
-        assert_eq!([(1, 3), (1, 4), (1, 0)].map(|(c, r)| parts((3, 16))[1].walks(c, r)), [true, false, false]);
-        assert!(!parts((3, 17))[1].walks(1, 3) && parts((1, 16))[1].walks(0, 1));
+        assert_eq!([(1, 3), (1, 4), (1, 0)].map(|(c, r)| parts((3, 16))[0].walks(c, r)), [true, false, false]);
+        assert!(!parts((3, 17))[0].walks(1, 3) && parts((1, 16))[0].walks(0, 1));
     }
 
     #[test]
     fn what_repeats_is_staged_once_unless_packing_hides_the_repetition() {
         let staged = |part: Part| [(0, 0), (0, 1), (2, 0), (2, 64)].map(|(column, row)| part.staged(column, row));
         assert_eq!(staged(parts((32, 3))[0]), [(16, 1), (16, 3), (32, 1), (32, 3)]);
-        assert_eq!(staged(parts((5, 3))[1]), [(16, 1), (5, 3), (5, 3), (5, 3)]);
+        assert_eq!(staged(parts((5, 3))[0]), [(16, 1), (5, 3), (5, 3), (5, 3)]);
     }
 }

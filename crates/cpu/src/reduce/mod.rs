@@ -10,12 +10,13 @@ use std::ops::Range;
 
 use plan::Plan;
 use polyop_core::__private::Stages;
-use polyop_core::kernel::{ReductionCall, ReductionOp};
+use polyop_core::kernel::{OpCall, ReductionCall, ReductionOp};
 use polyop_core::{DType, Result};
 use smallvec::SmallVec;
 use states::{Loops, States};
 use worker::{Worker, word};
 
+use crate::buffer::check_device;
 use crate::dense::Loop;
 use crate::lanes::context;
 use crate::level::Level;
@@ -71,6 +72,8 @@ fn run(
     loops: fn(DType, Lookahead) -> Loops,
     movers: &Movers,
 ) -> Result<()> {
+    OpCall::check_all(calls, op)?;
+    calls.first().map_or(Ok(()), |call| check_device(call.iter()))?;
     let followers: Vec<_> =
         calls.iter().flat_map(|call| (0..call.followers().lens().len()).map(|index| call.follower(index))).collect();
     let (mut planned, mut bytes) = (SmallVec::<[Planned<'_>; 1]>::with_capacity(calls.len() + followers.len()), 0);
@@ -140,5 +143,11 @@ fn in_parallel<'a>(
     run: &(dyn Fn(&Planned<'a>, Range<usize>) + Sync),
 ) -> Result<()> {
     let lent = Lent(planned);
-    team::run_list(planned.iter().map(weigh), &|index, tasks| context::watch(|| run(&lent.get()[index], tasks)))
+    let work = |index: usize, tasks| {
+        let planned = &lent.get()[index];
+        let watch = context::Watch::start();
+        run(planned, tasks);
+        watch.finish().map(|fault| (planned.call.list_index(), fault))
+    };
+    team::run_list(planned.iter().map(weigh), &work).map_or(Ok(()), team::failure)
 }

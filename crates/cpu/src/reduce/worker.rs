@@ -55,9 +55,8 @@ impl<'a> Worker<'a> {
         let levels_bytes = (count.max(1).ilog2() as usize + 6) * level_bytes;
         let leaf_columns =
             if plan.along { (plan.block.min(count).div_ceil(LEAF) * plan.batch_len + 1) * COLUMNS } else { 0 };
-        let (mut scratch, movers) = (Scratch::take(), Moves(movers));
-        let splats =
-            scratch.bytes(buffers_bytes + levels_bytes + words * leaf_columns * word(call).size()).grid().start;
+        let scratch = Scratch::new(buffers_bytes + levels_bytes + words * leaf_columns * word(call).size());
+        let (splats, movers) = (scratch.bytes().grid().start, Moves(movers));
         let cursors = smallvec![Cursor::UNUSED; inputs + 2 + call.outputs().len()];
         let (buffers, levels) = (splats.wrapping_add(inputs * splat_bytes), splats.wrapping_add(buffers_bytes));
         let leaves = States::new(levels.wrapping_add(levels_bytes), word(call), leaf_columns);
@@ -159,7 +158,7 @@ impl<'a> Worker<'a> {
             (batch.len.next_multiple_of(MAX_LANES), [self.plan.batch_dim, 0], self.call.iter().shape()[0]);
         for (index, slot) in self.varying() {
             let mut grid = self.grid(slot, batch, range.start, dims);
-            let is_taken = self.frame.loops.fold.takes_as_is(slot, grid.dtype);
+            let is_taken = self.frame.loops.fold.vector.takes_as_is(slot, grid.dtype);
             if !(is_taken && grid.column == 1 && width == batch.len && self.is_one_row(&range)) {
                 let (filled, pitch) = if grid.column == 0 { (MAX_LANES, MAX_LANES) } else { (batch.len, width) };
                 let (buffer, mut next) = (Grid::dense(self.buffer(index), slot.dtype, pitch), range.start);
@@ -190,7 +189,7 @@ impl<'a> Worker<'a> {
         let place = |(index, slot)| (index, slot, self.grid(slot, batch, range.start, [0, self.plan.batch_dim]));
         let inputs: SmallVec<[_; 4]> = self.varying().into_iter().map(place).collect();
         let fold = self.frame.loops.fold;
-        let is_direct = |slot, grid: Grid| fold.takes_as_is(slot, grid.dtype) && grid.column == 1 && is_one_row;
+        let is_direct = |slot, grid: Grid| fold.vector.takes_as_is(slot, grid.dtype) && grid.column == 1 && is_one_row;
         // What is the same for every result stays in its buffer, so that one call can take the whole batch.
         let together = inputs.iter().all(|&(_, slot, grid)| is_direct(slot, grid) || grid.row == 0);
         let (results, mut steps): (_, SmallVec<[isize; 8]>) =

@@ -37,15 +37,9 @@ fn distance<'a>(
 
 const ORIGIN: Operand<'static> = Operand(Input::Scalar(Scalar::Bool(false)));
 
-fn measure<'a>(
-    a: Operand<'a>,
-    b: Operand<'a>,
-    p: Scalar,
-    dims: &Dims,
-    out: &[Target<'a>],
-) -> Result<SmallVec<[Tensor; 1]>> {
+fn measure<'a>(a: Operand<'a>, b: Operand<'a>, p: Scalar, dims: &Dims, out: &[Target<'a>]) -> Result<Vec<Tensor>> {
     let (op, operands) = distance(a, b, p)?;
-    op.apply(&operands, dims, out)
+    crate::call::collect(op, out.len(), |results| op.apply(&operands, dims, out, results))
 }
 
 /// The vector `p`-norm over `dims`. `p` is any real number: 0 counts the nonzero elements, and the
@@ -191,7 +185,7 @@ fn measure_by_name(
     out: Option<&mut Argument<'_>>,
 ) -> Result<Vec<Tensor>> {
     let out = out.map(|out| out.tensor_mut()?.target()).transpose()?;
-    Ok(measure(a, b, p.map_or(Ok(2.into()), |p| p.scalar())?, dims, out.as_slice())?.into_vec())
+    measure(a, b, p.map_or(Ok(2.into()), |p| p.scalar())?, dims, out.as_slice())
 }
 
 register_op!(

@@ -72,6 +72,8 @@ impl Distribution {
             Argument,
             "no normal distribution has mean {mean} and std {std}"
         );
+        let fits = rounded(mean.abs() + std, dtype).is_finite();
+        ensure!(fits, Argument, "a mean of {mean:?} with a std of {std:?} is too large for {dtype}");
         Ok(Self { op: normal_blocks::op(), parameters: vec![mean, std] })
     }
 
@@ -96,7 +98,7 @@ impl Distribution {
                 })
             });
             // SAFETY: the quarters are disjoint parts of the target.
-            self.op.apply(&operands, &quarters.each_ref().map(|quarter| unsafe { Target::new(quarter) }))?;
+            self.op.apply(&operands, &quarters.each_ref().map(|quarter| unsafe { Target::new(quarter) }), &mut [])?;
             done += count;
         }
         Ok(())
@@ -144,8 +146,9 @@ impl Distribution {
     }
 
     fn fill(&self, target: Target<'_>, generator: &mut Generator) -> Result<()> {
-        self.overwrite(target.into(), generator, 0)?;
-        generator.position = generator.after(target.raw().layout.numel().div_ceil(BLOCK));
+        let blocks = target.raw().layout.numel().div_ceil(BLOCK);
+        self.overwrite(TensorViewMut::of(target), generator, 0)?;
+        generator.position = generator.after(blocks);
         Ok(())
     }
 }

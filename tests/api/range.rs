@@ -1,0 +1,60 @@
+//! Results that fit, where the plain formula overflows or underflows on the way.
+
+use polyop::prelude::*;
+use polyop::{ErrorKind, Result, c64};
+
+use crate::common::{devices, tensor};
+
+#[test]
+fn a_product_survives_its_partial_products() -> Result<()> {
+    let (huge, tiny, least) = (2_f32.powi(100), 2_f32.powi(-100), f32::from_bits(1));
+    for device in devices() {
+        let prod = |values: &[f32]| tensor(values, &device).prod(..)?.item::<f32>();
+        assert_eq!(prod(&[huge, huge, -3.0, tiny, tiny])?, -3.0);
+        assert_eq!(prod(&[1.1 * tiny, 2_f32.powi(-45), huge, 2_f32.powi(45)])?, 1.1);
+        assert_eq!(prod(&[&[least; 100][..], &[huge; 149]].concat())?, 1.0);
+        assert_eq!(prod(&[huge, huge, 3.0 * least, tiny, tiny])?, 3.0 * least);
+        assert_eq!(prod(&[huge, -huge, huge, 0.0])?.to_bits(), (-0.0_f32).to_bits());
+        assert_eq!(
+            [prod(&[huge; 3])?, prod(&[tiny; 3])?, prod(&[f32::INFINITY, tiny, tiny])?],
+            [f32::INFINITY, 0.0, f32::INFINITY]
+        );
+        assert!(prod(&[f32::INFINITY, 0.0])?.is_nan());
+        assert!((tensor(&[1e300, 1e300, 1e-300, 2e-300], &device).prod(..)?.item::<f64>()? - 2.0).abs() < 1e-14);
+        let turns = [c64::new(0.0, huge), c64::new(0.0, huge), c64::new(tiny, tiny), c64::new(tiny, 0.0)];
+        assert_eq!(tensor(&turns, &device).prod(..)?.item::<c64>()?, c64::new(-1.0, -1.0));
+    }
+    Ok(())
+}
+
+#[test]
+fn a_products_exponent_may_pass_32_bits() -> Result<()> {
+    for device in devices() {
+        let both = tensor(&[2_f32.powi(127), 2_f32.powi(-127)], &device);
+        let rows = both.unsqueeze(1)?.expand([2, 1 << 25])?;
+        assert_eq!(rows.prod(1)?.to_vec::<f32>()?, [f32::INFINITY, 0.0]);
+    }
+    Ok(())
+}
+
+#[test]
+fn logsumexp_keeps_a_tiny_result_wherever_the_greatest_lies() -> Result<()> {
+    for device in devices() {
+        for (len, place) in [(2, 0), (17, 16), (5000, 1234)] {
+            let values: Vec<f32> = (0..len).map(|index| if index == place { 0.0 } else { -40.0 }).collect();
+            let got = tensor(&values, &device).logsumexp(..)?.item::<f32>()?;
+            assert!((f64::from(got) / (f64::from(len - 1) * (-40_f64).exp()) - 1.0).abs() < 2e-6, "{got}");
+        }
+        assert_eq!(tensor(&[0.0_f32; 2], &device).logsumexp(..)?.item::<f32>()?, std::f32::consts::LN_2);
+    }
+    Ok(())
+}
+
+#[test]
+fn a_normal_distribution_must_fit_its_dtype() -> Result<()> {
+    for (dtype, mean, std) in [(DType::F16, 1e5, 1.0), (DType::F32, 0.0, 1e39), (DType::F64, -1e308, 1e308)] {
+        let error = Tensor::zeros([4], dtype, &Device::cpu())?.normal_(mean, std, &mut Generator::new(0)).unwrap_err();
+        assert!(error.kind() == ErrorKind::Argument && error.to_string().contains(dtype.name()), "{error}");
+    }
+    Ok(())
+}
