@@ -33,7 +33,7 @@ fn orders<T: Element, U: Element + AsOperand>(x: &[T], y: U, orders: &[Ordering]
     let orders: Vec<_> = orders.iter().copied().map(Some).collect();
     for device in devices() {
         let (x, zero_dim) = (tensor(x, &device), tensor(&[y], &device).reshape([])?);
-        let singles = (0..orders.len()).map(|index| (x.select(0, index as isize)?.to_tensor()));
+        let singles = (0..orders.len()).map(|index| x.select(0, index as isize)?.to_tensor());
         let cases = singles.collect::<Result<Vec<_>>>()?.into_iter().zip(orders.chunks(1));
         for (x, orders) in cases.chain([(x.clone(), &orders[..])]) {
             check(&x, y, orders)?;

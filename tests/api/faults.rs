@@ -38,7 +38,7 @@ fn a_fault_in_a_list_names_the_first_member_that_has_one() -> Result<()> {
         // Members of two dtypes, and some that are strided, go to different kernels.
         for bad in [[0, 2999], [1500, 1501], [1501, 1502], [2996, 2997], [2999, 2999]] {
             let divisors = |index: usize| {
-                let dtype = if index % 2 == 0 { DType::I32 } else { DType::I64 };
+                let dtype = if index.is_multiple_of(2) { DType::I32 } else { DType::I64 };
                 Tensor::full([100], u8::from(!bad.contains(&index)), dtype, &device)
             };
             let owners = (0..3000).map(divisors).collect::<Result<Vec<_>>>()?;

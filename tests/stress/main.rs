@@ -6,6 +6,7 @@ mod common;
 mod counting;
 mod large;
 mod limits;
+mod memory;
 mod recovery;
 mod threads;
 

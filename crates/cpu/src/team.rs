@@ -137,7 +137,9 @@ fn run_together(chunks: usize, threads: usize, work: &Work<'_>) {
     }
     let panic = team.panic.lock().unwrap_or_else(PoisonError::into_inner).take();
     let _ = TEAM.try_with(|kept| kept.set(Some(team)));
-    panic.into_iter().for_each(|payload| resume_unwind(payload));
+    if let Some(payload) = panic {
+        resume_unwind(payload);
+    }
 }
 
 impl Team {

@@ -6,16 +6,15 @@ use polyop_core::{Error, ErrorKind, Result};
 use smallvec::{SmallVec, smallvec};
 
 use crate::kernels::Spec;
-use crate::ptx::{Builder, Faults, Reader, Record, Reg, Space, Target, Ty};
+use crate::ptx::{Builder, Faults, Features, Reader, Record, Reg, Report, Space, Ty};
 
 /// Threads in every block.
 pub(crate) const THREADS: usize = 256;
-/// The queue fills these words in: the address for faults, and the kernel's tag.
-pub(crate) const QUEUE_WORDS: usize = 3;
-/// Then comes the number of calls.
+/// Parameters start with the address of the device's [`Report`], which the queue fills in. Then come the call's tag,
+/// whose high half the queue sets to name the op, and the number of calls.
 const HEADER_WORDS: usize = 4;
 /// The sizes of tables, in words. All of a kernel's parameters are copied at each launch, so a short list gets a
-/// small one. Only the first works without [`Target::large_params`].
+/// small one. Only the first works without [`Features::large_params`].
 const TABLES: [usize; 3] = [1024, 3072, 8190];
 
 /// What tells one kernel from another.
@@ -47,7 +46,9 @@ impl Key {
 /// Where kernels run.
 pub trait Queue {
     /// What kernels may use.
-    fn target(&self) -> Target;
+    fn features(&self) -> Features;
+    /// A number that tells a call from the recent ones, whose faults it must not mix with its own.
+    fn number_call(&self) -> u16;
     /// Launches a kernel, from `source` if it is new.
     fn launch(&self, key: &Key, source: &dyn Fn() -> String, blocks: u32, params: &mut [u32]) -> Result<()>;
     /// Runs `body` with device memory that later launches may reuse.
@@ -81,6 +82,7 @@ pub(crate) struct Batch<'a> {
     groups: SmallVec<[Group; 1]>,
     /// The words in the largest table.
     room: usize,
+    number: u16,
 }
 
 impl<'a> Batch<'a> {
@@ -89,7 +91,8 @@ impl<'a> Batch<'a> {
             queue,
             generate,
             groups: SmallVec::new(),
-            room: TABLES[if queue.target().large_params { TABLES.len() - 1 } else { 0 }],
+            number: queue.number_call(),
+            room: TABLES[if queue.features().large_params { TABLES.len() - 1 } else { 0 }],
         }
     }
 
@@ -108,16 +111,21 @@ impl<'a> Batch<'a> {
     }
 
     /// Adds calls to a group, which is launched whenever it is full. They differ from `record` only in what `patch`
-    /// rewrites. It gives each one's blocks.
+    /// rewrites. It gives each one's blocks, and its position in the list.
     #[inline]
     pub fn add(
         &mut self,
         index: usize,
         record: &mut Record,
         calls: usize,
-        patch: impl Fn(usize, &mut [u32]) -> usize,
+        patch: impl Fn(usize, &mut [u32]) -> (usize, Option<usize>),
     ) -> Result<()> {
         record.align();
+        // Where a formula can meet a fault, the record ends with the member that a report will name.
+        let (own_words, can_fail) = (record.0.len(), self.groups[index].key.spec.can_fail);
+        if can_fail {
+            record.long(0);
+        }
         let (record, words, mut next) = (&record.0[..], record.0.len(), 0);
         loop {
             let group = &mut self.groups[index];
@@ -129,7 +137,11 @@ impl<'a> Batch<'a> {
             }
             group.ends.resize(first + fitting, 0);
             for (copy, slot) in group.records[first * words..].chunks_exact_mut(words).zip(&mut group.ends[first..]) {
-                end += patch(next, copy);
+                let (blocks, list_index) = patch(next, &mut copy[..own_words]);
+                end += blocks;
+                if can_fail {
+                    copy[own_words] = Report::member(list_index);
+                }
                 let Ok(end) = i32::try_from(end) else { break };
                 (*slot, len, next) = (end.cast_unsigned(), len + 1, next + 1);
             }
@@ -157,18 +169,23 @@ impl<'a> Batch<'a> {
         let table = TABLES.into_iter().find(|&words| calls > 1 && words >= group.table_words());
         let ends = if table.is_some() { &group.ends[..] } else { &[] };
         let (mut params, mut filled): (SmallVec<[u32; 64]>, _) =
-            (smallvec![0; table.unwrap_or(HEADER_WORDS + group.records.len())], QUEUE_WORDS);
-        for part in [&[calls as u32][..], &group.records, ends] {
+            (smallvec![0; table.unwrap_or(HEADER_WORDS + group.records.len())], 2);
+        for part in [&[self.number.into(), calls as u32][..], &group.records, ends] {
             params[filled..][..part.len()].copy_from_slice(part);
             filled += part.len();
         }
         group.key.table = table;
         let (key, words, record_words) = (&group.key, params.len(), group.records.len() / calls);
         let source = || {
-            let mut b = Builder::new(self.queue.target());
+            let mut b = Builder::new(self.queue.features());
             let entry = enter(&mut b, table.map(|_| record_words));
+            let (faults, record) = (entry.faults, entry.reader.start());
             b.await_turn();
             (self.generate)(&mut b, entry, &key.spec, group.example);
+            if key.spec.can_fail {
+                let member = b.load(Space::Param, Ty::U32, record, 4 * (record_words - 2), 4)[0];
+                faults.report(&mut b, member, None);
+            }
             b.finish(&key.entry(), 4 * words, THREADS)
         };
         self.queue.launch(key, &source, blocks, &mut params)?;
@@ -188,7 +205,8 @@ impl Group {
 fn enter(b: &mut Builder, record_words: Option<usize>) -> Entry {
     let (params, block) = (b.params(), b.block());
     let mut header = Reader::new(params);
-    let faults = Faults { address: header.read(b, Ty::U64), tag: header.read(b, Ty::U32) };
+    let (report, tag) = (header.read(b, Ty::U64), header.read(b, Ty::U32));
+    let faults = Faults::new(b, report, tag);
     let records = b.add(params, 4 * HEADER_WORDS);
     let Some(record_words) = record_words else { return Entry { block, reader: Reader::new(records), faults } };
 

@@ -157,5 +157,5 @@ pub mod __interop {
 pub mod __private {
     pub use crate::kernels::{gather, pointwise, reduction};
     pub use crate::launch::{Key, Queue};
-    pub use crate::ptx::Target;
+    pub use crate::ptx::Features;
 }

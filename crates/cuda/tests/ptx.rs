@@ -10,11 +10,11 @@ use std::sync::Mutex;
 use polyop_core::kernel::{self, Backend, Driver, register_backend, register_kernel};
 use polyop_core::table::{self, Argument, Form};
 use polyop_core::{DType, Device, Generator, Result, Tensor, TensorView, ops};
-use polyop_cuda::__private::{Key, Queue, Target, gather, pointwise, reduction};
+use polyop_cuda::__private::{Features, Key, Queue, gather, pointwise, reduction};
 use rayon::prelude::*;
 
 struct Collector {
-    target: Target,
+    features: Features,
     sources: Mutex<HashMap<Key, String>>,
     launches: Mutex<usize>,
 }
@@ -37,11 +37,14 @@ unsafe impl Driver for Collector {
 }
 
 impl Queue for Collector {
-    fn target(&self) -> Target {
-        self.target
+    fn features(&self) -> Features {
+        self.features
+    }
+    fn number_call(&self) -> u16 {
+        0
     }
     fn launch(&self, key: &Key, source: &dyn Fn() -> String, blocks: u32, params: &mut [u32]) -> Result<()> {
-        assert!(blocks > 0 && size_of_val(params) <= if self.target.large_params { 32_764 } else { 4096 });
+        assert!(blocks > 0 && size_of_val(params) <= if self.features.large_params { 32_764 } else { 4096 });
         *self.launches.lock().unwrap() += 1;
         self.sources.lock().unwrap().entry(key.clone()).or_insert_with(source);
         Ok(())
@@ -64,7 +67,7 @@ register_kernel!(unsafe kernel::CROSS, "collector", kernel::cross_by_components)
 
 fn new_collector(is_new: bool) -> Collector {
     Collector {
-        target: Target { ampere: is_new, large_params: is_new, overlaps: is_new },
+        features: Features { ampere: is_new, large_params: is_new, overlaps: is_new },
         sources: Mutex::default(),
         launches: 0.into(),
     }

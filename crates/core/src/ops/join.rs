@@ -67,8 +67,8 @@ fn join(parts: &[&Raw], dtype: DType, dim: isize, lifted: impl Fn(&Raw) -> Resul
         }
         let sources: Vec<_> = sources.iter().map(|source| Operand(Input::Tensor(source))).collect();
         // SAFETY: the places are disjoint parts of a tensor that nobody else has yet.
-        copy::op()
-            .apply_each(&[&sources], &[Ok(places.iter().map(|place| unsafe { Target::new(place) }).collect())])?;
+        let targets = places.iter().map(|place| unsafe { Target::new(place) }).collect();
+        copy::op().apply_each(&[&sources], &[Ok(targets)])?;
     }
     Ok(result)
 }

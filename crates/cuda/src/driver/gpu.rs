@@ -9,12 +9,12 @@ use rustc_hash::FxHashMap;
 
 use super::{call, query, sys, unavailable};
 use crate::launch::{Key, THREADS};
-use crate::ptx::Target;
+use crate::ptx::Features;
 
 #[derive(Clone, Copy)]
 pub(super) struct Kernel {
     pub function: sys::CUfunction,
-    /// What it reports beside a fault: its number from 1 on, above the low byte.
+    /// What it reports beside a fault: the number of its op from 1 on, in the high half.
     pub tag: u32,
 }
 
@@ -46,7 +46,7 @@ impl Kernel {
 pub(super) struct Gpu {
     context: sys::CUcontext,
     ordinal: usize,
-    pub target: Target,
+    pub features: Features,
     pub description: String,
     pub memory: usize,
     kernels: RwLock<FxHashMap<Key, Kernel>>,
@@ -113,7 +113,7 @@ impl Gpu {
             Ok(Self {
                 context,
                 ordinal,
-                target: Target {
+                features: Features {
                     ampere: major >= 8,
                     large_params: version >= 12_010,
                     overlaps: major >= 9 && version >= 12_010,
@@ -157,7 +157,9 @@ impl Gpu {
             // SAFETY: another thread was first, so nothing has used this module.
             return super::memory::outside_capture(|| unsafe { call!(cuModuleUnload(module)) }).map(|()| kernel);
         }
-        let kernel = Kernel { function, tag: (kernels.len() as u32 + 1) << 8 };
+        let sibling = kernels.iter().find(|(other, _)| other.op() == key.op()).map(|(_, kernel)| kernel.tag);
+        let next = || kernels.values().map(|kernel| kernel.tag).max().unwrap_or(0).checked_add(1 << 16);
+        let kernel = Kernel { function, tag: sibling.or_else(next).unwrap_or(0xffff_0000) };
         kernels.insert(key.clone(), kernel);
         Ok(kernel)
     }
@@ -169,7 +171,7 @@ impl Gpu {
     /// The op of the kernel that reported `code`.
     pub fn op_of(&self, code: u32) -> &'static str {
         let kernels = self.kernels.read().unwrap_or_else(PoisonError::into_inner);
-        kernels.iter().find(|(_, kernel)| kernel.tag == code & !0xff).map_or("a kernel", |(key, _)| key.op())
+        kernels.iter().find(|(_, kernel)| kernel.tag == code & !0xffff).map_or("a kernel", |(key, _)| key.op())
     }
 }
 

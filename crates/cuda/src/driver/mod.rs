@@ -1,5 +1,6 @@
 //! NVIDIA's driver, which is loaded at run time. Every call into it is in this module.
 
+mod faults;
 mod gpu;
 mod helpers;
 mod jit;

@@ -9,14 +9,15 @@ use std::sync::{Arc, Mutex};
 use polyop_core::kernel::Driver;
 use polyop_core::{Error, ErrorKind, MemoryStats, Result};
 
+use super::faults::Faults;
 use super::gpu::Gpu;
 use super::loans::Postponed;
 use super::memory::{Memory, outside_capture};
-use super::staging::{Pinned, Pipeline};
+use super::staging::Pipeline;
 use super::{query, sys};
 use crate::KernelStats;
-use crate::launch::{Key, QUEUE_WORDS, Queue};
-use crate::ptx::{FAULTS, Target};
+use crate::launch::{Key, Queue};
+use crate::ptx::Features;
 
 pub(crate) struct Stream {
     pub(super) gpu: Arc<Gpu>,
@@ -26,14 +27,14 @@ pub(crate) struct Stream {
     pub(super) memory: Memory,
     pub(super) staging: Mutex<Vec<Pipeline>>,
     pub(super) postponed: Postponed,
-    /// A word that kernels write their faults to. It is host memory, so reading it takes no copy.
-    faults: Pinned,
+    faults: Faults,
+    calls: AtomicU32,
     launched: AtomicU64,
     /// What keeps an adopted stream alive, if that is not left to the caller.
     pub owner: Option<Arc<dyn Any + Send + Sync>>,
 }
 
-// SAFETY: the driver's handles may be used from any thread, and the fault word is atomic.
+// SAFETY: the driver's handles may be used from any thread.
 unsafe impl Send for Stream {}
 // SAFETY: as for `Send`.
 unsafe impl Sync for Stream {}
@@ -50,13 +51,12 @@ impl Stream {
 
     /// The caller's stream on the same GPU.
     pub fn sibling(&self, handle: sys::CUstream) -> Result<Self> {
-        let _current = self.gpu.enter()?;
         Self::new(Arc::clone(&self.gpu), handle, true)
     }
 
     fn new(gpu: Arc<Gpu>, handle: sys::CUstream, is_adopted: bool) -> Result<Self> {
-        let (memory, faults) = (Memory::new(gpu.memory), outside_capture(|| Pinned::new(4))?);
-        let stream = Self {
+        let (memory, faults) = (Memory::new(gpu.memory), Faults::new(Arc::clone(&gpu))?);
+        Ok(Self {
             gpu,
             handle,
             is_adopted,
@@ -64,11 +64,10 @@ impl Stream {
             staging: Mutex::default(),
             postponed: Postponed::default(),
             faults,
+            calls: 0.into(),
             launched: 0.into(),
             owner: None,
-        };
-        stream.fault_word().store(0, Relaxed);
-        Ok(stream)
+        })
     }
 
     pub fn handle(&self) -> sys::CUstream {
@@ -77,11 +76,6 @@ impl Stream {
 
     pub fn kernel_stats(&self) -> KernelStats {
         KernelStats { launched: self.launched.load(Relaxed), compiled: self.gpu.compiled() }
-    }
-
-    fn fault_word(&self) -> &AtomicU32 {
-        // SAFETY: the page-aligned memory lives as long as `self`, and the host reaches it only through here.
-        unsafe { AtomicU32::from_ptr(self.faults.start().cast()) }
     }
 
     /// Whether the stream is being captured. Only an adopted one may be.
@@ -119,17 +113,21 @@ impl Drop for Stream {
 }
 
 impl Queue for Stream {
-    fn target(&self) -> Target {
-        self.gpu.target
+    fn features(&self) -> Features {
+        self.gpu.features
+    }
+
+    fn number_call(&self) -> u16 {
+        self.calls.fetch_add(1, Relaxed) as u16
     }
 
     fn launch(&self, key: &Key, source: &dyn Fn() -> String, blocks: u32, params: &mut [u32]) -> Result<()> {
         let current = self.gpu.enter()?;
-        let (kernel, faults) = (self.gpu.kernel(&current, key, source)?, self.faults.start().addr());
-        params[..QUEUE_WORDS].copy_from_slice(&[faults as u32, (faults >> 32) as u32, kernel.tag]);
+        let (kernel, faults) = (self.gpu.kernel(&current, key, source)?, self.faults.report);
+        (params[0], params[1], params[2]) = (faults as u32, (faults >> 32) as u32, params[2] | kernel.tag);
         self.launched.fetch_add(1, Relaxed);
         // SAFETY: the kernel was generated for this GPU and these parameters, which describe validated operands.
-        unsafe { kernel.launch(self.handle, blocks, params, self.gpu.target.overlaps && !self.captures()) }
+        unsafe { kernel.launch(self.handle, blocks, params, self.gpu.features.overlaps && !self.captures()) }
     }
 
     fn with_scratch(&self, bytes: usize, body: &mut dyn FnMut(NonNull<u8>) -> Result<()>) -> Result<()> {
@@ -176,10 +174,8 @@ unsafe impl Driver for Stream {
 
     fn synchronize(&self) -> Result<()> {
         self.wait()?;
-        match self.fault_word().swap(0, Relaxed) {
-            0 => Ok(()),
-            code => Err(Error::from(FAULTS[code as usize & 0xff]).in_op(self.gpu.op_of(code))),
-        }
+        // SAFETY: the wait has checked that the stream is not being captured.
+        unsafe { self.faults.take(self.handle) }
     }
 
     fn is_capturing(&self) -> bool {

@@ -122,6 +122,7 @@ functions! {
     );
     cuModuleUnload(module: CUmodule);
     cuStreamCreate(stream: *mut CUstream, flags: u32);
+    cuStreamDestroy_v2(stream: CUstream);
     cuStreamGetCaptureInfo(stream: CUstream, status: *mut u32, capture: *mut u64);
     cuStreamIsCapturing(stream: CUstream, status: *mut u32);
     cuStreamSynchronize(stream: CUstream);

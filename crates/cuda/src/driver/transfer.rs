@@ -8,6 +8,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicPtr, AtomicUsize};
 use std::sync::{MutexGuard, OnceLock, PoisonError};
 
+use polyop_core::__private::pool_threads;
 use polyop_core::Result;
 
 use super::helpers::with_helpers;
@@ -54,7 +55,7 @@ impl Stream {
             }
             result
         };
-        with_helpers(PIPELINES.min(rayon::current_num_threads()) - 1, &|| {
+        with_helpers(PIPELINES.min(pool_threads()) - 1, &|| {
             if let Err(error) = take_part() {
                 failure.get_or_init(|| error);
             }

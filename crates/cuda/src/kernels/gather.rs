@@ -7,7 +7,7 @@ use polyop_core::{DType, Result};
 use super::operands::{Operands, Pattern, Place};
 use super::{Op, Spec, Walk};
 use crate::launch::{Batch, Entry, Queue, THREADS};
-use crate::ptx::{Axes, Bits, Builder, Record, Space, Ty};
+use crate::ptx::{Axes, BadIndex, Bits, Builder, Record, Space, Ty};
 
 const OUT: usize = 0;
 const INDEX: usize = 1;
@@ -50,8 +50,8 @@ pub fn gather(queue: &dyn Queue, iter: &TensorIterator<'_>) -> Result<()> {
         operands.write_strides(&mut record, iter, shape.len(), false);
         let walk = Walk::Gather(Gather { rank: shape.len() as u8, group: group as u8 });
         let blocks = iter.numel().div_ceil(THREADS * UNROLL * group);
-        let group = batch.group(Spec { op: Op::Gather, compute: x.dtype(), walk, operands }, 0);
-        batch.add(group, &mut record, 1, |_, _| blocks)
+        let group = batch.group(Spec { op: Op::Gather, compute: x.dtype(), walk, operands, can_fail: false }, 0);
+        batch.add(group, &mut record, 1, |_, _| (blocks, None))
     })?;
     batch.finish()
 }
@@ -79,19 +79,25 @@ impl Gather {
             )
         };
         let steps: Vec<_> = (0..UNROLL).map(load_index).collect();
+        let ty = Ty::of(if operands.tensors[INDEX].dtype.is_signed() { DType::I64 } else { DType::U64 });
+        let mut least = b.constant(ty, if ty == Ty::S64 { u64::MAX >> 1 } else { u64::MAX });
         let load_value = |(exists, out, x, index): (_, _, _, Bits)| {
             // A negative index becomes one beyond any length.
             let index = b.unpack(&index).remove(0);
             let index = b.cast(&index, DType::U64)[0];
             let (in_range, offset) = (b.lt(index, len), b.mul(index, stride));
             let (reads, address) = (b.and(exists, in_range), b.address(x, offset, dtype.size()));
-            (exists, reads, out, b.guarded(reads, |b| b.load_bits(Space::ReadOnly, address, 0, dtype, group)))
+            (exists, reads, index, out, b.guarded(reads, |b| b.load_bits(Space::ReadOnly, address, 0, dtype, group)))
         };
-        for (exists, reads, out, mut value) in steps.into_iter().map(load_value).collect::<Vec<_>>() {
+        for (exists, reads, index, out, mut value) in steps.into_iter().map(load_value).collect::<Vec<_>>() {
             value.words.iter_mut().for_each(|word| *word = b.select(reads, *word, 0_usize));
             b.guarded(exists, |b| b.store_bits(Space::Global, out, 0, &value));
             let fails = b.xor(exists, reads);
-            b.fail_if(fails, Fault::IndexOutOfRange, faults);
+            faults.fail_if(b, fails, Fault::IndexOutOfRange);
+            let lesser = b.min(least, index);
+            least = b.select(fails, lesser, least);
         }
+        let member = b.constant(Ty::U32, 0);
+        faults.report(b, member, Some(BadIndex { index: least, len }));
     }
 }

@@ -13,8 +13,8 @@ use std::ops::Range;
 
 pub use gather::gather;
 use operands::Operands;
-use polyop_core::kernel::{PointwiseCall, PointwiseOp, ReductionOp};
-use polyop_core::{DType, Result};
+use polyop_core::kernel::{OpCall, PointwiseCall, PointwiseOp, ReductionOp};
+use polyop_core::{DType, Error, ErrorKind, Result};
 pub use reduce_plan::reduction;
 
 use crate::launch::{Batch, Entry, Queue};
@@ -27,6 +27,24 @@ pub(crate) struct Spec {
     pub compute: DType,
     pub walk: Walk,
     operands: Operands,
+    /// Whether its formula can meet a fault.
+    pub can_fail: bool,
+}
+
+/// The most steps in a formula's program. The driver takes minutes to compile one of that size.
+const MAX_STEPS: usize = 1 << 18;
+
+/// Checks that the calls are those of `op` on one device, and that no formula is too large to compile.
+fn check<O>(op: &O, calls: &[OpCall<'_, O>]) -> Result<()> {
+    OpCall::check_all(calls, op)?;
+    let Some(steps) = calls.iter().map(|call| call.summary().steps).find(|&steps| steps > MAX_STEPS) else {
+        return Ok(());
+    };
+    let advice = "a GPU unrolls a `for` loop, so write a long one with `repeat`";
+    Err(Error::new(
+        ErrorKind::Unsupported,
+        format!("the formula has {steps} steps, but the limit is {MAX_STEPS}; {advice}"),
+    ))
 }
 
 /// An op by its address, because two may have one name.
@@ -95,6 +113,7 @@ impl Walk {
 
 /// Runs calls of an elementwise op.
 pub fn pointwise(queue: &dyn Queue, op: &'static PointwiseOp, calls: &[PointwiseCall<'_>]) -> Result<()> {
+    check(op, calls)?;
     let generate = |b: &mut Builder, entry: Entry, spec: &Spec, example: usize| {
         let program = op.trace(&calls[example]);
         match spec.walk {
@@ -115,15 +134,24 @@ pub fn pointwise(queue: &dyn Queue, op: &'static PointwiseOp, calls: &[Pointwise
                 let numel_at = record.0.len();
                 let (walk, blocks) = tiled::plan(iter, cost, &mut operands, &mut record)
                     .unwrap_or_else(|| linear::plan(iter, cost, &mut operands, &mut record));
-                let group = batch.group(Spec { op: Op::Pointwise(op), compute: call.compute(), walk, operands }, index);
+                let group = batch.group(
+                    Spec {
+                        op: Op::Pointwise(op),
+                        compute: call.compute(),
+                        walk,
+                        operands,
+                        can_fail: call.summary().can_fail,
+                    },
+                    index,
+                );
                 batch.add(group, &mut record, 1 + alike.len(), |member, record| match (member.checked_sub(1), walk) {
                     (Some(later), Walk::Linear(linear)) => {
                         let len = followers.lens()[alike.start + later];
                         Operands::rewrite_addresses(record, followers.addresses(alike.start + later));
                         record[numel_at] = len as u32;
-                        linear.blocks(len)
+                        (linear.blocks(len), Some(followers.list_indices()[alike.start + later]))
                     }
-                    _ => blocks,
+                    _ => (blocks, call.list_index()),
                 })
             })
         };

@@ -81,6 +81,7 @@ const NARROW: usize = 1 << 30;
 
 /// Runs calls of a reduction.
 pub fn reduction(queue: &dyn Queue, op: &'static ReductionOp, calls: &[ReductionCall<'_>]) -> Result<()> {
+    super::check(op, calls)?;
     let (mut planned, bytes) = plan(op, calls);
     let generate = |b: &mut Builder, entry: Entry, spec: &Spec, example: usize| match spec.walk {
         Walk::Reduce(reduce) => reduce.generate(b, entry, &spec.operands, op, &calls[example]),
@@ -100,7 +101,11 @@ pub fn reduction(queue: &dyn Queue, op: &'static ReductionOp, calls: &[Reduction
                     if let Some(follower) = alike[index].follower {
                         Operands::rewrite_addresses(record, leader.followers().addresses(follower));
                     }
-                    blocks.unwrap_or_else(|| alike[index].write_pass(scratch, record))
+                    let list_index = alike[index].follower.map(|at| leader.followers().list_indices()[at]);
+                    (
+                        blocks.unwrap_or_else(|| alike[index].write_pass(scratch, record)),
+                        list_index.or(leader.list_index()),
+                    )
                 })?;
             }
             batch.finish()?;
@@ -157,7 +162,16 @@ impl Planned {
         let mut operands = Operands::of(iter, call.inputs(), call.outputs());
         if !merges && short::suits(call) {
             let (walk, blocks) = short::plan(call, &mut operands, record);
-            return (Spec { op: Op::Reduction(op), compute: call.compute(), walk, operands }, Some(blocks));
+            return (
+                Spec {
+                    op: Op::Reduction(op),
+                    compute: call.compute(),
+                    walk,
+                    operands,
+                    can_fail: call.summary().can_fail,
+                },
+                Some(blocks),
+            );
         }
         let group = if pass.along && !merges { 16 / operands.widest_input() } else { 1 };
         operands.choose_patterns(|index| match merges || index < iter.output_count() {
@@ -175,7 +189,10 @@ impl Planned {
 
         let (reduced, kept, group, is_empty) = (reduced.len() as u8, kept.len() as u8, group as u8, pass.count == 0);
         let walk = Walk::Reduce(Reduce { reduced, kept, group, wide, merges, is_empty, teams: pass.along });
-        (Spec { op: Op::Reduction(op), compute: call.compute(), walk, operands }, None)
+        (
+            Spec { op: Op::Reduction(op), compute: call.compute(), walk, operands, can_fail: call.summary().can_fail },
+            None,
+        )
     }
 
     /// Fills in the end of a record, and gives the blocks.

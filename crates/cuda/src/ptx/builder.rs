@@ -4,7 +4,7 @@ use std::fmt::{self, Display, Write};
 
 /// What the GPU and its driver can do.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Target {
+pub struct Features {
     /// Whether it has the half-precision conversions and NaN-keeping `min` of `sm_80`. If not, it is `sm_70`.
     pub ampere: bool,
     /// Whether a kernel may have more than 4 KB of parameters, which needs driver 530.
@@ -93,7 +93,7 @@ impl Display for Space {
 }
 
 pub(crate) struct Builder {
-    pub target: Target,
+    pub features: Features,
     declarations: String,
     body: String,
     /// How many registers there are of 1, 16, 32 and 64 bits.
@@ -141,13 +141,13 @@ macro_rules! comparisons {
 }
 
 impl Builder {
-    pub fn new(target: Target) -> Self {
-        Self { target, declarations: String::new(), body: String::new(), registers: [0; 4], labels: 0, guard: None }
+    pub fn new(features: Features) -> Self {
+        Self { features, declarations: String::new(), body: String::new(), registers: [0; 4], labels: 0, guard: None }
     }
 
     /// The module, with one kernel whose parameters are `param_bytes` bytes called `params`.
     pub fn finish(self, name: &str, param_bytes: usize, threads: usize) -> String {
-        let Target { ampere, overlaps, .. } = self.target;
+        let Features { ampere, overlaps, .. } = self.features;
         let version = if param_bytes > 4096 || overlaps { "8.1" } else { "7.0" };
         let sm = if overlaps {
             90
@@ -263,7 +263,7 @@ impl Builder {
     /// IEEE 754's `minimum` or `maximum`.
     pub fn extremum(&mut self, greatest: bool, a: Reg, b: Reg) -> Reg {
         let name = if greatest { "max" } else { "min" };
-        if self.target.ampere && a.ty == Ty::F32 {
+        if self.features.ampere && a.ty == Ty::F32 {
             return self.define(a.ty, &format!("{name}.NaN.f32"), &[&a, &b]);
         }
         let (number, unordered, nan) = (
@@ -328,7 +328,7 @@ impl Builder {
         let vector = if registers.len() > 1 { format!(".v{}", registers.len()) } else { String::new() };
         let guard = self.guard.map(|guard| format!("@{guard} ")).unwrap_or_default();
         // What an overlapped kernel reads may still be written after its start.
-        let space = if space == Space::ReadOnly && self.target.overlaps { Space::Global } else { space };
+        let space = if space == Space::ReadOnly && self.features.overlaps { Space::Global } else { space };
         emit!(self, "{guard}{operation}.{space}{vector}.u{} {operands}", 8 * bytes / registers.len());
     }
 
@@ -343,6 +343,15 @@ impl Builder {
         self.access("st", space, bytes, registers, &format!("[{address}+{offset}], {}", list(registers)));
     }
 
+    /// Atomically sets a word of global memory if it is 0, and gives what it was.
+    pub fn claim(&mut self, address: Reg, offset: usize, value: Reg) -> Reg {
+        self.define(Ty::U32, "atom.global.cas.b32", &[&format!("[{address}+{offset}]"), &0, &value])
+    }
+
+    pub fn atomic_max(&mut self, address: Reg, offset: usize, value: Reg) {
+        emit!(self, "red.global.max.{} [{address}+{offset}], {value}", value.ty);
+    }
+
     /// The value of the thread `distance` further on in the warp. The whole warp must come here.
     pub fn shuffle_down(&mut self, value: Reg, distance: Reg) -> Reg {
         if value.ty.bits() == 64 {
@@ -354,7 +363,7 @@ impl Builder {
 
     /// Waits until earlier kernels have finished. It comes before any global access.
     pub fn await_turn(&mut self) {
-        if self.target.overlaps {
+        if self.features.overlaps {
             emit!(self, "griddepcontrol.wait");
         }
     }

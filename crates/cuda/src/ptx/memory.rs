@@ -62,7 +62,7 @@ impl Builder {
     }
 
     fn pack_word(&mut self, parts: &[Reg], dtype: DType) -> Reg {
-        if dtype.category() == Category::Float && self.target.ampere {
+        if dtype.category() == Category::Float && self.features.ampere {
             return self.narrow_pair(dtype.name(), [parts[0], parts[parts.len() - 1]]);
         }
         let (fields, bits): (Vec<_>, _) =

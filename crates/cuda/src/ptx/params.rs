@@ -63,6 +63,10 @@ impl Reader {
         Self { start, offset: 0 }
     }
 
+    pub fn start(&self) -> Reg {
+        self.start
+    }
+
     pub fn read(&mut self, b: &mut Builder, ty: Ty) -> Reg {
         let bytes = ty.bits() / 8;
         self.offset = self.offset.next_multiple_of(bytes) + bytes;

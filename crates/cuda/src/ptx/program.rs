@@ -4,20 +4,9 @@ use std::cell::RefCell;
 use std::ops::Range;
 
 use polyop_core::DType;
-use polyop_core::lanes::Fault;
 use polyop_core::trace::{Block, Primitive, Program, Step, Type, Value};
 
-use super::{Builder, Reg, Space, Ty};
-
-/// A kernel reports a fault as its position here, in the low byte beside its tag.
-pub(crate) const FAULTS: [Fault; 3] = [Fault::DivisionByZero, Fault::IndexOutOfRange, Fault::InvalidValue];
-
-/// Where a kernel reports a fault, and the tag that names its op.
-#[derive(Clone, Copy)]
-pub(crate) struct Faults {
-    pub address: Reg,
-    pub tag: Reg,
-}
+use super::{Builder, Faults, Reg, Ty};
 
 /// Renders a program for several elements in step. What they share, such as work on scalars, is done once, and a
 /// branch is tested once for all of them.
@@ -29,11 +18,6 @@ struct Renderer<'a> {
 }
 
 impl Builder {
-    pub fn fail_if(&mut self, mask: Reg, fault: Fault, faults: Faults) {
-        let code = self.or(faults.tag, FAULTS.iter().position(|&known| known == fault).unwrap_or(FAULTS.len() - 1));
-        self.guarded(mask, |b| b.store(Space::Global, faults.address, 0, 4, &[code]));
-    }
-
     /// Runs `program` on the parts of each input, and gives those of each output. Integers come out unsigned.
     pub fn run(&mut self, program: &Program, inputs: &[Vec<Reg>], faults: Faults) -> Vec<Vec<Reg>> {
         self.run_together(program, &[inputs.to_vec()], faults).remove(0)
@@ -164,7 +148,7 @@ impl Renderer<'_> {
                     elements.for_each(|element| self.repeat(b, element, state, unfinished, step));
                 }
                 Step::FailIf { mask, fault, .. } => {
-                    elements.for_each(|element| b.fail_if(self.get(element, *mask), *fault, self.faults))
+                    elements.for_each(|element| self.faults.fail_if(b, self.get(element, *mask), *fault))
                 }
                 _ => unreachable!("this backend is released together with the tracer"),
             }
