@@ -20,3 +20,7 @@ pub mod accuracy {}
 #[cfg(doctest)]
 #[doc = include_str!("../README.md")]
 mod readme {}
+
+#[cfg(doctest)]
+#[doc = include_str!("../docs/pytorch.md")]
+mod pytorch {}

@@ -21,7 +21,8 @@ use crate::{DType, Device, Result, Tensor};
 /// use polyop::prelude::*;
 ///
 /// fn softmax(logits: &Tensor) -> polyop::Result<Tensor> {
-///     logits.sub(logits.logsumexp(keepdim(-1))?)?.exp()
+///     let weights = logits.sub(logits.amax(keepdim(-1))?)?.exp()?;
+///     weights.div(weights.sum(keepdim(-1))?)
 /// }
 ///
 /// let device = Device::best();
