@@ -47,3 +47,7 @@ int cuLinkDestroy(void *link) { return 0; }
 int cuThreadExchangeStreamCaptureMode(int *mode) { return 0; }
 int cuStreamCreate(long *stream, unsigned flags) { *stream = 16; return in_context(0, 0); }
 int cuMemHostAlloc(void **memory, size_t bytes, unsigned flags) { *memory = malloc(bytes); return in_context(0, 0); }
+int cuMemAlloc_v2(long *address, size_t bytes) { *address = 256; return in_context(0, 0); }
+int cuMemcpyHtoDAsync_v2(long to, void *from, size_t bytes, long stream) { return in_context(0, 0); }
+int cuStreamSynchronize(long stream) { return in_context(0, 0); }
+int cuStreamDestroy_v2(long stream) { return in_context(0, 0); }

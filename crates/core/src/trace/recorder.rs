@@ -198,7 +198,12 @@ impl<const BITS: u32> Machine for Tracer<BITS> {
         step: impl Fn(S) -> S,
     ) -> S {
         let state = Self::fresh_like(start);
-        let turn = || (block(|| vec![unfinished(state).0.used()]), block(|| Self::parts(step(state))));
+        // A block sees the state of one turn, which must not outlive it.
+        let own = || {
+            let block = RECORDING.with_borrow(|recording| recording.open[recording.open.len() - 1]);
+            state.zip(state, &mut EachPart(|_, part| Traced { block, ..part }))
+        };
+        let turn = || (block(|| vec![unfinished(own()).0.used()]), block(|| Self::parts(step(own()))));
         let ((unfinished, test_cost), (step, step_cost)) = turn();
         if let Some(steps) = RECORDING.with_borrow(|recording| (!recording.keeps).then_some(recording.summary.steps)) {
             // Only a second turn shows a value that passes from one turn to the next beside the state.
