@@ -3,8 +3,6 @@
 //! Kernels are generated as PTX and compiled by the driver, which is loaded at run time.
 
 mod driver;
-mod kernels;
-mod launch;
 mod ptx;
 
 use std::ffi::c_void;
@@ -31,15 +29,15 @@ inventory::submit!(
         .generated()
         .with_followers()
 );
-register_kernel!(unsafe GATHER, "cuda", |iter| kernels::gather(stream_of(iter.device())?, iter));
+register_kernel!(unsafe GATHER, "cuda", |iter| polyop_gpu::gather(stream_of(iter.device())?, iter));
 register_kernel!(unsafe CROSS, "cuda", cross_by_components);
 
 fn run_pointwise(op: &'static PointwiseOp, calls: &[PointwiseCall<'_>]) -> Result<()> {
-    calls.first().map_or(Ok(()), |first| kernels::pointwise(stream_of(first.iter().device())?, op, calls))
+    calls.first().map_or(Ok(()), |first| polyop_gpu::pointwise(stream_of(first.iter().device())?, op, calls))
 }
 
 fn run_reduction(op: &'static ReductionOp, calls: &[ReductionCall<'_>]) -> Result<()> {
-    calls.first().map_or(Ok(()), |first| kernels::reduction(stream_of(first.iter().device())?, op, calls))
+    calls.first().map_or(Ok(()), |first| polyop_gpu::reduction(stream_of(first.iter().device())?, op, calls))
 }
 
 fn stream_of(device: &Device) -> Result<&Stream> {
@@ -155,7 +153,5 @@ pub mod __interop {
 /// Lets tests generate kernels without a GPU. Not part of the API.
 #[doc(hidden)]
 pub mod __private {
-    pub use crate::kernels::{gather, pointwise, reduction};
-    pub use crate::launch::{Key, Queue};
     pub use crate::ptx::Features;
 }

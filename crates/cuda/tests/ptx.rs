@@ -10,7 +10,9 @@ use std::sync::Mutex;
 use polyop_core::kernel::{self, Backend, Driver, register_backend, register_kernel};
 use polyop_core::table::{self, Argument, Form};
 use polyop_core::{DType, Device, Generator, Result, Tensor, TensorView, ops};
-use polyop_cuda::__private::{Features, Key, Queue, gather, pointwise, reduction};
+use polyop_cuda::__private::Features;
+use polyop_gpu::ir::Kernel;
+use polyop_gpu::{Key, Limits, Queue, gather, pointwise, reduction};
 use rayon::prelude::*;
 
 struct Collector {
@@ -37,16 +39,16 @@ unsafe impl Driver for Collector {
 }
 
 impl Queue for Collector {
-    fn features(&self) -> Features {
-        self.features
+    fn limits(&self) -> Limits {
+        self.features.limits()
     }
     fn number_call(&self) -> u16 {
         0
     }
-    fn launch(&self, key: &Key, source: &dyn Fn() -> String, blocks: u32, params: &mut [u32]) -> Result<()> {
+    fn launch(&self, key: &Key, source: &dyn Fn() -> Kernel, blocks: u32, params: &mut [u32]) -> Result<()> {
         assert!(blocks > 0 && size_of_val(params) <= if self.features.large_params { 32_764 } else { 4096 });
         *self.launches.lock().unwrap() += 1;
-        self.sources.lock().unwrap().entry(key.clone()).or_insert_with(source);
+        self.sources.lock().unwrap().entry(key.clone()).or_insert_with(|| self.features.print(&source()));
         Ok(())
     }
     fn with_scratch(&self, bytes: usize, body: &mut dyn FnMut(NonNull<u8>) -> Result<()>) -> Result<()> {

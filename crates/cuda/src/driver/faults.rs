@@ -6,12 +6,12 @@ use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::Relaxed;
 
 use polyop_core::Result;
+use polyop_gpu::Report;
 
 use super::gpu::Gpu;
 use super::memory::outside_capture;
 use super::staging::Pinned;
 use super::{call, query, sys};
-use crate::ptx::Report;
 
 pub(super) struct Faults {
     gpu: Arc<Gpu>,

@@ -5,10 +5,10 @@ use std::sync::{PoisonError, RwLock};
 use std::time::Instant;
 
 use polyop_core::{Error, ErrorKind, Result};
+use polyop_gpu::Key;
 use rustc_hash::FxHashMap;
 
 use super::{call, query, sys, unavailable};
-use crate::launch::{Key, THREADS};
 use crate::ptx::Features;
 
 #[derive(Clone, Copy)]
@@ -25,7 +25,7 @@ impl Kernel {
     /// Its context is current, and it was generated for these parameters and for that way of launching.
     #[inline]
     pub unsafe fn launch(self, stream: sys::CUstream, blocks: u32, params: &mut [u32], overlaps: bool) -> Result<()> {
-        let (mut arguments, none, threads) = ([params.as_mut_ptr().cast()], std::ptr::null_mut(), THREADS as u32);
+        let (mut arguments, none, threads) = ([params.as_mut_ptr().cast()], std::ptr::null_mut(), 256);
         let arguments = arguments.as_mut_ptr();
         if !overlaps {
             // SAFETY: passed on to the caller.

@@ -8,6 +8,8 @@ use std::sync::{Arc, Mutex};
 
 use polyop_core::kernel::Driver;
 use polyop_core::{Error, ErrorKind, MemoryStats, Result};
+use polyop_gpu::ir::Kernel;
+use polyop_gpu::{Key, Limits, Queue};
 
 use super::faults::Faults;
 use super::gpu::Gpu;
@@ -16,8 +18,6 @@ use super::memory::{Memory, outside_capture};
 use super::staging::Pipeline;
 use super::{query, sys};
 use crate::KernelStats;
-use crate::launch::{Key, Queue};
-use crate::ptx::Features;
 
 pub(crate) struct Stream {
     pub(super) gpu: Arc<Gpu>,
@@ -113,17 +113,18 @@ impl Drop for Stream {
 }
 
 impl Queue for Stream {
-    fn features(&self) -> Features {
-        self.gpu.features
+    fn limits(&self) -> Limits {
+        self.gpu.features.limits()
     }
 
     fn number_call(&self) -> u16 {
         self.calls.fetch_add(1, Relaxed) as u16
     }
 
-    fn launch(&self, key: &Key, source: &dyn Fn() -> String, blocks: u32, params: &mut [u32]) -> Result<()> {
+    fn launch(&self, key: &Key, source: &dyn Fn() -> Kernel, blocks: u32, params: &mut [u32]) -> Result<()> {
         let current = self.gpu.enter()?;
-        let (kernel, faults) = (self.gpu.kernel(&current, key, source)?, self.faults.report);
+        let (kernel, faults) =
+            (self.gpu.kernel(&current, key, &|| self.gpu.features.print(&source()))?, self.faults.report);
         (params[0], params[1], params[2]) = (faults as u32, (faults >> 32) as u32, params[2] | kernel.tag);
         self.launched.fetch_add(1, Relaxed);
         // SAFETY: the kernel was generated for this GPU and these parameters, which describe validated operands.

@@ -3,7 +3,8 @@
 use polyop_core::DType;
 use smallvec::SmallVec;
 
-use super::{Builder, Element, Reg, Space, Ty};
+use super::Element;
+use crate::ir::{Builder, Space, Ty, Value};
 
 /// The parameters of one call. A 64-bit value is aligned to its size.
 #[derive(Debug, Default)]
@@ -54,20 +55,20 @@ impl Record {
 
 /// Reads a [`Record`].
 pub(crate) struct Reader {
-    start: Reg,
+    start: Value,
     offset: usize,
 }
 
 impl Reader {
-    pub fn new(start: Reg) -> Self {
+    pub fn new(start: Value) -> Self {
         Self { start, offset: 0 }
     }
 
-    pub fn start(&self) -> Reg {
+    pub fn start(&self) -> Value {
         self.start
     }
 
-    pub fn read(&mut self, b: &mut Builder, ty: Ty) -> Reg {
+    pub fn read(&mut self, b: &mut Builder, ty: Ty) -> Value {
         let bytes = ty.bits() / 8;
         self.offset = self.offset.next_multiple_of(bytes) + bytes;
         b.load(Space::Param, ty, self.start, self.offset - bytes, bytes)[0]

@@ -7,8 +7,9 @@ use smallvec::SmallVec;
 
 use super::Walk;
 use super::operands::{Loaded, Operands, Pattern};
+use crate::ir::{Builder, Space, Ty, Value};
 use crate::launch::{Entry, THREADS};
-use crate::ptx::{Axes, Builder, Reader, Record, Reg, Space, Ty};
+use crate::parts::{Axes, Reader, Record};
 
 const SHARED_BYTES: usize = 48 * 1024;
 /// With a shorter side a tile is mostly empty, and the caches serve the linear kernel well.
@@ -63,10 +64,10 @@ pub(super) fn plan(
 /// A thread's elements of a tile: at `lane` in dimension `fast`, and at every few from `line` on in the other.
 struct Sweep {
     /// The coordinates of the first.
-    first: Vec<Reg>,
+    first: Vec<Value>,
     slow: usize,
     /// Whether each lies inside the tensor.
-    exists: Vec<Reg>,
+    exists: Vec<Value>,
 }
 
 impl Tiled {
@@ -127,7 +128,7 @@ impl Tiled {
     }
 
     /// The sweeps whose lanes run along dimension 0, and along the transposed one.
-    fn sweeps(self, b: &mut Builder, reader: &mut Reader, block: Reg, lane: Reg, line: Reg) -> [Sweep; 2] {
+    fn sweeps(self, b: &mut Builder, reader: &mut Reader, block: Value, lane: Value, line: Value) -> [Sweep; 2] {
         let (side, lens) = (usize::from(self.side), [(); 2].map(|()| reader.read(b, Ty::U32)));
         let tile = Axes::read(b, reader, self.rank.into(), Ty::U32).split(b, block);
         [(0, 1), (1, 0)].map(|(fast, slow)| {

@@ -2,16 +2,16 @@
 
 use polyop_core::{Category, DType};
 
-use super::{Builder, Reg, Ty};
+use crate::ir::{Builder, Op, Ty, Value};
 
 /// A value in registers: a predicate, an integer or float of 32 or 64 bits, or the two floats of a complex number.
-pub(crate) type Element = Vec<Reg>;
+pub(crate) type Element = Vec<Value>;
 
 impl Ty {
     /// The registers that hold each part of a dtype's values.
     pub fn of(dtype: DType) -> Self {
         match dtype.compute().real() {
-            DType::Bool => Self::Pred,
+            DType::Bool => Self::Mask,
             DType::U32 => Self::U32,
             DType::I32 => Self::S32,
             DType::U64 => Self::U64,
@@ -24,7 +24,7 @@ impl Ty {
 
 impl Builder {
     /// The value as a `to`. For `f16` and `bf16` it is an `f32` that will round as the value itself would.
-    pub fn cast(&mut self, value: &[Reg], to: DType) -> Element {
+    pub(crate) fn cast(&mut self, value: &[Value], to: DType) -> Element {
         match to.category() {
             Category::Bool => {
                 let parts: Vec<_> = value.iter().map(|&part| self.is_nonzero(part)).collect();
@@ -38,17 +38,17 @@ impl Builder {
         }
     }
 
-    fn is_nonzero(&mut self, part: Reg) -> Reg {
-        if part.ty == Ty::Pred {
+    fn is_nonzero(&mut self, part: Value) -> Value {
+        if part.ty == Ty::Mask {
             return part;
         }
         let zero = self.constant(part.ty, 0);
-        if part.ty.is_float() { self.neu(part, zero) } else { self.ne(part, zero) }
+        self.ne(part, zero)
     }
 
-    fn cast_real(&mut self, from: Reg, to: DType) -> Reg {
+    fn cast_real(&mut self, from: Value, to: DType) -> Value {
         let (ty, is_narrow) = (Ty::of(to), to.size() < 4);
-        if from.ty == Ty::Pred {
+        if from.ty == Ty::Mask {
             let one = self.constant(
                 ty,
                 [1, 1.0_f32.to_bits().into(), 1.0_f64.to_bits()][usize::from(ty.is_float()) * ty.bits() / 32],
@@ -57,25 +57,27 @@ impl Builder {
         }
         match (from.ty.is_float(), ty.is_float()) {
             (false, false) if is_narrow => {
-                let word = self.convert("", ty, from);
+                let word = self.convert(ty, from);
                 self.field(word, 0, 8 * to.size())
             }
-            (false, false) => self.convert("", ty, from),
+            (false, false) => self.convert(ty, from),
             (true, false) => self.saturate(from, to),
             _ if from.ty == ty => from,
             // An integer that `f32` must round is beyond the range of `f16`.
-            (is_float, true) if is_narrow && (is_float || to == DType::BF16) => self.round_to_odd(from),
+            (is_float, true) if is_narrow && (is_float || to == DType::BF16) => {
+                self.apply(Op::RoundToOdd, ty, &[from.into()])
+            }
             (true, true) => {
-                let converted = self.convert(if ty == Ty::F64 { "" } else { ".rn" }, ty, from);
+                let converted = self.convert(ty, from);
                 self.keep_sign(converted, from)
             }
-            _ => self.convert(".rn", ty, from),
+            _ => self.convert(ty, from),
         }
     }
 
     /// A converted float with the top bit of `source` as its sign. The hardware may drop that of a NaN, which
     /// `copysign` would show.
-    pub(super) fn keep_sign(&mut self, converted: Reg, source: Reg) -> Reg {
+    pub(super) fn keep_sign(&mut self, converted: Value, source: Value) -> Value {
         let top = if source.ty.bits() == 64 { self.halves(source)[1] } else { source };
         let sign = self.and(top.read_as(Ty::U32), 0x8000_0000_usize);
         if converted.ty.bits() == 32 {
@@ -87,9 +89,9 @@ impl Builder {
     }
 
     /// Truncates a float to an integer. The hardware saturates at 32 or 64 bits, but not always with NaN as 0.
-    pub(super) fn saturate(&mut self, from: Reg, to: DType) -> Reg {
+    pub(super) fn saturate(&mut self, from: Value, to: DType) -> Value {
         let (ty, bits) = (Ty::of(to), 8 * to.size());
-        let mut integer = self.convert(".rzi", ty, from);
+        let mut integer = self.convert(ty, from);
         if bits < 32 {
             let greatest = (1_i64 << (bits - usize::from(to.is_signed()))) - 1;
             integer = self.min(integer, greatest);
@@ -97,12 +99,5 @@ impl Builder {
         }
         let is_number = self.eq(from, from);
         self.select(is_number, integer, 0_usize)
-    }
-
-    /// Truncates to `f32`, and sets the last bit if anything was lost.
-    fn round_to_odd(&mut self, from: Reg) -> Reg {
-        let [truncated, below, above] = [".rz", ".rm", ".rp"].map(|rounding| self.convert(rounding, Ty::F32, from));
-        let (inexact, odd) = (self.ne(below, above), self.or(truncated, 1_usize));
-        self.select(inexact, odd, truncated)
     }
 }

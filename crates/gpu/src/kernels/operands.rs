@@ -4,7 +4,8 @@ use polyop_core::DType;
 use polyop_core::kernel::{Access, Slot, Source, TensorIterator};
 use smallvec::SmallVec;
 
-use crate::ptx::{Axes, Bits, Builder, Element, Reader, Record, Reg, Space, Ty};
+use crate::ir::{Builder, Space, Ty, Value};
+use crate::parts::{Axes, Bits, Element, Reader, Record};
 
 /// How a thread reaches a group of neighbouring elements.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -178,28 +179,28 @@ impl Operands {
 #[derive(Clone)]
 pub(super) enum Loaded {
     Memory(Vec<Bits>),
-    Positions(Vec<Reg>),
+    Positions(Vec<Value>),
 }
 
 /// The operands in a kernel's registers.
 #[derive(Clone)]
 pub(super) struct Bound<'a> {
     pub operands: &'a Operands,
-    pub addresses: Vec<Reg>,
+    pub addresses: Vec<Value>,
     /// The value of each input that is a scalar.
     pub scalars: Vec<Element>,
-    pub strides: Vec<Vec<Reg>>,
+    pub strides: Vec<Vec<Value>>,
 }
 
 /// A group of elements that starts at a linear index.
 pub(super) struct Place {
-    index: Reg,
+    index: Value,
     /// The coordinates of each element. The assembler drops those that no operand uses.
-    coordinates: Vec<Vec<Reg>>,
+    coordinates: Vec<Vec<Value>>,
 }
 
 impl Place {
-    pub fn new(b: &mut Builder, axes: &Axes, index: Reg, count: usize) -> Self {
+    pub fn new(b: &mut Builder, axes: &Axes, index: Value, count: usize) -> Self {
         let split = |item: usize| {
             let index = b.add(index, item);
             axes.split(b, index)
@@ -209,7 +210,7 @@ impl Place {
 }
 
 /// A reduction's kept dimensions, and each tensor's strides in them.
-pub(super) struct Kept(Axes, Vec<Vec<Reg>>);
+pub(super) struct Kept(Axes, Vec<Vec<Value>>);
 
 /// What reductions need.
 impl Bound<'_> {
@@ -220,7 +221,7 @@ impl Bound<'_> {
     }
 
     /// The operands with each address moved to a result.
-    pub fn at_result(&self, b: &mut Builder, kept: &Kept, result: Reg) -> Self {
+    pub fn at_result(&self, b: &mut Builder, kept: &Kept, result: Value) -> Self {
         let (coordinates, mut moved) = (kept.0.split(b, result), self.clone());
         for ((address, tensor), strides) in moved.addresses.iter_mut().zip(&self.operands.tensors).zip(&kept.1) {
             let offset = b.dot(&coordinates, strides);
@@ -230,7 +231,7 @@ impl Bound<'_> {
     }
 
     /// A fold's inputs, from loads of `group` elements each.
-    pub fn runs(&self, b: &mut Builder, loaded: &[Vec<Option<Loaded>>], group: usize) -> Vec<Vec<Reg>> {
+    pub fn runs(&self, b: &mut Builder, loaded: &[Vec<Option<Loaded>>], group: usize) -> Vec<Vec<Value>> {
         let elements: Vec<_> = loaded.iter().flat_map(|loaded| self.inputs(b, loaded, group)).collect();
         (0..self.scalars.len())
             .map(|input| elements.iter().flat_map(|inputs| inputs[input].clone()).collect())
@@ -256,7 +257,7 @@ impl Bound<'_> {
     }
 
     /// The accesses that reach a group: an address, a byte offset and a number of elements each.
-    pub fn accesses(&self, b: &mut Builder, index: usize, place: &Place) -> Vec<(Reg, usize, usize)> {
+    pub fn accesses(&self, b: &mut Builder, index: usize, place: &Place) -> Vec<(Value, usize, usize)> {
         let (tensor, start, strides) = (self.operands.tensors[index], self.addresses[index], &self.strides[index]);
         let (size, count) = (tensor.dtype.size(), place.coordinates.len());
         let at = |b: &mut Builder, item: usize| {
@@ -278,7 +279,7 @@ impl Bound<'_> {
     }
 
     /// Loads tensor `index` from these accesses.
-    pub fn load_from(&self, b: &mut Builder, index: usize, accesses: &[(Reg, usize, usize)]) -> Loaded {
+    pub fn load_from(&self, b: &mut Builder, index: usize, accesses: &[(Value, usize, usize)]) -> Loaded {
         let tensor = self.operands.tensors[index];
         let space = if index < self.operands.outputs { Space::Global } else { Space::ReadOnly };
         if tensor.is_position {
@@ -343,7 +344,7 @@ impl Bound<'_> {
     }
 }
 
-fn convert(b: &mut Builder, element: &[Reg], via: Option<DType>, to: DType) -> Element {
+fn convert(b: &mut Builder, element: &[Value], via: Option<DType>, to: DType) -> Element {
     let wrapped = via.map_or_else(|| element.to_vec(), |via| b.cast(element, via));
     b.cast(&wrapped, to)
 }

@@ -5,8 +5,9 @@ use polyop_core::kernel::{MAX_RUN, ReductionCall, ReductionOp, Stage};
 use polyop_core::trace::Program;
 
 use super::operands::{Bound, Operands, Place};
+use crate::ir::{Builder, Space, Ty, Value};
 use crate::launch::{Entry, THREADS};
-use crate::ptx::{Axes, Builder, Faults, Reg, Space, Ty};
+use crate::parts::{Axes, Faults};
 
 /// States that a thread merges at a time.
 pub(super) const MERGE_RUN: usize = 4;
@@ -29,7 +30,7 @@ pub(crate) struct Reduce {
     pub teams: bool,
 }
 
-type State = Vec<Reg>;
+type State = Vec<Value>;
 
 /// A kernel being written.
 struct Kernel<'a> {
@@ -43,12 +44,12 @@ struct Kernel<'a> {
     /// The type of a state's words.
     word: Ty,
     /// The states of the last pass, at the thread's result.
-    states: Reg,
-    count: Reg,
-    results: Reg,
-    team: Reg,
+    states: Value,
+    count: Value,
+    results: Value,
+    team: Value,
     /// The thread's place in its team.
-    member: Reg,
+    member: Value,
 }
 
 impl Reduce {
@@ -69,11 +70,11 @@ impl Reduce {
         let results = reader.read(b, ty);
         let tasks = Axes::read(b, &mut reader, 2, ty);
         let [from, to, count, chunk, splits] = [(); 5].map(|()| reader.read(b, Ty::U64));
-        let [count, chunk, splits] = [count, chunk, splits].map(|number| b.convert("", ty, number));
+        let [count, chunk, splits] = [count, chunk, splits].map(|number| b.convert(ty, number));
         let team_bits = if self.teams { reader.read(b, Ty::U32) } else { b.constant(Ty::U32, 0) };
 
         let (thread, one) = (b.thread(), b.constant(ty, 1));
-        let [block, thread] = [block, thread].map(|index| b.convert("", ty, index));
+        let [block, thread] = [block, thread].map(|index| b.convert(ty, index));
         let (global, team) = (b.mul_add(block, THREADS, thread), b.shl(one, team_bits));
         let (task, last_member) = (b.shr(global, team_bits), b.sub(team, one));
         let member = b.and(global, last_member);
@@ -125,24 +126,24 @@ impl Reduce {
 
 impl Kernel<'_> {
     /// Runs a stage that reads only scalars and states.
-    fn run(&self, b: &mut Builder, program: &Program, first: &[Reg], second: &[Reg]) -> Vec<Vec<Reg>> {
+    fn run(&self, b: &mut Builder, program: &Program, first: &[Value], second: &[Value]) -> Vec<Vec<Value>> {
         let inputs = [&self.bound.scalars[..], &[first.to_vec(), second.to_vec()]].concat();
         b.run(program, &inputs, self.faults)
     }
 
-    fn combine_into(&self, b: &mut Builder, state: &[Reg], more: &[Reg]) {
+    fn combine_into(&self, b: &mut Builder, state: &[Value], more: &[Value]) {
         let combined: Vec<_> =
             self.run(b, &self.combine, state, more)[0].iter().map(|&part| b.variable(part)).collect();
         state.iter().zip(combined).for_each(|(&part, value)| b.assign(part, value));
     }
 
-    fn finish(&self, b: &mut Builder, state: &[Reg]) {
+    fn finish(&self, b: &mut Builder, state: &[Value]) {
         let results = self.run(b, &(self.trace)(Stage::Finish), state, &[]);
         self.bound.store_result(b, results);
     }
 
     /// The state of `len` items from `start` on. The team's first thread has it.
-    fn reduce(&self, b: &mut Builder, start: Reg, len: Reg) -> State {
+    fn reduce(&self, b: &mut Builder, start: Value, len: Value) -> State {
         let state: State = self.combine.outputs[0].iter().map(|_| b.constant(self.word, 0)).collect();
         let (next, end) = (b.variable(start), b.add(start, len));
         let absorb = |b: &mut Builder, run: usize| {
@@ -182,7 +183,7 @@ impl Kernel<'_> {
     }
 
     /// Folds the thread's `run` elements of the team's from `first` on.
-    fn fold(&self, b: &mut Builder, first: Reg, run: usize) -> State {
+    fn fold(&self, b: &mut Builder, first: Value, run: usize) -> State {
         let group = run.min(self.walk.group.into());
         let own = b.mul_add(self.member, group, first);
         let load = |step: usize| {
@@ -196,7 +197,7 @@ impl Kernel<'_> {
     }
 
     /// Combines the thread's `run` states of the team's from `first` on.
-    fn merge(&self, b: &mut Builder, first: Reg, run: usize) -> State {
+    fn merge(&self, b: &mut Builder, first: Value, run: usize) -> State {
         let (own, tasks, bytes) = (b.add(self.member, first), b.mul(self.results, self.count), self.word.bits() / 8);
         let load = |step: usize| {
             let split = b.mul_add(self.team, step, own);
@@ -216,8 +217,8 @@ impl Kernel<'_> {
     }
 
     /// Combines the states of the team's first `holders` threads.
-    fn combine_team(&self, b: &mut Builder, state: &[Reg], holders: Reg) {
-        let [team, member, holders] = [self.team, self.member, holders].map(|count| b.convert("", Ty::U32, count));
+    fn combine_team(&self, b: &mut Builder, state: &[Value], holders: Value) {
+        let [team, member, holders] = [self.team, self.member, holders].map(|count| b.convert(Ty::U32, count));
         let (lane, width) = (b.and(member, 31_usize), b.min(team, 32_usize));
         self.combine_warp(b, state, width, member, holders);
         let (warp_size, bytes) = (b.constant(Ty::U32, 32), self.word.bits() / 8);
@@ -249,7 +250,7 @@ impl Kernel<'_> {
     }
 
     /// Halves each stretch of `width` lanes down to its first.
-    fn combine_warp(&self, b: &mut Builder, state: &[Reg], width: Reg, member: Reg, holders: Reg) {
+    fn combine_warp(&self, b: &mut Builder, state: &[Value], width: Value, member: Value, holders: Value) {
         let (distance, last) = (b.shr(width, 1_usize), b.sub(width, 1_usize));
         let place = b.and(member, last);
         b.repeat(

@@ -5,8 +5,9 @@ use polyop_core::kernel::{MAX_RUN, ReductionCall, ReductionOp, Stage};
 
 use super::Walk;
 use super::operands::{Operands, Pattern, Place};
+use crate::ir::{Builder, Ty};
 use crate::launch::{Entry, THREADS};
-use crate::ptx::{Axes, Builder, Record, Ty};
+use crate::parts::{Axes, Record};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Short {

@@ -6,8 +6,9 @@ use polyop_core::{DType, Result};
 
 use super::operands::{Operands, Pattern, Place};
 use super::{Op, Spec, Walk};
+use crate::ir::{Builder, Space, Ty};
 use crate::launch::{Batch, Entry, Queue, THREADS};
-use crate::ptx::{Axes, BadIndex, Bits, Builder, Record, Space, Ty};
+use crate::parts::{Axes, BadIndex, Bits, Record};
 
 const OUT: usize = 0;
 const INDEX: usize = 1;

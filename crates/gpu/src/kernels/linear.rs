@@ -6,8 +6,9 @@ use polyop_core::trace::Program;
 
 use super::Walk;
 use super::operands::{Bound, Loaded, Operands, Pattern, Place};
+use crate::ir::{Builder, Ty};
 use crate::launch::{Entry, THREADS};
-use crate::ptx::{Axes, Builder, Faults, Record, Ty};
+use crate::parts::{Axes, Faults, Record};
 
 /// About how many primitives a thread may run, which bounds a kernel's size and compile time.
 const BUDGET: usize = 1400;

@@ -4,9 +4,10 @@ use std::cell::RefCell;
 use std::ops::Range;
 
 use polyop_core::DType;
-use polyop_core::trace::{Block, Primitive, Program, Step, Type, Value};
+use polyop_core::trace::{Block, Primitive, Program, Step, Type, Value as Traced};
 
-use super::{Builder, Faults, Reg, Ty};
+use super::Faults;
+use crate::ir::{Builder, Op, Ty, Value};
 
 /// Renders a program for several elements in step. What they share, such as work on scalars, is done once, and a
 /// branch is tested once for all of them.
@@ -14,22 +15,22 @@ struct Renderer<'a> {
     program: &'a Program,
     faults: Faults,
     /// For each element, the register of each value that has been defined.
-    values: Vec<Vec<Option<Reg>>>,
+    values: Vec<Vec<Option<Value>>>,
 }
 
 impl Builder {
     /// Runs `program` on the parts of each input, and gives those of each output. Integers come out unsigned.
-    pub fn run(&mut self, program: &Program, inputs: &[Vec<Reg>], faults: Faults) -> Vec<Vec<Reg>> {
+    pub(crate) fn run(&mut self, program: &Program, inputs: &[Vec<Value>], faults: Faults) -> Vec<Vec<Value>> {
         self.run_together(program, &[inputs.to_vec()], faults).remove(0)
     }
 
     /// [`run`](Self::run) for each of some elements.
-    pub fn run_together(
+    pub(crate) fn run_together(
         &mut self,
         program: &Program,
-        elements: &[Vec<Vec<Reg>>],
+        elements: &[Vec<Vec<Value>>],
         faults: Faults,
-    ) -> Vec<Vec<Vec<Reg>>> {
+    ) -> Vec<Vec<Vec<Value>>> {
         let mut renderer = Renderer { program, faults, values: vec![vec![None; program.types.len()]; elements.len()] };
         for (element, inputs) in elements.iter().enumerate() {
             // A scalar is one value for every item of a run.
@@ -48,9 +49,9 @@ impl Builder {
 }
 
 impl Renderer<'_> {
-    fn ty(&self, value: Value) -> Ty {
+    fn ty(&self, value: Traced) -> Ty {
         match (self.program.types[value.index()], self.program.bits) {
-            (Type::Mask, _) => Ty::Pred,
+            (Type::Mask, _) => Ty::Mask,
             (Type::Int, 32) => Ty::U32,
             (Type::Int, _) => Ty::U64,
             (Type::Float, 32) => Ty::F32,
@@ -59,20 +60,20 @@ impl Renderer<'_> {
         }
     }
 
-    fn set(&mut self, element: usize, value: Value, register: Reg) {
+    fn set(&mut self, element: usize, value: Traced, register: Value) {
         self.values[element][value.index()] = Some(register.read_as(self.ty(value)));
     }
 
-    fn get(&self, element: usize, value: Value) -> Reg {
+    fn get(&self, element: usize, value: Traced) -> Value {
         self.values[element][value.index()].expect("a value is defined before it is used")
     }
 
-    fn all(&self, element: usize, values: &[Value]) -> Vec<Reg> {
+    fn all(&self, element: usize, values: &[Traced]) -> Vec<Value> {
         values.iter().map(|&value| self.get(element, value)).collect()
     }
 
     /// Whether the elements have these values in the same registers.
-    fn is_shared(&self, mut elements: Range<usize>, values: &[Value]) -> bool {
+    fn is_shared(&self, mut elements: Range<usize>, values: &[Traced]) -> bool {
         let first = self.all(elements.start, values);
         elements.all(|element| self.all(element, values) == first)
     }
@@ -81,9 +82,9 @@ impl Renderer<'_> {
     fn define(
         &mut self,
         elements: Range<usize>,
-        result: Value,
-        arguments: &[Value],
-        mut emit: impl FnMut(&[Reg]) -> Reg,
+        result: Traced,
+        arguments: &[Traced],
+        mut emit: impl FnMut(&[Value]) -> Value,
     ) {
         let shared = self.is_shared(elements.clone(), arguments).then(|| emit(&self.all(elements.start, arguments)));
         for element in elements {
@@ -93,7 +94,7 @@ impl Renderer<'_> {
     }
 
     /// Defines `variables` as copies of `values`.
-    fn declare(&mut self, b: &mut Builder, elements: Range<usize>, variables: &[Value], values: &[Value]) {
+    fn declare(&mut self, b: &mut Builder, elements: Range<usize>, variables: &[Traced], values: &[Traced]) {
         for element in elements {
             for (&variable, &value) in variables.iter().zip(values) {
                 self.set(element, variable, b.variable(self.get(element, value)));
@@ -102,7 +103,7 @@ impl Renderer<'_> {
     }
 
     /// Runs a block and assigns what it yields, all of which is read first.
-    fn assign(&mut self, b: &mut Builder, elements: Range<usize>, variables: &[Value], block: &Block) {
+    fn assign(&mut self, b: &mut Builder, elements: Range<usize>, variables: &[Traced], block: &Block) {
         self.steps(b, elements.clone(), &block.steps);
         for element in elements {
             let copies: Vec<_> = block.yields.iter().map(|&value| b.variable(self.get(element, value))).collect();
@@ -110,7 +111,7 @@ impl Renderer<'_> {
         }
     }
 
-    fn when(&mut self, b: &mut Builder, elements: Range<usize>, mask: Value, results: &[Value], then: &Block) {
+    fn when(&mut self, b: &mut Builder, elements: Range<usize>, mask: Traced, results: &[Traced], then: &Block) {
         if self.is_shared(elements.clone(), &[mask]) {
             return b.when(self.get(elements.start, mask), |b| self.assign(b, elements, results, then));
         }
@@ -119,7 +120,7 @@ impl Renderer<'_> {
         b.when(any, |b| elements.for_each(|element| self.when(b, element..element + 1, mask, results, then)));
     }
 
-    fn repeat(&mut self, b: &mut Builder, element: usize, state: &[Value], unfinished: &Block, step: &Block) {
+    fn repeat(&mut self, b: &mut Builder, element: usize, state: &[Traced], unfinished: &Block, step: &Block) {
         let this = RefCell::new(self);
         let condition = |b: &mut Builder| {
             this.borrow_mut().steps(b, element..element + 1, &unfinished.steps);
@@ -156,39 +157,39 @@ impl Renderer<'_> {
     }
 }
 
-fn apply(b: &mut Builder, primitive: Primitive, arguments: &[Reg]) -> Reg {
+fn apply(b: &mut Builder, primitive: Primitive, arguments: &[Value]) -> Value {
     use Primitive::*;
     let [x, y, z] = [0, 1, 2].map(|index| arguments[index.min(arguments.len() - 1)]);
     let (int, float) = if x.ty.bits() == 32 { (DType::I32, Ty::F32) } else { (DType::I64, Ty::F64) };
     let signed = || x.read_as(Ty::of(int));
+    let mut unary = |op| b.apply(op, x.ty, &[x.into()]);
     match primitive {
         FloatAdd | IntAdd => b.add(x, y),
         FloatSub | IntSub => b.sub(x, y),
         FloatMul | IntMul => b.mul(x, y),
         FloatDiv | UnsignedDiv => b.div(x, y),
         FloatMulAdd => b.mul_add(x, y, z),
-        FloatSqrt => b.sqrt(x),
-        FloatNeg => b.neg(x),
-        FloatAbs => b.abs(x),
-        FloatFloor => b.convert(".rmi", x.ty, x),
-        FloatCeil => b.convert(".rpi", x.ty, x),
-        FloatTrunc => b.convert(".rzi", x.ty, x),
-        FloatRound => b.convert(".rni", x.ty, x),
-        FloatMin | FloatMax => b.extremum(primitive == FloatMax, x, y),
+        FloatSqrt => unary(Op::Sqrt),
+        FloatNeg => unary(Op::Neg),
+        FloatAbs => unary(Op::Abs),
+        FloatFloor => unary(Op::Floor),
+        FloatCeil => unary(Op::Ceil),
+        FloatTrunc => unary(Op::Trunc),
+        FloatRound => unary(Op::Round),
         FloatEq | IntEq => b.eq(x, y),
         FloatLt | UnsignedLt => b.lt(x, y),
         FloatLe => b.le(x, y),
         FloatSelect | IntSelect => b.select(x, y, z),
         FloatToBits | FloatFromBits => x,
         FloatToInt => b.saturate(x, int),
-        FloatFromInt => b.convert(".rn", float, signed()),
+        FloatFromInt => b.convert(float, signed()),
         UnsignedMulHigh => b.mul_high(x, y),
         IntAnd | MaskAnd => b.and(x, y),
         IntOr | MaskOr => b.or(x, y),
         IntXor | MaskXor => b.xor(x, y),
         MaskNot => b.not(x),
         IntShl | UnsignedShr | SignedShr => {
-            let amount = b.convert("", Ty::U32, y);
+            let amount = b.convert(Ty::U32, y);
             if primitive == IntShl {
                 b.shl(x, amount)
             } else {
@@ -196,12 +197,12 @@ fn apply(b: &mut Builder, primitive: Primitive, arguments: &[Reg]) -> Reg {
             }
         }
         IntCountOnes => {
-            let count = b.count_ones(x);
-            b.convert("", x.ty, count)
+            let count = b.apply(Op::CountOnes, Ty::U32, &[x.into()]);
+            b.convert(x.ty, count)
         }
         SignedLt => b.lt(signed(), y),
-        UnsignedMin => b.min(x, y),
-        UnsignedMax => b.max(x, y),
+        FloatMin | UnsignedMin => b.min(x, y),
+        FloatMax | UnsignedMax => b.max(x, y),
         SignedMin => b.min(signed(), y),
         SignedMax => b.max(signed(), y),
         _ => unreachable!("this backend is released together with the tracer"),

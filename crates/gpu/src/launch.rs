@@ -5,8 +5,9 @@ use std::ptr::NonNull;
 use polyop_core::{Error, ErrorKind, Result};
 use smallvec::{SmallVec, smallvec};
 
+use crate::ir::{Builder, Kernel, Space, Ty, Value};
 use crate::kernels::Spec;
-use crate::ptx::{Builder, Faults, Features, Reader, Record, Reg, Report, Space, Ty};
+use crate::parts::{Faults, Reader, Record, Report};
 
 /// Threads in every block.
 pub(crate) const THREADS: usize = 256;
@@ -14,8 +15,17 @@ pub(crate) const THREADS: usize = 256;
 /// whose high half the queue sets to name the op, and the number of calls.
 const HEADER_WORDS: usize = 4;
 /// The sizes of tables, in words. All of a kernel's parameters are copied at each launch, so a short list gets a
-/// small one. Only the first works without [`Features::large_params`].
+/// small one.
 const TABLES: [usize; 3] = [1024, 3072, 8190];
+
+/// What a device can do, as far as planners and kernels must know.
+#[derive(Clone, Copy, Debug)]
+pub struct Limits {
+    /// The most 32-bit words in a kernel's parameters.
+    pub param_words: usize,
+    /// Whether it has [`Op::PackBf16`](crate::ir::Op::PackBf16).
+    pub packs_bf16: bool,
+}
 
 /// What tells one kernel from another.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -46,11 +56,11 @@ impl Key {
 /// Where kernels run.
 pub trait Queue {
     /// What kernels may use.
-    fn features(&self) -> Features;
+    fn limits(&self) -> Limits;
     /// A number that tells a call from the recent ones, whose faults it must not mix with its own.
     fn number_call(&self) -> u16;
     /// Launches a kernel, from `source` if it is new.
-    fn launch(&self, key: &Key, source: &dyn Fn() -> String, blocks: u32, params: &mut [u32]) -> Result<()>;
+    fn launch(&self, key: &Key, source: &dyn Fn() -> Kernel, blocks: u32, params: &mut [u32]) -> Result<()>;
     /// Runs `body` with device memory that later launches may reuse.
     fn with_scratch(&self, bytes: usize, body: &mut dyn FnMut(NonNull<u8>) -> Result<()>) -> Result<()>;
 }
@@ -58,7 +68,7 @@ pub trait Queue {
 /// What a kernel's body starts from.
 pub(crate) struct Entry {
     /// The block's index among those of its call.
-    pub block: Reg,
+    pub block: Value,
     pub reader: Reader,
     pub faults: Faults,
 }
@@ -87,13 +97,7 @@ pub(crate) struct Batch<'a> {
 
 impl<'a> Batch<'a> {
     pub fn new(queue: &'a dyn Queue, generate: &'a Generate<'a>) -> Self {
-        Self {
-            queue,
-            generate,
-            groups: SmallVec::new(),
-            number: queue.number_call(),
-            room: TABLES[if queue.features().large_params { TABLES.len() - 1 } else { 0 }],
-        }
+        Self { queue, generate, groups: SmallVec::new(), number: queue.number_call(), room: queue.limits().param_words }
     }
 
     /// The number of the group for calls with `spec`.
@@ -177,7 +181,7 @@ impl<'a> Batch<'a> {
         group.key.table = table;
         let (key, words, record_words) = (&group.key, params.len(), group.records.len() / calls);
         let source = || {
-            let mut b = Builder::new(self.queue.features());
+            let mut b = Builder::new(self.queue.limits());
             let entry = enter(&mut b, table.map(|_| record_words));
             let (faults, record) = (entry.faults, entry.reader.start());
             b.await_turn();
@@ -186,7 +190,7 @@ impl<'a> Batch<'a> {
                 let member = b.load(Space::Param, Ty::U32, record, 4 * (record_words - 2), 4)[0];
                 faults.report(&mut b, member, None);
             }
-            b.finish(&key.entry(), 4 * words, THREADS)
+            b.finish(key.entry(), words, THREADS)
         };
         self.queue.launch(key, &source, blocks, &mut params)?;
         group.ends.clear();

@@ -1,28 +1,36 @@
 //! Elements as memory holds them, and unpacking them into registers.
 
-use polyop_core::{Category, DType};
+use polyop_core::DType;
 
-use super::{Builder, Element, Reg, Space, Ty};
+use super::Element;
+use crate::ir::{Builder, Op, Operand, Space, Ty, Value};
 
 /// Neighbouring elements as 32-bit words. Loading is apart from unpacking, so that many loads can be in flight.
 #[derive(Clone, Debug)]
 pub(crate) struct Bits {
-    pub words: Vec<Reg>,
+    pub words: Vec<Value>,
     pub dtype: DType,
     pub count: usize,
 }
 
 impl Builder {
     /// Reads `count` elements in one access, to whose size the address must be aligned.
-    pub fn load_bits(&mut self, space: Space, address: Reg, offset: usize, dtype: DType, count: usize) -> Bits {
+    pub(crate) fn load_bits(
+        &mut self,
+        space: Space,
+        address: Value,
+        offset: usize,
+        dtype: DType,
+        count: usize,
+    ) -> Bits {
         Bits { words: self.load(space, Ty::U32, address, offset, count * dtype.size()), dtype, count }
     }
 
-    pub fn store_bits(&mut self, space: Space, address: Reg, offset: usize, bits: &Bits) {
+    pub(crate) fn store_bits(&mut self, space: Space, address: Value, offset: usize, bits: &Bits) {
         self.store(space, address, offset, bits.count * bits.dtype.size(), &bits.words);
     }
 
-    pub fn unpack(&mut self, bits: &Bits) -> Vec<Element> {
+    pub(crate) fn unpack(&mut self, bits: &Bits) -> Vec<Element> {
         (0..bits.count)
             .map(|index| {
                 self.unpack_one(&bits.words[index * bits.dtype.size() / 4..], index * bits.dtype.size() % 4, bits.dtype)
@@ -30,7 +38,7 @@ impl Builder {
             .collect()
     }
 
-    fn unpack_one(&mut self, words: &[Reg], byte: usize, dtype: DType) -> Element {
+    fn unpack_one(&mut self, words: &[Value], byte: usize, dtype: DType) -> Element {
         let (ty, parts) = (Ty::of(dtype), dtype.size() / dtype.real().size());
         match dtype {
             DType::Bool => {
@@ -38,8 +46,8 @@ impl Builder {
                 vec![self.ne(own, 0_usize)]
             }
             DType::F16 => {
-                let half = self.halves(words[0])[byte / 2];
-                let (wide, sign) = (self.widen_f16(half), self.shl(words[0], 16 - 8 * byte));
+                let wide = self.apply(Op::WidenF16, ty, &[words[0].into(), (byte / 2).into()]);
+                let sign = self.shl(words[0], 16 - 8 * byte);
                 vec![self.keep_sign(wide, sign)]
             }
             DType::BF16 if byte == 0 => vec![self.shl(words[0], 16_usize).read_as(ty)],
@@ -51,7 +59,7 @@ impl Builder {
     }
 
     /// Packs elements that [`cast`](Self::cast) gave for `dtype`.
-    pub fn pack(&mut self, elements: &[Element], dtype: DType) -> Bits {
+    pub(crate) fn pack(&mut self, elements: &[Element], dtype: DType) -> Bits {
         let (parts, size): (Vec<_>, _) = (elements.concat(), dtype.real().size());
         let words = match size {
             8 => parts.into_iter().flat_map(|part| self.halves(part)).collect(),
@@ -61,9 +69,10 @@ impl Builder {
         Bits { words, dtype, count: elements.len() }
     }
 
-    fn pack_word(&mut self, parts: &[Reg], dtype: DType) -> Reg {
-        if dtype.category() == Category::Float && self.features.ampere {
-            return self.narrow_pair(dtype.name(), [parts[0], parts[parts.len() - 1]]);
+    fn pack_word(&mut self, parts: &[Value], dtype: DType) -> Value {
+        if dtype == DType::F16 || dtype == DType::BF16 && self.limits.packs_bf16 {
+            let floats: Vec<_> = parts.iter().copied().map(Operand::from).collect();
+            return self.apply(if dtype == DType::F16 { Op::PackF16 } else { Op::PackBf16 }, Ty::U32, &floats);
         }
         let (fields, bits): (Vec<_>, _) =
             (parts.iter().map(|&part| self.narrow(part, dtype)).collect(), 8 * dtype.size());
@@ -71,13 +80,9 @@ impl Builder {
     }
 
     /// The element in the low bits of a word.
-    fn narrow(&mut self, part: Reg, dtype: DType) -> Reg {
+    fn narrow(&mut self, part: Value, dtype: DType) -> Value {
         match dtype {
             DType::Bool => self.cast(&[part], DType::U32)[0],
-            DType::F16 => {
-                let half = self.narrow_f16(part);
-                self.convert("", Ty::U32, half)
-            }
             DType::BF16 => {
                 let bits = part.read_as(Ty::U32);
                 let (odd, biased) = (self.field(bits, 16, 1), self.add(bits, 0x7fff_usize));

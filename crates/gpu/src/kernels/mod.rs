@@ -17,8 +17,9 @@ use polyop_core::kernel::{OpCall, PointwiseCall, PointwiseOp, ReductionOp};
 use polyop_core::{DType, Error, ErrorKind, Result};
 pub use reduce_plan::reduction;
 
+use crate::ir::Builder;
 use crate::launch::{Batch, Entry, Queue};
-use crate::ptx::{Builder, Record};
+use crate::parts::Record;
 
 /// All that a kernel is specialised on. Sizes, addresses and scalar values are parameters.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]

@@ -6,7 +6,7 @@
 use polyop_core::Error;
 use polyop_core::lanes::Fault;
 
-use super::{Builder, Reg, Space, Ty};
+use crate::ir::{Builder, Space, Ty, Value};
 
 /// In their order. A kernel gives a fault as its position here.
 const FAULTS: [Fault; 3] = [Fault::DivisionByZero, Fault::IndexOutOfRange, Fault::InvalidValue];
@@ -64,31 +64,31 @@ impl Report {
 /// A thread's faults so far, and where it reports them.
 #[derive(Clone, Copy)]
 pub(crate) struct Faults {
-    report: Reg,
+    report: Value,
     /// It tells this call from the device's other recent ones, and is never 0.
-    tag: Reg,
-    least: Reg,
+    tag: Value,
+    least: Value,
 }
 
 /// A thread's least bad index, which is signed or not as its type says, and the length that it exceeds.
 pub(crate) struct BadIndex {
-    pub index: Reg,
-    pub len: Reg,
+    pub index: Value,
+    pub len: Value,
 }
 
 impl Faults {
-    pub fn new(b: &mut Builder, report: Reg, tag: Reg) -> Self {
+    pub fn new(b: &mut Builder, report: Value, tag: Value) -> Self {
         Self { report, tag, least: b.constant(Ty::U32, NO_FAULT as u64) }
     }
 
-    pub fn fail_if(self, b: &mut Builder, mask: Reg, fault: Fault) {
+    pub fn fail_if(self, b: &mut Builder, mask: Value, fault: Fault) {
         let lesser = b.min(self.least, FAULTS.iter().position(|&known| known == fault).unwrap_or(FAULTS.len() - 1));
         let least = b.select(mask, lesser, self.least);
         b.assign(self.least, least);
     }
 
     /// Reports the thread's fault, if it has met one. `member` is from [`Report::member`].
-    pub fn report(self, b: &mut Builder, member: Reg, bad_index: Option<BadIndex>) {
+    pub fn report(self, b: &mut Builder, member: Value, bad_index: Option<BadIndex>) {
         let has_failed = b.ne(self.least, NO_FAULT);
         b.when(has_failed, |b| {
             let earlier = b.claim(self.report, offset!(owner), self.tag);
@@ -101,12 +101,12 @@ impl Faults {
             b.when(is_owner, |b| {
                 let fault = b.mul_add(member, 4_usize, self.least);
                 let complement = b.not(fault);
-                b.atomic_max(self.report, offset!(fault), complement);
+                b.raise(self.report, offset!(fault), complement);
                 let Some(BadIndex { index, len }) = bad_index else { return };
                 let is_signed = index.ty == Ty::S64;
                 let complement = b.xor(index.read_as(Ty::U64), if is_signed { usize::MAX >> 1 } else { usize::MAX });
                 let kind = b.constant(Ty::U64, 1 + u64::from(is_signed));
-                b.atomic_max(self.report, offset!(index), complement);
+                b.raise(self.report, offset!(index), complement);
                 b.store(Space::Global, self.report, offset!(len), 8, &[len]);
                 b.store(Space::Global, self.report, offset!(index_kind), 8, &[kind]);
             });

@@ -1,6 +1,7 @@
 //! From a linear index to each operand's offset, dividing by multiplication.
 
-use super::{Builder, Reader, Record, Reg, Ty};
+use super::{Reader, Record};
+use crate::ir::{Builder, Ty, Value};
 
 /// For `n` below 2^31, `n / divisor` is `(mul_high(n, multiplier) + n) >> shift`.
 fn magic(divisor: u32) -> (u32, u32) {
@@ -9,9 +10,9 @@ fn magic(divisor: u32) -> (u32, u32) {
 }
 
 struct Divisor {
-    value: Reg,
+    value: Value,
     /// The multiplier and shift, for 32-bit indices.
-    magic: Option<[Reg; 2]>,
+    magic: Option<[Value; 2]>,
 }
 
 /// The lengths of some dimensions, fastest first, in a kernel. The last is not needed.
@@ -38,7 +39,7 @@ impl Axes {
     }
 
     /// The coordinates of a linear index.
-    pub fn split(&self, b: &mut Builder, mut index: Reg) -> Vec<Reg> {
+    pub fn split(&self, b: &mut Builder, mut index: Value) -> Vec<Value> {
         let mut coordinates = Vec::new();
         for divisor in &self.0 {
             let quotient = match divisor.magic {
@@ -60,7 +61,7 @@ impl Axes {
 
 impl Builder {
     /// The sum of coordinates times strides.
-    pub fn dot(&mut self, coordinates: &[Reg], strides: &[Reg]) -> Reg {
+    pub(crate) fn dot(&mut self, coordinates: &[Value], strides: &[Value]) -> Value {
         let zero = self.constant(coordinates[0].ty, 0);
         coordinates.iter().zip(strides).fold(zero, |sum, (&coordinate, &stride)| self.mul_add(coordinate, stride, sum))
     }

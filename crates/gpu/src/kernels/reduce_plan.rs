@@ -8,8 +8,9 @@ use smallvec::SmallVec;
 use super::operands::{Operands, Pattern};
 use super::reduce::{MERGE_RUN, Reduce};
 use super::{Op, Spec, Walk, short};
+use crate::ir::Builder;
 use crate::launch::{Batch, Entry, Queue, THREADS};
-use crate::ptx::{Axes, Builder, Record};
+use crate::parts::{Axes, Record};
 
 /// Threads that keep a large GPU busy for two waves.
 const BUSY: usize = 1 << 19;

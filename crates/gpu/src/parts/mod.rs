@@ -1,0 +1,15 @@
+//! The pieces that every kernel is made of.
+
+mod convert;
+mod faults;
+mod index;
+mod memory;
+mod params;
+mod program;
+
+pub(crate) use convert::Element;
+pub use faults::Report;
+pub(crate) use faults::{BadIndex, Faults};
+pub(crate) use index::Axes;
+pub(crate) use memory::Bits;
+pub(crate) use params::{Reader, Record};
