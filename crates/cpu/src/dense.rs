@@ -390,7 +390,13 @@ impl<const STREAMS: bool> Input<STREAMS> {
 impl<M: Memory, const STREAMS: bool> Items<M> for Input<STREAMS> {
     fn float(self, item: usize) -> M::Float {
         match self.half {
-            Some(dtype) if const { M::HALVES && !STREAMS } => M::widen(self.read(item as isize * self.item, 0), dtype),
+            // With a read in each arm, the conversions take their operands straight from memory.
+            Some(DType::F16) if const { M::HALVES && !STREAMS } => {
+                M::widen(self.read(item as isize * self.item, 0), DType::F16)
+            }
+            Some(_) if const { M::HALVES && !STREAMS } => {
+                M::widen(self.read(item as isize * self.item, 0), DType::BF16)
+            }
             _ => M::float_from_bits(Items::<M>::int(self, item)),
         }
     }

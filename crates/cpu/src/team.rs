@@ -2,8 +2,8 @@
 //!
 //! Rayon's own entry points park a caller that is outside the pool, and wait for jobs that have not even
 //! started: tens of microseconds a call. Here the caller works, and waits only for helpers that have joined.
-//! A helper lingers briefly afterwards, so that a sequence of ops does not wake it each time. After a
-//! millisecond it gives its thread back to the pool, so that the application's own jobs get their turn.
+//! A helper lingers briefly afterwards, so that a sequence of ops does not wake it each time. Every
+//! millisecond it lets the application's own jobs have its thread.
 
 use std::any::Any;
 use std::cell::{Cell, UnsafeCell};
@@ -21,8 +21,10 @@ use polyop_core::{Error, Result};
 use crate::schedule::{Schedule, share};
 
 const LINGER: Duration = Duration::from_micros(100);
-/// How long a helper keeps its thread. It may overstay by one chunk.
+/// How long a helper keeps its thread before it looks for other jobs. It may overstay by one chunk.
 const STAY: Duration = Duration::from_micros(800);
+/// The most stays in one job of the pool.
+const MOST_STAYS: u32 = 32;
 
 /// Does one chunk.
 type Work<'a> = dyn Fn(usize) + Sync + 'a;
@@ -148,7 +150,7 @@ impl Team {
         let claim = |&seat: &usize| !self.seats[seat].taken.load(Relaxed) && !self.seats[seat].taken.swap(true, AcqRel);
         for seat in (1..self.threads.load(Relaxed)).filter(claim).take(2) {
             let team = Arc::clone(self);
-            rayon::spawn(move || team.help(seat));
+            rayon::spawn(move || team.help(seat, 1));
         }
     }
 
@@ -177,14 +179,25 @@ impl Team {
         })
     }
 
-    /// A helper's job in the pool.
-    fn help(self: Arc<Self>, seat: usize) {
-        let is_wanted = !IS_GIVING_WAY.replace(false) && self.stay(seat);
-        self.seats[seat].taken.store(false, Release);
-        // What this thread spawns runs before the jobs that wait, so it spawns only if there are none.
-        if is_wanted && is_pool_idle() {
-            self.recruit();
+    /// A helper's job in the pool, which ends at once if another job waits, and else after some stays.
+    ///
+    /// It must end even so: its thread may have taken it while waiting inside a job of the application, which cannot go
+    /// on before. But starting again wakes other threads. So the stays double for as long as the same thread comes
+    /// straight back, which delays such a job by no more than it has waited already.
+    fn help(self: Arc<Self>, seat: usize, stays: u32) {
+        let is_taken = &self.seats[seat].taken;
+        let mut goes_on = !IS_GIVING_WAY.replace(false);
+        for _ in 0..stays {
+            goes_on = goes_on && self.stay(seat);
+            is_taken.store(false, Release);
+            if !(goes_on && is_pool_idle()) || is_taken.swap(true, AcqRel) {
+                return;
+            }
         }
+        let thread = rayon::current_thread_index();
+        rayon::spawn(move || {
+            self.help(seat, if rayon::current_thread_index() == thread { MOST_STAYS.min(2 * stays) } else { 1 })
+        });
     }
 
     /// Joins jobs until none has come for a while, or gives `true` if its time is up first.

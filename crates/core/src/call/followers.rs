@@ -1,5 +1,7 @@
 //! The compact form of a list's calls, for kernels that ask for it.
 
+use std::ops::Range;
+
 use super::OpCall;
 
 /// Calls of a list that differ from an earlier call, their leader, only in length and addresses.
@@ -16,6 +18,16 @@ pub struct Followers {
 }
 
 impl Followers {
+    /// Makes room for many of the members that are left. A list may have many leaders, so it is not for all.
+    #[cold]
+    fn grow(&mut self, operands: usize, left: usize) {
+        let more = left.min(64 * self.lens.len().max(16));
+        self.lens.reserve(more);
+        self.list_indices.reserve(more);
+        self.addresses.reserve(more * operands);
+        self.operands = operands;
+    }
+
     /// The length of each follower, which is from 1 to `i32::MAX`.
     #[inline]
     pub fn lens(&self) -> &[usize] {
@@ -52,13 +64,15 @@ impl<O> OpCall<'_, O> {
         call
     }
 
-    /// Adds a call that has this one's plan, device and scalars as a follower.
+    /// Adds a call that has this one's plan, device and scalars as a follower. It is the first of `rest` in the list.
     #[inline(always)]
-    pub(super) fn lead(&mut self, member: &Self, list_index: usize) {
-        let operands = member.iter.operands();
-        self.followers.lens.push(member.iter.shape[0]);
-        self.followers.list_indices.push(list_index);
-        self.followers.addresses.extend(operands.iter().map(|operand| operand.data));
-        self.followers.operands = operands.len();
+    pub(super) fn lead(&mut self, member: &Self, rest: Range<usize>) {
+        let (operands, followers) = (member.iter.operands(), &mut self.followers);
+        if followers.lens.len() == followers.lens.capacity() {
+            followers.grow(operands.len(), rest.len());
+        }
+        followers.lens.push(member.iter.shape[0]);
+        followers.list_indices.push(rest.start);
+        operands.iter().for_each(|operand| followers.addresses.push(operand.data));
     }
 }

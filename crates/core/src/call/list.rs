@@ -16,10 +16,11 @@ const MAX_RECIPES: usize = 8;
 /// The calls of a list so far.
 struct Members<'l, 'a, O: 'static> {
     op: &'static O,
+    len: usize,
     lists: &'l [&'a dyn AsOperandList],
     targets: &'l [&'l [Target<'a>]],
     /// The parameters that a recipe looks at for each member: all but those that are one scalar, or absent, for all.
-    changing: SmallVec<[usize; 8]>,
+    changing: Vec<(usize, &'a dyn AsOperandList)>,
     /// Each with the call that its next member may follow.
     recipes: Vec<(Recipe<O>, Option<usize>)>,
     calls: Vec<OpCall<'static, O>>,
@@ -36,13 +37,12 @@ pub(crate) fn apply<'a, O: Op>(
 ) -> Result<Vec<Vec<Tensor>>> {
     let _mode = UsualFloats::enter();
     let (params, len) = (op.signature().params, common_len(op.signature(), lists, targets)?);
-    let changes = |&param: &usize| {
-        let list = lists[param];
+    let changes = |&(param, list): &(usize, &dyn AsOperandList)| {
         list.list_len().is_some() || list.list_item(0).tensor().is_some() || params[param].mode == Mode::Count
     };
-    let changing = (0..lists.len()).filter(changes).collect();
+    let changing = lists.iter().copied().enumerate().filter(changes).collect();
     let results = (targets.len()..op.signature().output_count()).map(|_| Vec::with_capacity(len)).collect();
-    let mut members = Members { op, lists, targets, changing, recipes: Vec::new(), calls: Vec::new(), results };
+    let mut members = Members { op, len, lists, targets, changing, recipes: Vec::new(), calls: Vec::new(), results };
     // SAFETY: the kernels write the new tensors, and they are dropped if one fails.
     (0..len).try_for_each(|index| unsafe { members.add(index) }.map_err(|error| error.at_index(index)))?;
 
@@ -65,12 +65,16 @@ impl<'a, O: Op> Members<'_, 'a, O> {
     #[inline(always)]
     unsafe fn add(&mut self, index: usize) -> Result<()> {
         for (recipe, leader) in &mut self.recipes {
-            let operands = self.changing.iter().map(|&param| AsOperandList::list_item(self.lists[param], index));
+            let operands = self.changing.iter().map(|&(_, list)| AsOperandList::list_item(list, index));
             let Some(shape) = recipe.bind(self.targets.iter().map(|list| &list[index]), operands) else { continue };
-            // SAFETY: passed on to the caller.
-            unsafe { recipe.allocate(shape, distribute(&mut self.results))? };
+            if !self.results.is_empty() {
+                // SAFETY: passed on to the caller.
+                unsafe { recipe.allocate(shape, distribute(&mut self.results))? };
+            }
             match leader.map(|leader| &mut self.calls[leader]) {
-                Some(leader) if leader.iter.device() == recipe.call.iter.device() => leader.lead(&recipe.call, index),
+                Some(leader) if leader.iter.device() == recipe.call.iter.device() => {
+                    leader.lead(&recipe.call, index..self.len)
+                }
                 _ => {
                     *leader = may_lead(recipe)?.then_some(self.calls.len());
                     self.calls.push(OpCall { list_index: Some(index), ..recipe.call.duplicate() });
@@ -92,7 +96,9 @@ impl<'a, O: Op> Members<'_, 'a, O> {
         // SAFETY: passed on to the caller.
         let (call, is_reusable) = unsafe { self.op.plan(&operands, &targets, &mut distribute(&mut self.results))? };
         self.op.kernels().kernel(call.iter.device())?;
-        if is_reusable && let Some(recipe) = Recipe::of(&call, &operands, &targets, self.changing.iter().copied()) {
+        if is_reusable
+            && let Some(recipe) = Recipe::of(&call, &operands, &targets, self.changing.iter().map(|&(param, _)| param))
+        {
             let leader = may_lead(&recipe)?.then_some(self.calls.len());
             self.recipes.truncate(MAX_RECIPES - 1);
             self.recipes.insert(0, (recipe, leader));

@@ -6,8 +6,6 @@
 
 use std::cell::Cell;
 
-use smallvec::SmallVec;
-
 use super::{Op, OpCall, Results, fill};
 use crate::formula::signature::Mode;
 use crate::formula::slots::{Slot, Source};
@@ -49,7 +47,7 @@ pub(crate) struct Recipe<O: 'static> {
     pub call: OpCall<'static, O>,
     targets: usize,
     /// One for each destination, then one for each operand that may change.
-    kinds: SmallVec<[Kind; 8]>,
+    kinds: Vec<Kind>,
 }
 
 impl<O: Op> Recipe<O> {
@@ -69,7 +67,7 @@ impl<O: Op> Recipe<O> {
             seen |= 1 << operand;
             Kind::Tensor { operand, has_dims, is_repeat }
         };
-        let mut kinds: SmallVec<_> =
+        let mut kinds: Vec<_> =
             (0..).zip(targets).map(|(index, target)| tensor(index, !target.raw().shape().is_empty())).collect();
         for param in changing.clone() {
             let slot = param as u8;
@@ -117,7 +115,10 @@ impl<O: Op> Recipe<O> {
         if has_count {
             set_counts(&self.kinds, slots, len);
         }
-        (self.call.iter.device, self.call.iter.shape[0]) = (device?.clone(), len);
+        if let Some(other) = Some(device?).filter(|&device| *device != self.call.iter.device) {
+            self.call.iter.device = other.clone();
+        }
+        self.call.iter.shape[0] = len;
         Some(if self.call.iter.reduced_dims() > 0 { &[] } else { shape })
     }
 
@@ -164,8 +165,9 @@ impl<'a> Binding<'_, 'a> {
     /// Puts an input in the plan, or gives `None` if it is not of this kind.
     #[inline(always)]
     fn take(&mut self, kind: Kind, input: &Input<'a>) -> Option<()> {
-        let fits = match (kind, input) {
-            (Kind::Tensor { operand, has_dims, is_repeat }, &Input::Tensor(raw)) => {
+        let fits = match (input, kind) {
+            (&Input::Tensor(raw), kind) => {
+                let Kind::Tensor { operand, has_dims, is_repeat } = kind else { return None };
                 let (operand, data, shape) = (&mut self.planned[usize::from(operand)], raw.data(), raw.shape());
                 if raw.dtype != operand.dtype() || shape.is_empty() == has_dims {
                     return None;
@@ -177,16 +179,16 @@ impl<'a> Binding<'_, 'a> {
                 let is_same = std::mem::replace(&mut operand.data, data) == data;
                 (is_same || !is_repeat) && *self.device.get_or_insert(&raw.device) == &raw.device
             }
-            (Kind::Scalar { slot, category, holder }, Input::Scalar(scalar)) => {
+            (Input::Scalar(scalar), Kind::Scalar { slot, category, holder }) => {
                 let slot = &mut self.slots[usize::from(slot)];
                 slot.source = Source::Scalar(scalar.to_bytes(slot.dtype));
                 scalar.category() == category && scalar.fits(holder)
             }
-            (Kind::Count { .. }, _) => {
+            (_, Kind::Count { .. }) => {
                 self.has_count = true;
                 true
             }
-            (Kind::Absent, Input::Absent) | (Kind::Dest, Input::Dest) => true,
+            (Input::Absent, Kind::Absent) | (Input::Dest, Kind::Dest) => true,
             _ => false,
         };
         fits.then_some(())

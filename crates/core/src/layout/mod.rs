@@ -141,6 +141,10 @@ impl Layout {
     #[inline(always)]
     pub fn row_major_len(&self, shape: &[usize]) -> Option<usize> {
         let (own, strides, mut step) = (&self.shape[..], &self.strides[..], 1);
+        // A list's members are checked one by one, and entering the loop costs more than one turn of it.
+        if let (&[own], &[stride], &[len]) = (own, strides, shape) {
+            return (own == len && (stride == 1 || len == 1)).then_some(len);
+        }
         if own.len() != shape.len() || strides.len() != shape.len() {
             return None;
         }

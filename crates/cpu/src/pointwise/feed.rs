@@ -63,6 +63,13 @@ impl<'a> Body<'a> {
     }
 }
 
+struct Buffers {
+    scratch: Scratch,
+    /// The bytes of a slot's buffer, and where those of all slots end.
+    each: usize,
+    end: usize,
+}
+
 /// Runs tiles of a call, or of one of its followers.
 pub(super) struct Feeder<'a> {
     call: &'a PointwiseCall<'a>,
@@ -72,7 +79,7 @@ pub(super) struct Feeder<'a> {
     /// The most elements in a buffer.
     elements: usize,
     /// A buffer for each slot, then room for the movers and the passes. Many calls need none.
-    memory: OnceCell<Scratch>,
+    memory: OnceCell<Buffers>,
     /// Where the last part with a buffer was. An input that is the same in the next one is still in its buffer.
     last: Option<Tile>,
 }
@@ -133,7 +140,7 @@ impl<'a> Feeder<'a> {
             } else if has_own_vectors && (is_short || (own.grid().column, own.grid().row) == (0, 0)) && is_plain() {
                 frame.push_short(slot, own);
             } else {
-                frame.push(slot, self.stage(index, part), false);
+                frame.push(slot, self.stage(index, slot, &own, &part), false);
                 is_staged = true;
             }
         }
@@ -169,28 +176,32 @@ impl<'a> Feeder<'a> {
     }
 
     /// The buffer of a slot, or else the room after them all.
-    #[inline(never)]
+    #[inline(always)]
     fn buffer(&self, slot: Option<usize>) -> Rect<'_> {
-        let (elements, slots) =
-            (self.elements.next_multiple_of(narrow::LANES), self.call.inputs().len() + self.call.outputs().len());
+        let Buffers { scratch, each, end } = self.memory.get_or_init(|| self.allocate());
+        let (start, len) = slot.map_or((*end, scratch.bytes().size().0 - end), |slot| (slot * each, *each));
+        scratch.bytes().part((start, 0), (len, 1))
+    }
+
+    fn allocate(&self) -> Buffers {
+        let elements = self.elements.next_multiple_of(narrow::LANES);
         // The extra line keeps the buffers from sharing cache sets.
-        let (each, rest) =
-            (elements * self.call.compute().size().max(4) + 64, scratch_bytes(elements).max(narrow::SCRATCH));
-        let memory = self.memory.get_or_init(|| Scratch::new(slots * each + rest)).bytes();
-        memory.part((slot.unwrap_or(slots) * each, 0), (if slot.is_some() { each } else { rest }, 1))
+        let each = elements * self.call.compute().size().max(4) + 64;
+        let end = each * (self.call.inputs().len() + self.call.outputs().len());
+        Buffers { scratch: Scratch::new(end + scratch_bytes(elements).max(narrow::SCRATCH)), each, end }
     }
 
     /// Input number `index` in its buffer, in whole vectors of the dtype that the loop takes.
     #[inline(never)]
-    fn stage(&self, index: usize, part: Part) -> Rect<'_> {
-        let slot = &self.body.slots(self.call).0[index];
-        let at = |tile| self.operands.at(tile).slot(slot).expect("an absent input needs no buffer");
-        let (own, buffer) = (at(part.tile), self.buffer(Some(index)));
+    fn stage(&self, index: usize, slot: &'a Slot, &own: &Rect<'a>, part: &Part) -> Rect<'_> {
+        let buffer = self.buffer(Some(index));
         let (size, dtype) =
             (part.staged(own.grid().column, own.grid().row), self.body.vector().takes(slot, own.grid().dtype));
         let is_padded = part.is_packed && size == part.tile.size;
         let staged = buffer.holding(dtype, if is_padded { part.extent() } else { size });
-        if !self.last.is_some_and(|last| last.size == part.tile.size && at(last) == own) {
+        let may_repeat =
+            |last: &Tile| last.size == part.tile.size && (last.column == part.tile.column || own.grid().column == 0);
+        if self.last.filter(may_repeat).is_none_or(|last| self.operands.at(last).slot(slot) != Some(own)) {
             self.movers.transfer(own.stretched(size), slot.via, buffer.holding(dtype, size), self.buffer(None));
             if is_padded {
                 self.movers.pad(staged, size.0 * size.1);

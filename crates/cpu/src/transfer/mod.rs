@@ -49,6 +49,7 @@ impl Movers {
         }
     }
 
+    #[inline]
     fn convert<'a>(&self, mut from: Rect<'a>, via: Option<DType>, to: Rect<'a>, scratch: Rect<'a>) {
         let has_rows = |rect: Rect<'_>| rect.is_packed() || (rect.grid().column == 1 && rect.size().0 >= WIDE_ROW);
         // Each step reads the last one's result, and writes the other half of the scratch memory.
