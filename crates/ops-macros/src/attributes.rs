@@ -6,8 +6,16 @@ use syn::parse::Parser;
 use syn::{Ident, LitStr, Path};
 
 /// The fields of the core's `Flags`.
-const FLAGS: [&str; 7] =
-    ["bools", "no_promotion", "comparison", "any_destination", "needs_an_optional", "wide", "wide_integers"];
+const FLAGS: [&str; 8] = [
+    "bools",
+    "no_promotion",
+    "comparison",
+    "any_destination",
+    "needs_an_optional",
+    "wide",
+    "wide_integers",
+    "keeps_width",
+];
 
 #[derive(Default)]
 pub struct Attributes {

@@ -18,6 +18,7 @@ const ARGUMENTS: &[&str] = &[
     "any_destination",
     "needs_an_optional",
     "wide",
+    "keeps_width",
     "modes",
 ];
 

@@ -8,7 +8,8 @@ use crate::attributes::Attributes;
 use crate::common::{Form, Op, Receiver, formula_impl, functions, head, private, tuple};
 use crate::signature::{Formula, Mode, Param};
 
-const ARGUMENTS: &[&str] = &["name", "unlisted", "bools", "no_promotion", "any_destination", "wide", "wide_integers"];
+const ARGUMENTS: &[&str] =
+    &["name", "unlisted", "bools", "no_promotion", "any_destination", "wide", "wide_integers", "keeps_width"];
 
 struct Stages {
     /// `map` or `fold`.

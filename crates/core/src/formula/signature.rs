@@ -55,6 +55,7 @@ pub struct Flags {
     pub needs_an_optional: bool,
     pub wide: bool,
     pub wide_integers: bool,
+    pub keeps_width: bool,
 }
 
 /// All that is known of an op without running its formula.
@@ -174,7 +175,11 @@ impl Signature {
             // Such a scalar lies beyond every element, and becomes an infinity.
             return Ok(Types { compute: DType::F32, ..types });
         }
-        Ok(if has_long_integers { Types { compute: types.compute.widest(), ..types } } else { types })
+        Ok(if has_long_integers && !self.flags.keeps_width {
+            Types { compute: types.compute.widest(), ..types }
+        } else {
+            types
+        })
     }
 
     pub(crate) fn dtypes(&self) -> Vec<DType> {

@@ -15,9 +15,11 @@ fn lost<T: Float>(rounded: T, integer: T::Int) -> T {
     T::from_int(((integer - (rounded - (rounded / WORD).floor() * WORD).to_int()) << 32) >> 32)
 }
 
-/// A number with the sign of the exact `a - b`, or NaN if they have no order. An integer is also given as one.
+/// A number with the sign of the exact `a - b`, or NaN if they have no order. An integer `a` is also given as one. An
+/// integer `b` is given only so, and `b` is then what it gains if its top bit is set, so that no tensor needs `f64`.
 #[pointwise(unlisted, wide, name = "compare")]
 pub fn exact_order<T: Inexact>(a: T, b: T, a_integer: T::Int, b_integer: Option<T::Int>) -> T {
+    let b = b_integer.map_or(b, |bits| T::from_real(T::Real::from_int(bits)) + bits.lt(0).select(b, T::from(0)));
     let gap = a - b;
     let tie = lost(a.re(), a_integer) - b_integer.map_or(T::Real::from(0), |integer| lost(b.re(), integer));
     let order = gap.re().lt(0).select(T::Real::from(-1), gap.re().gt(0).select(T::Real::from(1), tie));
@@ -60,7 +62,7 @@ fn for_integers(x: &Raw, y: Operand<'_>) -> Result<[Option<Substitute>; 2]> {
             }
             // With a dimension, its dtype counts in promotion.
             Ok(_) => return Ok([None, Some(Substitute::Tensor(TensorView::of(raw).unsqueeze(0)?.to_tensor()?))]),
-            Err(_) => exact_order(integers, TensorView::of(raw).cast(DType::F64)?, integers, y)?,
+            Err(_) => exact_order(integers, if raw.dtype.is_signed() { 0.0 } else { 2.0_f64.powi(64) }, integers, y)?,
         },
         _ => return Ok([None, None]),
     };
