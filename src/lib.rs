@@ -100,6 +100,14 @@ pub mod cuda {
     pub use polyop_cuda::{KernelStats, adopt_stream, kernel_stats, make_stream_wait, stream, wait_for_stream};
 }
 
+/// The Vulkan backend.
+#[cfg(feature = "vulkan")]
+pub mod vulkan {
+    #[doc(hidden)]
+    pub use polyop_vulkan::__private;
+    pub use polyop_vulkan::{Replacements, replacements};
+}
+
 /// What most programs need: `use polyop::prelude::*`.
 pub mod prelude {
     pub use crate::lanes::{Complex, Fault, Float, Inexact, Int, Mask, Number, Ordered, Run, repeat};

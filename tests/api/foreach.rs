@@ -110,7 +110,7 @@ fn one_list_may_span_devices() -> Result<()> {
 #[cfg(feature = "cuda")]
 #[test]
 fn a_thousand_small_tensors_take_at_most_two_launches() -> Result<()> {
-    for gpu in private_devices().iter().skip(1) {
+    for gpu in private_devices().iter().filter(|device| device.backend().name() == "cuda") {
         let ones = || (0..1000).map(|_| Tensor::ones([1024], DType::F32, gpu)).collect::<Result<Vec<_>>>();
         let (mut a, b, before) = (ones()?, ones()?, polyop::cuda::kernel_stats(gpu)?.launched);
         ops::foreach_add_(&mut a, &b)?;

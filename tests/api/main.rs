@@ -25,3 +25,4 @@ mod tensors;
 mod tiles;
 mod traces;
 mod user_ops;
+mod vulkan;

@@ -6,20 +6,39 @@ use std::io::Write;
 
 use polyop::{Device, Element, Tensor};
 
-/// The GPU. Without one it says that the test was skipped, or fails it under `POLYOP_REQUIRE_CUDA=1`.
-pub fn cuda() -> Option<Device> {
-    let skip = |error| {
-        assert!(std::env::var_os("POLYOP_REQUIRE_CUDA").is_none_or(|value| value != "1"), "a GPU is required: {error}");
+/// A backend's first GPU. Without one it says that the test was skipped, or fails it if the variable `required` is 1.
+fn gpu(backend: &str, required: &str) -> Option<Device> {
+    let is_required = std::env::var_os(required).is_some_and(|value| value == "1");
+    let skip = |error: String| {
+        assert!(!is_required, "{required} is set: {error}");
         // Straight to the stream, because the harness hides what a passing test prints.
         let test = std::thread::current().name().unwrap_or("a test").to_owned();
         let _ = std::io::stderr().write_all(format!("skipped on the GPU: {test} ({error})\n").as_bytes());
     };
-    "cuda".parse().map_err(skip).ok()
+    // A device in software compiles slowly, so it takes part only when it is asked to.
+    let check = |device: Device| match !is_required && device.is_emulated() {
+        true => Err(format!("{device} runs in software, and {required} is not set")),
+        false => Ok(device),
+    };
+    backend.parse::<Device>().map_err(|error| error.to_string()).and_then(check).map_err(skip).ok()
 }
 
-/// The CPU, then the GPU as [`cuda`] finds it.
+pub fn cuda() -> Option<Device> {
+    gpu("cuda", "POLYOP_REQUIRE_CUDA")
+}
+
+pub fn vulkan() -> Option<Device> {
+    gpu("vulkan", "POLYOP_REQUIRE_VULKAN")
+}
+
+/// The GPU of each backend that has one.
+pub fn gpus() -> Vec<Device> {
+    cuda().into_iter().chain(vulkan()).collect()
+}
+
+/// The CPU, then the GPUs.
 pub fn devices() -> Vec<Device> {
-    std::iter::once(Device::cpu()).chain(cuda()).collect()
+    std::iter::once(Device::cpu()).chain(gpus()).collect()
 }
 
 /// A one-dimensional tensor on `device`.
@@ -27,7 +46,7 @@ pub fn tensor<T: Element>(values: &[T], device: &Device) -> Tensor {
     Tensor::from_vec(values.to_vec(), [values.len()]).unwrap().to(device).unwrap()
 }
 
-/// The devices again, with a stream of this test's own on the GPU. A GPU reports a fault to whichever thread
+/// The devices again, with a stream of this test's own on each GPU. A GPU reports a fault to whichever thread
 /// waits for the stream next, and counts launches by stream, so tests of those must not share one.
 pub fn private_devices() -> Vec<Device> {
     #[cfg(feature = "cuda")]
@@ -37,7 +56,8 @@ pub fn private_devices() -> Vec<Device> {
     });
     #[cfg(not(feature = "cuda"))]
     let gpu = cuda();
-    std::iter::once(Device::cpu()).chain(gpu).collect()
+    let queue = vulkan().map(|_| polyop::vulkan::__private::another_device().unwrap());
+    std::iter::once(Device::cpu()).chain(gpu).chain(queue).collect()
 }
 
 /// Runs `body` in a new process that has these variables and runs nothing else, for what a process does only once.

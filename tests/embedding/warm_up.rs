@@ -19,13 +19,16 @@ fn request(x: &Tensor) -> polyop::Result<[Tensor; 4]> {
 #[test]
 fn after_a_warm_up_no_batch_size_compiles_a_kernel() {
     let _turn = crate::turns::take();
-    let Some(gpu) = common::cuda() else { return };
+    common::gpus().iter().for_each(check_warm_up);
+}
+
+fn check_warm_up(gpu: &Device) {
     let dtypes = [DType::F32, DType::BF16];
-    let log = log::of(|| warm_up(&gpu, &dtypes, [300, 768], |x| request(&x))).unwrap();
+    let log = log::of(|| warm_up(gpu, &dtypes, [300, 768], |x| request(&x))).unwrap();
     assert!(log.contains("polyop_shifted_f32"), "{log}");
 
     for (dtype, batch) in dtypes.into_iter().flat_map(|dtype| (1..=300).map(move |batch| (dtype, batch))) {
-        let x = Tensor::ones([batch, 768], dtype, &gpu).unwrap();
+        let x = Tensor::ones([batch, 768], dtype, gpu).unwrap();
         let log = log::of(|| request(&x)).unwrap();
         assert!(!log.contains("compiled"), "{batch} rows of {dtype}: {log}");
     }

@@ -155,6 +155,7 @@ impl Registration {
 #[macro_export]
 macro_rules! register_kernel {
     (unsafe $stub:expr, $backend:literal $(/ $variant:literal)?, $kernel:expr $(, $flag:ident)? $(,)?) => {
+        $($crate::register_kernel!(@known $flag);)?
         $crate::__private::inventory::submit!($crate::__private::Registration::new(
             &$stub,
             $backend,
@@ -163,4 +164,5 @@ macro_rules! register_kernel {
             ::core::concat!(::core::file!(), ":", ::core::line!()),
         )$(.$flag())?);
     };
+    (@known with_followers) => {};
 }

@@ -69,7 +69,7 @@ pub mod __private {
         Formula, Io, Items, Value, load_optional, load_run, load_state, state_of, store_state,
     };
     pub use crate::formula::signature::{Flags, Mode, Param, Role, Signature};
-    pub use crate::formula::tracing::trace;
+    pub use crate::formula::tracing::{trace, trace_bits};
     pub use crate::host::{UsualFloats, pool_threads};
     pub use crate::lanes::literal::Literal;
     pub use crate::lanes::machine::{Machine, Zip};
@@ -82,4 +82,5 @@ pub mod __private {
     };
     pub use crate::reduction::Stages;
     pub use crate::trace::Summary;
+    pub use crate::trace::recorder::Tracer;
 }

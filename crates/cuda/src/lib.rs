@@ -8,37 +8,13 @@ mod ptx;
 use std::ffi::c_void;
 
 use driver::Stream;
-use polyop_core::__private::Registration;
-use polyop_core::kernel::{
-    Backend, CROSS, GATHER, POINTWISE, REDUCTION, cross_by_components, register_backend, register_kernel,
-};
-use polyop_core::kernel::{PointwiseCall, PointwiseKernel, PointwiseOp, ReductionCall, ReductionKernel, ReductionOp};
+use polyop_core::kernel::{Backend, register_backend};
 use polyop_core::{Device, Error, ErrorKind, Result};
 
 register_backend!(
     Backend::new("cuda", driver::count, |ordinal| Ok(Box::new(Stream::create(ordinal)?))).with_priority(100)
 );
-// Spelled out, so that a hand-written kernel for every formula overrides these.
-inventory::submit!(
-    Registration::new(&POINTWISE, "cuda", "", &(run_pointwise as PointwiseKernel), file!())
-        .generated()
-        .with_followers()
-);
-inventory::submit!(
-    Registration::new(&REDUCTION, "cuda", "", &(run_reduction as ReductionKernel), file!())
-        .generated()
-        .with_followers()
-);
-register_kernel!(unsafe GATHER, "cuda", |iter| polyop_gpu::gather(stream_of(iter.device())?, iter));
-register_kernel!(unsafe CROSS, "cuda", cross_by_components);
-
-fn run_pointwise(op: &'static PointwiseOp, calls: &[PointwiseCall<'_>]) -> Result<()> {
-    calls.first().map_or(Ok(()), |first| polyop_gpu::pointwise(stream_of(first.iter().device())?, op, calls))
-}
-
-fn run_reduction(op: &'static ReductionOp, calls: &[ReductionCall<'_>]) -> Result<()> {
-    calls.first().map_or(Ok(()), |first| polyop_gpu::reduction(stream_of(first.iter().device())?, op, calls))
-}
+polyop_gpu::register_kernels!("cuda", stream_of);
 
 fn stream_of(device: &Device) -> Result<&Stream> {
     device.driver().ok_or_else(|| Error::new(ErrorKind::DeviceMismatch, format!("{device} is no CUDA device")))

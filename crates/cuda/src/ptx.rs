@@ -5,6 +5,9 @@ use std::fmt::{self, Display, Write};
 use polyop_gpu::Limits;
 use polyop_gpu::ir::{Instruction, Kernel, Location, Op, Operand, Space, Ty, Value};
 
+/// The threads in every block.
+pub(crate) const THREADS: usize = 256;
+
 /// What the GPU and its driver can do.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Features {
@@ -19,20 +22,31 @@ pub struct Features {
 impl Features {
     /// What planners may count on.
     pub fn limits(self) -> Limits {
-        Limits { param_words: if self.large_params { 8190 } else { 1024 }, packs_bf16: self.ampere }
+        Limits {
+            threads: THREADS,
+            subgroup: 32,
+            shared_bytes: 48 << 10,
+            param_words: if self.large_params { 8190 } else { 1024 },
+            packs_bf16: self.ampere,
+            has_long_atomics: true,
+            has_f64: true,
+            flushing: Default::default(),
+        }
     }
 
     /// A module with the one kernel, whose parameters are an array called `params`.
     pub fn print(self, kernel: &Kernel) -> String {
         let mut printer = Printer {
             features: self,
-            declarations: String::new(),
             body: String::new(),
-            values: vec![Register::default(); kernel.values],
+            values: vec![Register::default(); kernel.function.values],
+            variables: Vec::new(),
             counts: [0; 4],
             labels: 0,
         };
-        printer.block(&kernel.body);
+        printer.variables =
+            kernel.function.variables.iter().map(|variable| printer.register(variable.ty.bits())).collect();
+        printer.block(&kernel.function.body);
 
         let (Kernel { name, threads, .. }, bytes) = (kernel, 4 * kernel.param_words);
         let version = if bytes > 4096 || self.overlaps { "8.1" } else { "7.0" };
@@ -42,7 +56,10 @@ impl Features {
         for (bits, count) in [1, 16, 32, 64].into_iter().zip(printer.counts) {
             let _ = writeln!(text, "  .reg .{} %r{bits}_<{}>;", untyped(bits), count.max(1));
         }
-        text + &printer.declarations + &printer.body + "  ret;\n}\n"
+        for array in &kernel.function.shared {
+            let _ = writeln!(text, "  .shared .align 16 .b8 shared{}[{}];", array.id, array.len * array.cell_bytes());
+        }
+        text + &printer.body + "  ret;\n}\n"
     }
 }
 
@@ -76,10 +93,10 @@ fn list(registers: &[Register]) -> String {
 
 struct Printer {
     features: Features,
-    declarations: String,
     body: String,
-    /// The register of each value.
+    /// The register of each value, and of each variable.
     values: Vec<Register>,
+    variables: Vec<Register>,
     /// How many registers there are of 1, 16, 32 and 64 bits.
     counts: [u32; 4],
     labels: u32,
@@ -130,27 +147,37 @@ impl Printer {
     fn block(&mut self, instructions: &[Instruction]) {
         for instruction in instructions {
             match instruction {
-                Instruction::Apply { result, op, operands } => {
+                Instruction::Apply { result, op, operands, .. } => {
                     self.values[result.id] = self.apply(*op, result.ty, operands)
                 }
                 Instruction::Split { halves, whole } => {
                     emit!(self, "mov.b64 {}, {}", self.results(halves), self.of(*whole))
                 }
-                Instruction::Assign { to, from } => {
-                    emit!(self, "mov.{} {}, {}", untyped(to.ty.bits()), self.of(*to), self.of(*from))
-                }
-                Instruction::Load { results, from, guard } => {
-                    let registers = self.results(results);
-                    emit!(self, "{} {registers}, {}", self.access("ld", from, results.len(), *guard), self.place(from));
-                }
-                Instruction::Store { values, to, guard } => {
+                Instruction::Get { result, variable } => {
                     emit!(
                         self,
-                        "{} {}, {}",
-                        self.access("st", to, values.len(), *guard),
-                        self.place(to),
-                        self.list(values)
+                        "mov.{} {}, {}",
+                        untyped(result.ty.bits()),
+                        self.results(&[*result]),
+                        self.variables[variable.id]
                     );
+                }
+                Instruction::Set { variable, value } => {
+                    emit!(
+                        self,
+                        "mov.{} {}, {}",
+                        untyped(value.ty.bits()),
+                        self.variables[variable.id],
+                        self.of(*value)
+                    );
+                }
+                Instruction::Load { results, from, guard } => {
+                    let load = self.access("ld", from, results.len(), *guard);
+                    emit!(self, "{load} {}, {}", self.results(results), self.place(from));
+                }
+                Instruction::Store { values, to, guard } => {
+                    let store = self.access("st", to, values.len(), *guard);
+                    emit!(self, "{store} {}, {}", self.place(to), self.list(values));
                 }
                 Instruction::Claim { earlier, at, value } => {
                     emit!(
@@ -162,7 +189,7 @@ impl Printer {
                     );
                 }
                 Instruction::Raise { at, value } => {
-                    emit!(self, "red.global.max.u{} {}, {}", 8 * at.bytes, self.place(at), self.of(*value))
+                    emit!(self, "red.global.max.{} {}, {}", typed(value.ty), self.place(at), self.of(*value));
                 }
                 Instruction::AwaitTurn if self.features.overlaps => emit!(self, "griddepcontrol.wait"),
                 Instruction::AwaitTurn => {}
@@ -186,21 +213,31 @@ impl Printer {
         let _ = writeln!(self.body, "{end}:");
     }
 
-    fn place(&self, location: &Location) -> String {
-        format!("[{}+{}]", self.of(location.address), location.offset)
+    fn place(&mut self, location: &Location) -> String {
+        match *location {
+            Location::Bytes { address, offset, .. } => format!("[{}+{offset}]", self.of(address)),
+            Location::Cell { array, index, offset } => {
+                let (start, size) = (define!(self, 32, "mov.u32", "shared{}", array.id), array.cell_bytes());
+                format!(
+                    "[{}+{}]",
+                    define!(self, 32, "mad.lo.u32", "{}, {size}, {start}", self.of(index)),
+                    offset * size
+                )
+            }
+        }
     }
 
     fn access(&self, operation: &str, location: &Location, registers: usize, guard: Option<Value>) -> String {
         let vector = if registers > 1 { format!(".v{registers}") } else { String::new() };
         let guard = guard.map(|guard| format!("@{} ", self.of(guard))).unwrap_or_default();
-        let space = match location.space {
-            Space::Param => "param",
-            Space::Shared => "shared",
+        let (space, bytes) = match *location {
+            Location::Cell { array, .. } => ("shared", array.cell_bytes()),
+            Location::Bytes { space: Space::Param, bytes, .. } => ("param", bytes),
             // What an overlapped kernel reads may still be written after its start.
-            Space::ReadOnly if !self.features.overlaps => "global.nc",
-            Space::ReadOnly | Space::Global => "global",
+            Location::Bytes { space: Space::ReadOnly, bytes, .. } if !self.features.overlaps => ("global.nc", bytes),
+            Location::Bytes { bytes, .. } => ("global", bytes),
         };
-        format!("{guard}{operation}.{space}{vector}.u{}", 8 * location.bytes / registers)
+        format!("{guard}{operation}.{space}{vector}.u{}", 8 * bytes / registers)
     }
 
     fn apply(&mut self, op: Op, result: Ty, operands: &[Operand]) -> Register {
@@ -217,11 +254,6 @@ impl Printer {
             Op::Thread => return define!(self, 32, "mov.u32", "%tid.x"),
             Op::Block => return define!(self, 32, "mov.u32", "%ctaid.x"),
             Op::Params => return define!(self, 64, "mov.u64", "params"),
-            Op::Shared => {
-                let name = format!("shared{}", self.declarations.len());
-                let _ = writeln!(self.declarations, "  .shared .align 16 .b8 {name}[{all}];");
-                return define!(self, 32, "mov.u32", "{name}");
-            }
             // Only float arithmetic with an explicit rounding is safe from being fused.
             Op::Add | Op::Sub | Op::Mul | Op::Div | Op::Sqrt if first.is_float() => format!("{name}.rn.{ty}"),
             Op::MulAdd if first.is_float() => format!("fma.rn.{ty}"),

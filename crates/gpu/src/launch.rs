@@ -1,31 +1,21 @@
 //! From planned calls to launches. Calls that share a kernel go into one launch, with a table in its parameters.
 
-use std::ptr::NonNull;
-
+use polyop_core::kernel::{Driver, Stage};
+use polyop_core::trace::Program;
 use polyop_core::{Error, ErrorKind, Result};
 use smallvec::{SmallVec, smallvec};
 
+use crate::Limits;
 use crate::ir::{Builder, Kernel, Space, Ty, Value};
-use crate::kernels::Spec;
+use crate::kernels::{Entry, Spec};
 use crate::parts::{Faults, Reader, Record, Report};
 
-/// Threads in every block.
-pub(crate) const THREADS: usize = 256;
 /// Parameters start with the address of the device's [`Report`], which the queue fills in. Then come the call's tag,
 /// whose high half the queue sets to name the op, and the number of calls.
 const HEADER_WORDS: usize = 4;
 /// The sizes of tables, in words. All of a kernel's parameters are copied at each launch, so a short list gets a
 /// small one.
 const TABLES: [usize; 3] = [1024, 3072, 8190];
-
-/// What a device can do, as far as planners and kernels must know.
-#[derive(Clone, Copy, Debug)]
-pub struct Limits {
-    /// The most 32-bit words in a kernel's parameters.
-    pub param_words: usize,
-    /// Whether it has [`Op::PackBf16`](crate::ir::Op::PackBf16).
-    pub packs_bf16: bool,
-}
 
 /// What tells one kernel from another.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -47,34 +37,51 @@ impl Key {
         format!(
             "polyop_{op}_{}_{}{}",
             self.spec.compute,
-            self.spec.walk.name(),
+            self.spec.walk.template().name(),
             if self.table.is_some() { "_list" } else { "" }
         )
     }
 }
 
-/// Where kernels run.
-pub trait Queue {
+/// One run of a kernel.
+pub struct Launch<'a> {
+    /// Which kernel it is.
+    pub key: &'a Key,
+    /// Writes the kernel, for a queue to which it is new.
+    pub generate: &'a dyn Fn() -> Kernel,
+    /// The number of its blocks, from 1 to `i32::MAX`.
+    pub blocks: u32,
+    params: &'a mut [u32],
+}
+
+impl Launch<'_> {
+    /// Its parameters, given the address of the device's [`Report`] and the kernel's tag in its [`Cache`](crate::Cache).
+    #[inline]
+    pub fn params(&mut self, report: u64, tag: u32) -> &mut [u32] {
+        (self.params[0], self.params[1]) = (report as u32, (report >> 32) as u32);
+        self.params[2] |= tag;
+        self.params
+    }
+}
+
+impl std::fmt::Debug for Launch<'_> {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{} in {} blocks", self.key.entry(), self.blocks)
+    }
+}
+
+/// Where kernels run, one after the other.
+pub trait Queue: Driver {
     /// What kernels may use.
-    fn limits(&self) -> Limits;
+    fn limits(&self) -> &Limits;
     /// A number that tells a call from the recent ones, whose faults it must not mix with its own.
     fn number_call(&self) -> u16;
-    /// Launches a kernel, from `source` if it is new.
-    fn launch(&self, key: &Key, source: &dyn Fn() -> Kernel, blocks: u32, params: &mut [u32]) -> Result<()>;
-    /// Runs `body` with device memory that later launches may reuse.
-    fn with_scratch(&self, bytes: usize, body: &mut dyn FnMut(NonNull<u8>) -> Result<()>) -> Result<()>;
+    /// Queues a kernel.
+    fn launch(&self, launch: Launch<'_>) -> Result<()>;
 }
 
-/// What a kernel's body starts from.
-pub(crate) struct Entry {
-    /// The block's index among those of its call.
-    pub block: Value,
-    pub reader: Reader,
-    pub faults: Faults,
-}
-
-/// Writes the body of the kernel for a spec. The number says which call it was planned for.
-pub(crate) type Generate<'a> = dyn Fn(&mut Builder, Entry, &Spec, usize) + 'a;
+/// Traces the formula of the call with some number, or a stage of it if it is a reduction.
+pub(crate) type Trace<'a> = dyn Fn(usize, Option<Stage>) -> Program + 'a;
 
 /// Calls with one spec.
 struct Group {
@@ -88,7 +95,7 @@ struct Group {
 /// Collects independent calls, and launches them in as few kernels as their tables allow.
 pub(crate) struct Batch<'a> {
     queue: &'a dyn Queue,
-    generate: &'a Generate<'a>,
+    trace: &'a Trace<'a>,
     groups: SmallVec<[Group; 1]>,
     /// The words in the largest table.
     room: usize,
@@ -96,8 +103,8 @@ pub(crate) struct Batch<'a> {
 }
 
 impl<'a> Batch<'a> {
-    pub fn new(queue: &'a dyn Queue, generate: &'a Generate<'a>) -> Self {
-        Self { queue, generate, groups: SmallVec::new(), number: queue.number_call(), room: queue.limits().param_words }
+    pub fn new(queue: &'a dyn Queue, trace: &'a Trace<'a>) -> Self {
+        Self { queue, trace, groups: SmallVec::new(), number: queue.number_call(), room: queue.limits().param_words }
     }
 
     /// The number of the group for calls with `spec`.
@@ -128,7 +135,7 @@ impl<'a> Batch<'a> {
         // Where a formula can meet a fault, the record ends with the member that a report will name.
         let (own_words, can_fail) = (record.0.len(), self.groups[index].key.spec.can_fail);
         if can_fail {
-            record.long(0);
+            record.one(Ty::U64, 0);
         }
         let (record, words, mut next) = (&record.0[..], record.0.len(), 0);
         loop {
@@ -137,6 +144,7 @@ impl<'a> Batch<'a> {
             let (fitting, mut len) = ((calls - next).min((self.room - group.table_words()) / (words + 1)), first);
             match fitting {
                 1 => group.records.extend_from_slice(record),
+                _ if first == 0 => group.records = record.repeat(fitting).into(),
                 _ => group.records.extend_from_slice(&record.repeat(fitting)),
             }
             group.ends.resize(first + fitting, 0);
@@ -180,19 +188,20 @@ impl<'a> Batch<'a> {
         }
         group.key.table = table;
         let (key, words, record_words) = (&group.key, params.len(), group.records.len() / calls);
-        let source = || {
-            let mut b = Builder::new(self.queue.limits());
-            let entry = enter(&mut b, table.map(|_| record_words));
-            let (faults, record) = (entry.faults, entry.reader.start());
+        let generate = || {
+            let limits = *self.queue.limits();
+            let mut b = Builder::new(limits);
+            let (block, reader, faults) = enter(&mut b, table.map(|_| record_words));
             b.await_turn();
-            (self.generate)(&mut b, entry, &key.spec, group.example);
+            let (bound, trace) = (key.spec.operands.read(&mut b, reader), &|stage| (self.trace)(group.example, stage));
+            key.spec.walk.template().generate(&mut b, Entry { block, reader, faults, bound, trace });
             if key.spec.can_fail {
-                let member = b.load(Space::Param, Ty::U32, record, 4 * (record_words - 2), 4)[0];
+                let member = b.load(Space::Param, Ty::U32, reader.0, 4 * (record_words - 2), 4)[0];
                 faults.report(&mut b, member, None);
             }
-            b.finish(key.entry(), words, THREADS)
+            Kernel { name: key.entry(), param_words: words, threads: limits.threads, function: b.finish() }
         };
-        self.queue.launch(key, &source, blocks, &mut params)?;
+        self.queue.launch(Launch { key, generate: &generate, blocks, params: &mut params })?;
         group.ends.clear();
         group.records.clear();
         Ok(())
@@ -205,31 +214,32 @@ impl Group {
     }
 }
 
-/// Reads the header. With a table, also searches it for the block's call.
-fn enter(b: &mut Builder, record_words: Option<usize>) -> Entry {
+/// Reads the header, and gives the block's index among those of its call, and that call's record. With a table, it
+/// searches for the call.
+fn enter(b: &mut Builder, record_words: Option<usize>) -> (Value, Reader, Faults) {
     let (params, block) = (b.params(), b.block());
-    let mut header = Reader::new(params);
-    let (report, tag) = (header.read(b, Ty::U64), header.read(b, Ty::U32));
-    let faults = Faults::new(b, report, tag);
-    let records = b.add(params, 4 * HEADER_WORDS);
-    let Some(record_words) = record_words else { return Entry { block, reader: Reader::new(records), faults } };
+    let [report, tag, calls] = [(Ty::U64, 0), (Ty::U32, 2), (Ty::U32, 3)]
+        .map(|(ty, word)| b.load(Space::Param, ty, params, 4 * word, ty.bits() / 8)[0]);
+    let (faults, records) = (Faults::new(b, report, tag), b.add(params, 4 * HEADER_WORDS));
+    let Some(record_words) = record_words else { return (block, Reader(records), faults) };
 
-    let calls = header.read(b, Ty::U32);
     let ends = b.address(records, calls, 4 * record_words);
-    let (low, first_block, high) = (b.constant(Ty::U32, 0), b.constant(Ty::U32, 0), b.sub(calls, 1_usize));
-    b.repeat(
-        |b| b.lt(low, high),
-        |b| {
-            let sum = b.add(low, high);
-            let middle = b.shr(sum, 1_usize);
-            let address = b.address(ends, middle, 4);
-            let end = b.load(Space::Param, Ty::U32, address, 0, 4)[0];
-            let (is_after, next) = (b.le(end, block), b.add(middle, 1_usize));
-            for (variable, after, before) in [(low, next, low), (first_block, end, first_block), (high, high, middle)] {
-                let value = b.select(is_after, after, before);
-                b.assign(variable, value);
-            }
-        },
-    );
-    Entry { block: b.sub(block, first_block), reader: Reader::new(b.address(records, low, 4 * record_words)), faults }
+    let (zero, last) = (b.constant(Ty::U32, 0), b.sub(calls, 1_usize));
+    let variables = [zero, zero, last].map(|start| b.variable(start));
+    let is_open = |b: &mut Builder| {
+        let [low, first_block, high] = variables.map(|variable| b.get(variable));
+        (b.lt(low, high), [low, first_block, high])
+    };
+    b.repeat(is_open, |b, [low, first_block, high]| {
+        let sum = b.add(low, high);
+        let middle = b.shr(sum, 1_usize);
+        let address = b.address(ends, middle, 4);
+        let end = b.load(Space::Param, Ty::U32, address, 0, 4)[0];
+        let (is_after, next) = (b.le(end, block), b.add(middle, 1_usize));
+        let narrowed =
+            [(next, low), (end, first_block), (high, middle)].map(|(after, before)| b.select(is_after, after, before));
+        b.set_all(&variables, &narrowed);
+    });
+    let [call, first_block, _] = variables.map(|variable| b.get(variable));
+    (b.sub(block, first_block), Reader(b.address(records, call, 4 * record_words)), faults)
 }

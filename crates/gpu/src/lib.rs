@@ -2,11 +2,48 @@
 //!
 //! A backend adds a printer for the language and a [`Queue`]. None of this is API; depend on `polyop` instead.
 
+mod cache;
 pub mod ir;
 mod kernels;
 mod launch;
+mod limits;
 mod parts;
 
+pub use cache::Cache;
 pub use kernels::{gather, pointwise, reduction};
-pub use launch::{Key, Limits, Queue};
+pub use launch::{Key, Launch, Queue};
+pub use limits::{Flushing, Limits};
 pub use parts::Report;
+
+#[doc(hidden)]
+pub mod __private {
+    pub use polyop_core::__private::{Registration, inventory};
+    pub use polyop_core::kernel;
+}
+
+/// Registers a backend's kernels for every stub. `$queue_of` gives the [`Queue`] of one of its devices, or an error.
+#[macro_export]
+macro_rules! register_kernels {
+    ($backend:literal, $queue_of:expr) => {
+        const _: () = {
+            use $crate::__private::kernel::*;
+            use $crate::__private::{Registration, inventory};
+
+            const POINTWISE_KERNEL: PointwiseKernel = |op, calls| {
+                calls.first().map_or(Ok(()), |first| $crate::pointwise($queue_of(first.iter().device())?, op, calls))
+            };
+            const REDUCTION_KERNEL: ReductionKernel = |op, calls| {
+                calls.first().map_or(Ok(()), |first| $crate::reduction($queue_of(first.iter().device())?, op, calls))
+            };
+            // Marked as generated, so that a hand-written kernel for every formula overrides these.
+            inventory::submit!(
+                Registration::new(&POINTWISE, $backend, "", &POINTWISE_KERNEL, file!()).generated().with_followers()
+            );
+            inventory::submit!(
+                Registration::new(&REDUCTION, $backend, "", &REDUCTION_KERNEL, file!()).generated().with_followers()
+            );
+    register_kernel!(unsafe GATHER, $backend, |iter| $crate::gather($queue_of(iter.device())?, iter));
+    register_kernel!(unsafe CROSS, $backend, cross_by_components);
+        };
+    };
+}

@@ -3,7 +3,7 @@
 use std::any::Any;
 use std::ptr::NonNull;
 
-use crate::Result;
+use crate::{DType, Result};
 
 /// A kind of device, such as `cuda`. [`register_backend!`](crate::register_backend) adds one.
 #[derive(Debug)]
@@ -13,6 +13,7 @@ pub struct Backend {
     pub(crate) open: fn(usize) -> Result<Box<dyn Driver>>,
     pub(crate) priority: i32,
     pub(crate) variants: fn() -> Result<Vec<&'static str>>,
+    pub(crate) is_emulated: fn(usize) -> bool,
 }
 
 inventory::collect!(Backend);
@@ -25,13 +26,19 @@ impl Backend {
         count: fn() -> Result<usize>,
         open: fn(usize) -> Result<Box<dyn Driver>>,
     ) -> Self {
-        Self { name, count, open, priority: -1, variants: || Ok(Vec::new()) }
+        Self { name, count, open, priority: -1, variants: || Ok(Vec::new()), is_emulated: |_| false }
     }
 
-    /// Its rank for [`Device::best`](crate::Device::best). The CPU has 0 and CUDA 100; the default of -1 is
-    /// never chosen unasked.
+    /// Its rank for [`Device::best`](crate::Device::best). The CPU has 0, Vulkan 50 and CUDA 100; the default of -1
+    /// is never chosen unasked.
     pub const fn with_priority(self, priority: i32) -> Self {
         Self { priority, ..self }
+    }
+
+    /// Says of an ordinal whether that device only imitates a GPU in software. Such a device is slower than the CPU
+    /// backend, so it is never chosen unasked.
+    pub const fn with_emulated(self, is_emulated: fn(usize) -> bool) -> Self {
+        Self { is_emulated, ..self }
     }
 
     /// The variants of kernels that this machine can run, best first, such as SIMD levels.
@@ -42,6 +49,11 @@ impl Backend {
     /// Its name, which starts the names of its devices.
     pub fn name(&self) -> &'static str {
         self.name
+    }
+
+    /// How many devices it has, or why it has none. One of them may still fail to open.
+    pub fn device_count(&self) -> Result<usize> {
+        (self.count)()
     }
 
     /// The backends in this program, from the highest priority down.
@@ -81,6 +93,12 @@ pub struct MemoryStats {
 pub unsafe trait Driver: Any + Send + Sync {
     /// The hardware, for people.
     fn description(&self) -> String;
+
+    /// Whether ops take tensors of this dtype. If not, its kernels refuse them as
+    /// [`Unsupported`](crate::ErrorKind::Unsupported).
+    fn supports(&self, _dtype: DType) -> bool {
+        true
+    }
 
     /// Uninitialised memory of `bytes` bytes, which is more than 0.
     fn allocate(&self, bytes: usize) -> Result<NonNull<u8>>;

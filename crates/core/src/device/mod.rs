@@ -13,7 +13,7 @@ pub use backend::{Backend, Driver, MemoryStats};
 
 use crate::error::{Error, Result, error};
 
-/// Where tensors live and ops run: `cpu`, `cuda:0`, or a device of another backend.
+/// Where tensors live and ops run: `cpu`, `cuda:0`, `vulkan:0`, or a device of another backend.
 ///
 /// ```
 /// # use polyop::Device;
@@ -80,10 +80,14 @@ impl Device {
         let ordinals = |backend: &Backend| 0..(backend.count)().unwrap_or(0);
         let named =
             Backend::all().flat_map(|backend| ordinals(backend).map(|ordinal| Self::open(backend.name, ordinal)));
-        named.flatten().collect()
+        let mut devices: Vec<_> = named.flatten().collect();
+        devices.sort_by_key(Self::is_emulated);
+        devices
     }
 
     /// The device that `POLYOP_DEVICE` names, else a GPU, else the CPU: the first of these that opens.
+    ///
+    /// Among GPUs it prefers CUDA, then a discrete and then an integrated one through Vulkan.
     pub fn best() -> Self {
         Self::choose().device
     }
@@ -98,7 +102,10 @@ impl Device {
         });
         let devices_of = |backend: &'static Backend| {
             // A backend without devices is still asked for its first, whose error says why it has none.
-            (0..(backend.count)().unwrap_or(0).max(1)).map(|ordinal| Self::open(backend.name, ordinal))
+            (0..(backend.count)().unwrap_or(0).max(1)).map(|ordinal| match (backend.is_emulated)(ordinal) {
+                true => Err(error!(DeviceUnavailable, "{}:{ordinal} is no GPU, but runs in software", backend.name)),
+                false => Self::open(backend.name, ordinal),
+            })
         };
         let candidates = asked.into_iter().chain(Backend::all().flat_map(devices_of));
         let device = candidates.filter_map(|device| device.map_err(|error| passed_over.push(error)).ok()).next();
@@ -152,9 +159,19 @@ impl Device {
         self.opened().is_cpu
     }
 
+    /// Whether it only imitates a GPU in software, as lavapipe does.
+    pub fn is_emulated(&self) -> bool {
+        (self.backend().is_emulated)(self.ordinal())
+    }
+
     /// The hardware, for people.
     pub fn description(&self) -> String {
         self.dyn_driver().description()
+    }
+
+    /// Whether its ops take tensors of this dtype. Some GPUs lack `f64`, and with it `c128`.
+    pub fn supports(&self, dtype: crate::DType) -> bool {
+        self.dyn_driver().supports(dtype)
     }
 
     /// Waits for the work queued so far, and reports a fault that it met.
@@ -196,11 +213,12 @@ impl std::hash::Hash for Device {
 impl FromStr for Device {
     type Err = Error;
 
-    /// Opens `cpu`, `cuda` or `cuda:1`, in any letter case.
+    /// Opens a name such as `cpu`, `cuda` or `vulkan:1`, in any letter case.
     fn from_str(name: &str) -> Result<Self> {
         let (backend, ordinal) = name.split_once(':').unwrap_or((name, "0"));
         let ordinal = ordinal.trim().parse();
-        let ordinal = ordinal.map_err(|_| error!(Argument, "{name:?} is no device name; write cpu, cuda or cuda:1"))?;
+        let ordinal = ordinal
+            .map_err(|_| error!(Argument, "{name:?} is no device name; write a name such as cpu, cuda or vulkan:1"))?;
         Self::open(backend.trim(), ordinal)
     }
 }

@@ -3,8 +3,9 @@
 use std::cell::RefCell;
 
 use super::io::{Formula, Io, Items};
+use crate::lanes::types::IntLanes;
 use crate::trace::recorder::{Recording, Traced, Tracer, record};
-use crate::trace::{Type, Value};
+use crate::trace::{Program, Type, Value};
 use crate::{Category, DType};
 
 /// Traces a formula in a compute dtype, given the inputs that are absent (a bit each) and the length of runs. The last
@@ -82,6 +83,17 @@ pub fn trace<F: Formula>(compute: DType, absent: u32, run_len: usize, keeps: boo
         [io.inputs.into_inner().into_iter().map(values).collect(), io.outputs.into_inner()]
     })
 }
+
+/// Traces a function of three integers, with which a backend stands in for an instruction.
+pub fn trace_bits<const BITS: u32>(function: impl Fn([Bits<BITS>; 3]) -> Bits<BITS>) -> Program {
+    let follow = || {
+        let inputs = [(); 3].map(|()| Traced::input(Type::Int));
+        [inputs.map(|input| vec![input.used()]).into(), vec![vec![function(inputs.map(IntLanes)).0.used()]]]
+    };
+    record(BITS, true, follow).program
+}
+
+type Bits<const BITS: u32> = IntLanes<Tracer<BITS>, true>;
 
 fn body<F: Formula, const BITS: u32>(compute: DType) -> fn(&Recorded) {
     match compute.category() {

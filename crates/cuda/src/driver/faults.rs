@@ -65,7 +65,7 @@ impl Faults {
         let (_current, mut report) = (self.gpu.enter()?, Report::default());
         // SAFETY: passed on to the caller.
         outside_capture(|| unsafe { self.exchange(stream, &raw mut report) })?;
-        report.error().map_or(Ok(()), |error| Err(error.in_op(self.gpu.op_of(report.owner))))
+        self.gpu.kernels.error(&report).map_or(Ok(()), Err)
     }
 }
 

@@ -1,21 +1,18 @@
 //! One GPU: its primary context, and the kernels compiled for it.
 
 use std::ffi::{CStr, CString, c_void};
-use std::sync::{PoisonError, RwLock};
-use std::time::Instant;
 
 use polyop_core::{Error, ErrorKind, Result};
-use polyop_gpu::Key;
-use rustc_hash::FxHashMap;
+use polyop_gpu::{Cache, Launch, Limits};
 
+use super::memory::outside_capture;
 use super::{call, query, sys, unavailable};
-use crate::ptx::Features;
+use crate::ptx::{Features, THREADS};
 
 #[derive(Clone, Copy)]
 pub(super) struct Kernel {
-    pub function: sys::CUfunction,
-    /// What it reports beside a fault: the number of its op from 1 on, in the high half.
-    pub tag: u32,
+    module: sys::CUmodule,
+    function: sys::CUfunction,
 }
 
 impl Kernel {
@@ -25,7 +22,7 @@ impl Kernel {
     /// Its context is current, and it was generated for these parameters and for that way of launching.
     #[inline]
     pub unsafe fn launch(self, stream: sys::CUstream, blocks: u32, params: &mut [u32], overlaps: bool) -> Result<()> {
-        let (mut arguments, none, threads) = ([params.as_mut_ptr().cast()], std::ptr::null_mut(), 256);
+        let (mut arguments, none, threads) = ([params.as_mut_ptr().cast()], std::ptr::null_mut(), THREADS as u32);
         let arguments = arguments.as_mut_ptr();
         if !overlaps {
             // SAFETY: passed on to the caller.
@@ -47,9 +44,10 @@ pub(super) struct Gpu {
     context: sys::CUcontext,
     ordinal: usize,
     pub features: Features,
+    pub limits: Limits,
     pub description: String,
     pub memory: usize,
-    kernels: RwLock<FxHashMap<Key, Kernel>>,
+    pub kernels: Cache<Kernel>,
 }
 
 // SAFETY: the driver's handles may be used from any thread.
@@ -110,17 +108,16 @@ impl Gpu {
             super::jit::check(&Current::set(context, false)?)
                 .map_err(|error| unavailable(format!("the driver cannot compile PTX for cuda:{ordinal}: {error}")))?;
             let (gibibytes, cuda) = (memory >> 30, format!("{}.{}", version / 1000, version % 1000 / 10));
+            let is_recent = version >= 12_010;
+            let features = Features { ampere: major >= 8, large_params: is_recent, overlaps: major >= 9 && is_recent };
             Ok(Self {
                 context,
                 ordinal,
-                features: Features {
-                    ampere: major >= 8,
-                    large_params: version >= 12_010,
-                    overlaps: major >= 9 && version >= 12_010,
-                },
+                features,
+                limits: features.limits(),
                 description: format!("{name}, sm_{major}{minor}, {gibibytes} GiB, driver for CUDA {cuda}"),
                 memory,
-                kernels: RwLock::default(),
+                kernels: Cache::default(),
             })
         }
     }
@@ -135,48 +132,23 @@ impl Gpu {
         unsafe { Current::set(self.context, self.ordinal == 0) }
     }
 
-    /// The kernel for `key`, compiled from `source` on first use.
+    /// The kernel of a launch, compiled on first use, and its tag.
     #[inline]
-    pub fn kernel(&self, _: &Current, key: &Key, source: &dyn Fn() -> String) -> Result<Kernel> {
-        self.cached(key).map_or_else(|| self.compile(key, source), Ok)
-    }
-
-    fn cached(&self, key: &Key) -> Option<Kernel> {
-        self.kernels.read().unwrap_or_else(PoisonError::into_inner).get(key).copied()
-    }
-
-    #[cold]
-    fn compile(&self, key: &Key, source: &dyn Fn() -> String) -> Result<Kernel> {
-        let (start, entry, source) = (Instant::now(), key.entry(), source());
-        tracing::trace!(kernel = entry, ptx = source, "generated a kernel");
-        let (module, function) = super::memory::outside_capture(|| load(source, &entry))?;
-        tracing::debug!(kernel = entry, elapsed = ?start.elapsed(), "compiled a kernel");
-        // No lock is held while compiling, so that other threads' launches and compiles go on.
-        let mut kernels = self.kernels.write().unwrap_or_else(PoisonError::into_inner);
-        if let Some(&kernel) = kernels.get(key) {
-            // SAFETY: another thread was first, so nothing has used this module.
-            return super::memory::outside_capture(|| unsafe { call!(cuModuleUnload(module)) }).map(|()| kernel);
-        }
-        let sibling = kernels.iter().find(|(other, _)| other.op() == key.op()).map(|(_, kernel)| kernel.tag);
-        let next = || kernels.values().map(|kernel| kernel.tag).max().unwrap_or(0).checked_add(1 << 16);
-        let kernel = Kernel { function, tag: sibling.or_else(next).unwrap_or(0xffff_0000) };
-        kernels.insert(key.clone(), kernel);
-        Ok(kernel)
-    }
-
-    pub fn compiled(&self) -> usize {
-        self.kernels.read().unwrap_or_else(PoisonError::into_inner).len()
-    }
-
-    /// The op of the kernel that reported `code`.
-    pub fn op_of(&self, code: u32) -> &'static str {
-        let kernels = self.kernels.read().unwrap_or_else(PoisonError::into_inner);
-        kernels.iter().find(|(_, kernel)| kernel.tag == code & !0xffff).map_or("a kernel", |(key, _)| key.op())
+    pub fn kernel(&self, _: &Current, launch: &Launch<'_>) -> Result<(Kernel, u32)> {
+        let compile = || {
+            let kernel = (launch.generate)();
+            let source = self.features.print(&kernel);
+            tracing::trace!(kernel = kernel.name, ptx = source, "generated a kernel");
+            outside_capture(|| load(source, &kernel.name))
+        };
+        // SAFETY: another thread was first, so nothing has used this module.
+        let discard = |kernel: Kernel| drop(outside_capture(|| unsafe { call!(cuModuleUnload(kernel.module)) }));
+        self.kernels.get(launch.key, compile, discard)
     }
 }
 
-/// Compiles a module, and gives it with its entry point.
-fn load(source: String, entry: &str) -> Result<(sys::CUmodule, sys::CUfunction)> {
+/// Compiles a module.
+fn load(source: String, entry: &str) -> Result<Kernel> {
     let [source, entry] = [source, entry.into()].map(|text| CString::new(text).expect("PTX has no zero bytes"));
     let mut log = [0_u8; 2048];
     let mut options = [sys::JIT_ERROR_LOG_BUFFER, sys::JIT_ERROR_LOG_BUFFER_SIZE_BYTES];
@@ -184,7 +156,7 @@ fn load(source: String, entry: &str) -> Result<(sys::CUmodule, sys::CUfunction)>
     // SAFETY: a context is current, both strings end in a zero, and the log is as long as stated.
     let loaded = unsafe {
         query!(cuModuleLoadDataEx(source.as_ptr().cast(), 2, options.as_mut_ptr(), values.as_mut_ptr()))
-            .and_then(|module| Ok((module, query!(cuModuleGetFunction(module, entry.as_ptr()))?)))
+            .and_then(|module| Ok(Kernel { module, function: query!(cuModuleGetFunction(module, entry.as_ptr()))? }))
     };
     loaded.map_err(|error| {
         let log = CStr::from_bytes_until_nul(&log).unwrap_or_default().to_string_lossy();

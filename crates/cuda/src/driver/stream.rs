@@ -8,8 +8,7 @@ use std::sync::{Arc, Mutex};
 
 use polyop_core::kernel::Driver;
 use polyop_core::{Error, ErrorKind, MemoryStats, Result};
-use polyop_gpu::ir::Kernel;
-use polyop_gpu::{Key, Limits, Queue};
+use polyop_gpu::{Launch, Limits, Queue};
 
 use super::faults::Faults;
 use super::gpu::Gpu;
@@ -75,7 +74,7 @@ impl Stream {
     }
 
     pub fn kernel_stats(&self) -> KernelStats {
-        KernelStats { launched: self.launched.load(Relaxed), compiled: self.gpu.compiled() }
+        KernelStats { launched: self.launched.load(Relaxed), compiled: self.gpu.kernels.count() }
     }
 
     /// Whether the stream is being captured. Only an adopted one may be.
@@ -113,32 +112,21 @@ impl Drop for Stream {
 }
 
 impl Queue for Stream {
-    fn limits(&self) -> Limits {
-        self.gpu.features.limits()
+    fn limits(&self) -> &Limits {
+        &self.gpu.limits
     }
 
     fn number_call(&self) -> u16 {
         self.calls.fetch_add(1, Relaxed) as u16
     }
 
-    fn launch(&self, key: &Key, source: &dyn Fn() -> Kernel, blocks: u32, params: &mut [u32]) -> Result<()> {
+    fn launch(&self, mut launch: Launch<'_>) -> Result<()> {
         let current = self.gpu.enter()?;
-        let (kernel, faults) =
-            (self.gpu.kernel(&current, key, &|| self.gpu.features.print(&source()))?, self.faults.report);
-        (params[0], params[1], params[2]) = (faults as u32, (faults >> 32) as u32, params[2] | kernel.tag);
+        let ((kernel, tag), blocks) = (self.gpu.kernel(&current, &launch)?, launch.blocks);
+        let params = launch.params(self.faults.report, tag);
         self.launched.fetch_add(1, Relaxed);
         // SAFETY: the kernel was generated for this GPU and these parameters, which describe validated operands.
         unsafe { kernel.launch(self.handle, blocks, params, self.gpu.features.overlaps && !self.captures()) }
-    }
-
-    fn with_scratch(&self, bytes: usize, body: &mut dyn FnMut(NonNull<u8>) -> Result<()>) -> Result<()> {
-        if bytes == 0 {
-            return body(NonNull::dangling());
-        }
-        let block = self.allocate_block(bytes)?;
-        let result = body(block);
-        self.free_block(block, bytes);
-        result
     }
 }
 

@@ -2,18 +2,18 @@
 
 #![allow(missing_docs, reason = "most methods are an `Op` or an `Instruction` of the same name")]
 
-use super::{Instruction, Kernel, Location, Op, Operand, Space, Ty, Value};
+use super::{Function, Instruction, Location, Op, Operand, Shared, Space, Ty, Value, Variable};
 use crate::Limits;
 
 /// A kernel being written.
 #[derive(Debug)]
 pub struct Builder {
     pub limits: Limits,
-    /// The innermost open block.
-    body: Vec<Instruction>,
-    values: usize,
+    /// Its body is the innermost open block.
+    function: Function,
     /// The mask of the loads and stores being written.
     guard: Option<Value>,
+    is_normal: bool,
 }
 
 macro_rules! binary {
@@ -26,22 +26,28 @@ macro_rules! binary {
 
 impl Builder {
     pub fn new(limits: Limits) -> Self {
-        Self { limits, body: Vec::new(), values: 0, guard: None }
+        Self { limits, function: Function::default(), guard: None, is_normal: false }
     }
 
-    pub fn finish(self, name: String, param_words: usize, threads: usize) -> Kernel {
-        Kernel { name, param_words, threads, values: self.values, body: self.body }
+    pub fn finish(self) -> Function {
+        self.function
     }
 
-    fn fresh(&mut self, ty: Ty) -> Value {
-        self.values += 1;
-        Value { ty, id: self.values - 1 }
+    /// A value that no instruction has defined yet, such as a function's argument.
+    pub fn fresh(&mut self, ty: Ty) -> Value {
+        self.function.values += 1;
+        Value { ty, id: self.function.values - 1 }
     }
 
     /// The result of any operation, as a `ty`.
     pub fn apply(&mut self, op: Op, ty: Ty, operands: &[Operand]) -> Value {
         let result = self.fresh(ty);
-        self.body.push(Instruction::Apply { result, op, operands: operands.into() });
+        self.function.body.push(Instruction::Apply {
+            result,
+            op,
+            operands: operands.into(),
+            is_normal: self.is_normal,
+        });
         result
     }
 
@@ -49,13 +55,41 @@ impl Builder {
         self.apply(Op::Copy, ty, &[Operand::Number(bits.into())])
     }
 
-    pub fn assign(&mut self, to: Value, from: Value) {
-        self.body.push(Instruction::Assign { to, from });
+    /// A new variable that starts with `value`.
+    pub fn variable(&mut self, value: Value) -> Variable {
+        let variable = Variable { ty: value.ty, id: self.function.variables.len() };
+        self.function.variables.push(variable);
+        self.set(variable, value);
+        variable
     }
 
-    /// A copy that can be assigned to.
-    pub fn variable(&mut self, value: Value) -> Value {
-        self.apply(Op::Copy, value.ty, &[value.into()])
+    pub fn get(&mut self, variable: Variable) -> Value {
+        let result = self.fresh(variable.ty);
+        self.function.body.push(Instruction::Get { result, variable });
+        result
+    }
+
+    pub fn set(&mut self, variable: Variable, value: Value) {
+        self.function.body.push(Instruction::Set { variable, value });
+    }
+
+    /// Replaces a variable's value by what `change` makes of it.
+    pub fn update(&mut self, variable: Variable, change: impl FnOnce(&mut Self, Value) -> Value) {
+        let old = self.get(variable);
+        let new = change(self, old);
+        self.set(variable, new);
+    }
+
+    pub fn variables(&mut self, values: &[Value]) -> Vec<Variable> {
+        values.iter().map(|&value| self.variable(value)).collect()
+    }
+
+    pub fn get_all(&mut self, variables: &[Variable]) -> Vec<Value> {
+        variables.iter().map(|&variable| self.get(variable)).collect()
+    }
+
+    pub fn set_all(&mut self, variables: &[Variable], values: &[Value]) {
+        variables.iter().zip(values).for_each(|(&variable, &value)| self.set(variable, value));
     }
 
     pub fn thread(&mut self) -> Value {
@@ -70,8 +104,11 @@ impl Builder {
         self.apply(Op::Params, Ty::U64, &[])
     }
 
-    pub fn shared(&mut self, bytes: usize) -> Value {
-        self.apply(Op::Shared, Ty::U32, &[bytes.into()])
+    /// A new array of `len` cells, each of `width` values.
+    pub fn shared(&mut self, ty: Ty, width: usize, len: usize) -> Shared {
+        let array = Shared { ty, width, len, id: self.function.shared.len() };
+        self.function.shared.push(array);
+        array
     }
 
     binary!(|ty| ty; add Add, sub Sub, mul Mul, div Div, min Min, max Max, mul_high MulHigh);
@@ -116,32 +153,46 @@ impl Builder {
 
     pub fn halves(&mut self, whole: Value) -> [Value; 2] {
         let halves = [(); 2].map(|()| self.fresh(Ty::U32));
-        self.body.push(Instruction::Split { halves, whole });
+        self.function.body.push(Instruction::Split { halves, whole });
         halves
+    }
+
+    fn load_from(&mut self, from: Location, ty: Ty, count: usize) -> Vec<Value> {
+        let results: Vec<_> = (0..count).map(|_| self.fresh(ty)).collect();
+        self.function.body.push(Instruction::Load { results: results.clone(), from, guard: self.guard });
+        results
+    }
+
+    fn store_to(&mut self, to: Location, values: &[Value]) {
+        self.function.body.push(Instruction::Store { values: values.into(), to, guard: self.guard });
     }
 
     /// Reads `bytes` bytes in one access, into values of `ty`.
     pub fn load(&mut self, space: Space, ty: Ty, address: Value, offset: usize, bytes: usize) -> Vec<Value> {
-        let results: Vec<_> = (0..(8 * bytes).div_ceil(ty.bits())).map(|_| self.fresh(ty)).collect();
-        let from = Location { space, address, offset, bytes };
-        self.body.push(Instruction::Load { results: results.clone(), from, guard: self.guard });
-        results
+        self.load_from(Location::Bytes { space, address, offset, bytes }, ty, (8 * bytes).div_ceil(ty.bits()))
     }
 
-    pub fn store(&mut self, space: Space, address: Value, offset: usize, bytes: usize, values: &[Value]) {
-        let to = Location { space, address, offset, bytes };
-        self.body.push(Instruction::Store { values: values.into(), to, guard: self.guard });
+    pub fn store(&mut self, address: Value, offset: usize, bytes: usize, values: &[Value]) {
+        self.store_to(Location::Bytes { space: Space::Global, address, offset, bytes }, values);
+    }
+
+    pub fn load_cell(&mut self, array: Shared, index: Value, offset: usize) -> Vec<Value> {
+        self.load_from(Location::Cell { array, index, offset }, array.ty, array.width)
+    }
+
+    pub fn store_cell(&mut self, array: Shared, index: Value, offset: usize, values: &[Value]) {
+        self.store_to(Location::Cell { array, index, offset }, values);
     }
 
     pub fn claim(&mut self, address: Value, offset: usize, value: Value) -> Value {
-        let (earlier, at) = (self.fresh(Ty::U32), Location { space: Space::Global, address, offset, bytes: 4 });
-        self.body.push(Instruction::Claim { earlier, at, value });
+        let (earlier, at) = (self.fresh(Ty::U32), Location::Bytes { space: Space::Global, address, offset, bytes: 4 });
+        self.function.body.push(Instruction::Claim { earlier, at, value });
         earlier
     }
 
     pub fn raise(&mut self, address: Value, offset: usize, value: Value) {
-        let at = Location { space: Space::Global, address, offset, bytes: value.ty.bits() / 8 };
-        self.body.push(Instruction::Raise { at, value });
+        let at = Location::Bytes { space: Space::Global, address, offset, bytes: value.ty.bits() / 8 };
+        self.function.body.push(Instruction::Raise { at, value });
     }
 
     pub fn shuffle_down(&mut self, value: Value, distance: Value) -> Value {
@@ -153,11 +204,11 @@ impl Builder {
     }
 
     pub fn await_turn(&mut self) {
-        self.body.push(Instruction::AwaitTurn);
+        self.function.body.push(Instruction::AwaitTurn);
     }
 
     pub fn barrier(&mut self) {
-        self.body.push(Instruction::Barrier);
+        self.function.body.push(Instruction::Barrier);
     }
 
     /// Gives the loads and stores of `body` a guard.
@@ -168,20 +219,29 @@ impl Builder {
         result
     }
 
-    fn nested<R>(&mut self, body: impl FnOnce(&mut Self) -> R) -> (Vec<Instruction>, R) {
-        let outer = std::mem::take(&mut self.body);
+    /// Says of the operations in `body` whether they are [normal](Instruction::Apply).
+    pub fn assuming_normal<R>(&mut self, is_normal: bool, body: impl FnOnce(&mut Self) -> R) -> R {
+        let outer = std::mem::replace(&mut self.is_normal, is_normal);
         let result = body(self);
-        (std::mem::replace(&mut self.body, outer), result)
+        self.is_normal = outer;
+        result
+    }
+
+    fn nested<R>(&mut self, body: impl FnOnce(&mut Self) -> R) -> (Vec<Instruction>, R) {
+        let outer = std::mem::take(&mut self.function.body);
+        let result = body(self);
+        (std::mem::replace(&mut self.function.body, outer), result)
     }
 
     pub fn when(&mut self, mask: Value, body: impl FnOnce(&mut Self)) {
         let (body, ()) = self.nested(body);
-        self.body.push(Instruction::When { mask, body });
+        self.function.body.push(Instruction::When { mask, body });
     }
 
-    /// Runs `body` while `condition` gives a true mask.
-    pub fn repeat(&mut self, condition: impl FnOnce(&mut Self) -> Value, body: impl FnOnce(&mut Self)) {
-        let ((test, mask), (body, ())) = (self.nested(condition), self.nested(body));
-        self.body.push(Instruction::Repeat { test, mask, body });
+    /// Runs `body` while `condition` gives a true mask. What else that gives is passed on.
+    pub fn repeat<T>(&mut self, condition: impl FnOnce(&mut Self) -> (Value, T), body: impl FnOnce(&mut Self, T)) {
+        let (test, (mask, passed)) = self.nested(condition);
+        let (body, ()) = self.nested(|b| body(b, passed));
+        self.function.body.push(Instruction::Repeat { test, mask, body });
     }
 }

@@ -1,8 +1,10 @@
 //! The language of kernels: typed values, and instructions in nested blocks.
 
 mod builder;
+mod op;
 
 pub use builder::Builder;
+pub use op::Op;
 use smallvec::SmallVec;
 
 /// The type of a value.
@@ -56,6 +58,35 @@ impl Value {
     }
 }
 
+/// A place for a value that a branch or a loop changes.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Variable {
+    /// The type of its values.
+    pub ty: Ty,
+    /// Its position in [`Function::variables`].
+    pub id: usize,
+}
+
+/// An array in a block's memory.
+#[derive(Clone, Copy, Debug)]
+pub struct Shared {
+    /// The type of the values in a cell.
+    pub ty: Ty,
+    /// How many values a cell has: 1, 2 or 4, in at most 16 bytes.
+    pub width: usize,
+    /// The number of cells.
+    pub len: usize,
+    /// Its position in [`Function::shared`].
+    pub id: usize,
+}
+
+impl Shared {
+    /// The size of a cell.
+    pub fn cell_bytes(self) -> usize {
+        self.width * self.ty.bits() / 8
+    }
+}
+
 /// What an operation takes.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Operand {
@@ -83,96 +114,6 @@ impl From<i64> for Operand {
     }
 }
 
-/// An operation without side effects. It works in the type of its first operand. Integers wrap, and floats are those
-/// of IEEE 754: rounded to nearest, with subnormals, and never fused. Only the sign and payload of a NaN are free.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Op {
-    /// Its operand.
-    Copy,
-    /// The thread's index in its block.
-    Thread,
-    /// The block's index in its launch.
-    Block,
-    /// The address of the kernel's parameters, in [`Space::Param`].
-    Params,
-    /// `a + b`.
-    Add,
-    /// `a - b`.
-    Sub,
-    /// `a * b`.
-    Mul,
-    /// `a / b`, of floats or of unsigned integers.
-    Div,
-    /// `a * b + c`, rounded once.
-    MulAdd,
-    /// The high half of an unsigned product.
-    MulHigh,
-    /// The lesser. Of floats it is NaN if either is, and `-0.0` is below `0.0`.
-    Min,
-    /// The greater, likewise.
-    Max,
-    /// A float with its sign flipped.
-    Neg,
-    /// A float with its sign cleared.
-    Abs,
-    /// The square root.
-    Sqrt,
-    /// A float rounded down to an integer.
-    Floor,
-    /// A float rounded up to an integer.
-    Ceil,
-    /// A float rounded toward zero to an integer.
-    Trunc,
-    /// A float rounded to the nearest integer, ties to even.
-    Round,
-    /// `a & b`, of bits or of masks.
-    And,
-    /// `a | b`.
-    Or,
-    /// `a ^ b`.
-    Xor,
-    /// `!a`.
-    Not,
-    /// `a << b`, for a `U32` below the width.
-    Shl,
-    /// `a >> b`, likewise.
-    Shr,
-    /// The number of set bits, as a `U32`.
-    CountOnes,
-    /// `a == b`.
-    Eq,
-    /// `a != b`, which holds with a NaN.
-    Ne,
-    /// `a < b`.
-    Lt,
-    /// `a <= b`.
-    Le,
-    /// `a` if the mask `c` is set, else `b`.
-    Select,
-    /// The operand in the result's type. A float truncates to an integer and saturates, but NaN gives any integer.
-    Convert,
-    /// The operand truncated to `F32`, with the last bit set if anything was lost.
-    RoundToOdd,
-    /// `c + a * b` in 64 bits, where `a` is signed and `b` is a number.
-    Address,
-    /// `c` bits of the word `a` from bit `b` on, extended as its type says.
-    Field,
-    /// The word `b` with `d` bits from bit `c` on taken from `a`.
-    WithField,
-    /// Two words, the low one first, as 64 bits.
-    Join,
-    /// The `f16` in half number `b` of the word `a`, as an `F32`.
-    WidenF16,
-    /// One or two `F32`s rounded to `f16`, the first in the low half of a word.
-    PackF16,
-    /// The same for `bf16`, where [`Limits::packs_bf16`](crate::Limits::packs_bf16) allows.
-    PackBf16,
-    /// The word `a` of the thread `b` further on in the subgroup. All its threads must come here.
-    ShuffleDown,
-    /// The address of this many new bytes in [`Space::Shared`].
-    Shared,
-}
-
 /// A kind of memory.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Space {
@@ -182,18 +123,16 @@ pub enum Space {
     Global,
     /// The device's memory, where the kernel does not write it.
     ReadOnly,
-    /// A block's memory.
-    Shared,
 }
 
-/// Some bytes in memory, which are aligned to their number.
+/// What one access to memory reaches.
 #[derive(Clone, Copy, Debug)]
-#[allow(missing_docs, reason = "the names say it")]
-pub struct Location {
-    pub space: Space,
-    pub address: Value,
-    pub offset: usize,
-    pub bytes: usize,
+#[allow(missing_docs, reason = "each variant explains its fields")]
+pub enum Location {
+    /// The bytes from `address + offset` on, which are aligned to their number.
+    Bytes { space: Space, address: Value, offset: usize, bytes: usize },
+    /// Cell number `index + offset` of an array.
+    Cell { array: Shared, index: Value, offset: usize },
 }
 
 /// One step of a kernel. A load or store with a `guard` happens only if that mask is set. That takes no branch, so it
@@ -201,12 +140,14 @@ pub struct Location {
 #[derive(Clone, Debug)]
 #[allow(missing_docs, reason = "each variant explains its fields")]
 pub enum Instruction {
-    /// `result = op(operands)`.
-    Apply { result: Value, op: Op, operands: SmallVec<[Operand; 3]> },
+    /// `result = op(operands)`. If it `is_normal`, flushing subnormals to zero would not change a result that is used.
+    Apply { result: Value, op: Op, operands: SmallVec<[Operand; 3]>, is_normal: bool },
     /// Takes 64 bits apart, the low word first.
     Split { halves: [Value; 2], whole: Value },
-    /// Overwrites a value.
-    Assign { to: Value, from: Value },
+    /// Reads a variable.
+    Get { result: Value, variable: Variable },
+    /// Overwrites a variable.
+    Set { variable: Variable, value: Value },
     /// Reads memory in one access. Fewer bytes than a word are extended with zeros.
     Load { results: Vec<Value>, from: Location, guard: Option<Value> },
     /// Writes memory in one access.
@@ -225,6 +166,19 @@ pub enum Instruction {
     Repeat { test: Vec<Instruction>, mask: Value, body: Vec<Instruction> },
 }
 
+/// Instructions, and what they name.
+#[derive(Clone, Debug, Default)]
+pub struct Function {
+    /// The number of its values.
+    pub values: usize,
+    /// Its variables.
+    pub variables: Vec<Variable>,
+    /// Its arrays.
+    pub shared: Vec<Shared>,
+    /// What a thread does.
+    pub body: Vec<Instruction>,
+}
+
 /// A kernel, ready to be printed.
 #[derive(Clone, Debug)]
 pub struct Kernel {
@@ -234,8 +188,6 @@ pub struct Kernel {
     pub param_words: usize,
     /// The threads in each block.
     pub threads: usize,
-    /// The number of its values.
-    pub values: usize,
-    /// What each thread does.
-    pub body: Vec<Instruction>,
+    /// What they do.
+    pub function: Function,
 }

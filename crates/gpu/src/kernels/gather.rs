@@ -4,11 +4,12 @@ use polyop_core::kernel::TensorIterator;
 use polyop_core::lanes::Fault;
 use polyop_core::{DType, Result};
 
-use super::operands::{Operands, Pattern, Place};
-use super::{Op, Spec, Walk};
+use super::bound::Place;
+use super::operands::{Operands, Pattern};
+use super::{Entry, Op, Spec, Template, Walk};
 use crate::ir::{Builder, Space, Ty};
-use crate::launch::{Batch, Entry, Queue, THREADS};
-use crate::parts::{Axes, BadIndex, Bits, Record};
+use crate::launch::{Batch, Queue};
+use crate::parts::{BadIndex, Bits, Param, Record, Shape};
 
 const OUT: usize = 0;
 const INDEX: usize = 1;
@@ -18,18 +19,18 @@ const UNROLL: usize = 4;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Gather {
-    rank: u8,
+    /// The length and the stride of the indexed dimension.
+    indexed: Param,
+    numel: Param,
+    shape: Shape,
     /// Neighbouring elements that share an index and one access.
     group: u8,
 }
 
 /// Runs a plan of the stub `GATHER`.
 pub fn gather(queue: &dyn Queue, iter: &TensorIterator<'_>) -> Result<()> {
-    let generate = |b: &mut Builder, entry: Entry, spec: &Spec, _| {
-        let Walk::Gather(gather) = spec.walk else { unreachable!("planned below") };
-        gather.generate(b, entry, &spec.operands);
-    };
-    let mut batch = Batch::new(queue, &generate);
+    super::check_dtypes(queue.limits(), iter)?;
+    let (mut batch, mut record) = (Batch::new(queue, &|_, _| unreachable!("it has no formula")), Record::default());
     iter.split_32_bits(&mut |iter| {
         let (shape, x) = (iter.shape(), &iter.operands()[X]);
         let pattern = |index: usize, group| Pattern::of(iter, index, group);
@@ -41,34 +42,35 @@ pub fn gather(queue: &dyn Queue, iter: &TensorIterator<'_>) -> Result<()> {
                 && (shape[0] | x.squashed_stride() as usize).is_multiple_of(group)
         };
         let group = Some(16 / x.dtype().size()).filter(suits).unwrap_or(1);
-        let (mut operands, mut record) = (Operands::of(iter, &[], &[]), Record::default());
+        let mut operands = Operands::write(&mut record, iter, &[], &[]);
         operands.choose_patterns(|index| pattern(index, group));
-        Operands::write(&mut record, iter, &[]);
-        record.long(x.squashed_len() as u64);
-        record.long(x.squashed_stride() as u64);
-        record.word(iter.numel() as u32);
-        Axes::write(&mut record, shape, false);
-        operands.write_strides(&mut record, iter, shape.len(), false);
-        let walk = Walk::Gather(Gather { rank: shape.len() as u8, group: group as u8 });
-        let blocks = iter.numel().div_ceil(THREADS * UNROLL * group);
+        operands.write_strides(&mut record, Ty::U32, iter, 0..shape.len());
+        let walk = Walk::Gather(Gather {
+            indexed: record.list(Ty::U64, [x.squashed_len(), x.squashed_stride() as usize]),
+            numel: record.one(Ty::U32, iter.numel()),
+            shape: Shape::write(&mut record, Ty::U32, shape),
+            group: group as u8,
+        });
+        let blocks = iter.numel().div_ceil(queue.limits().threads * UNROLL * group);
         let group = batch.group(Spec { op: Op::Gather, compute: x.dtype(), walk, operands, can_fail: false }, 0);
         batch.add(group, &mut record, 1, |_, _| (blocks, None))
     })?;
     batch.finish()
 }
 
-impl Gather {
-    fn generate(self, b: &mut Builder, entry: Entry, operands: &Operands) {
-        let (Entry { block, mut reader, faults }, group) = (entry, usize::from(self.group));
-        let (mut bound, dtype) = (operands.read(b, &mut reader), operands.tensors[X].dtype);
-        let (len, stride, numel) = (reader.read(b, Ty::U64), reader.read(b, Ty::U64), reader.read(b, Ty::U32));
-        let axes = Axes::read(b, &mut reader, self.rank.into(), Ty::U32);
-        bound.read_strides(b, &mut reader, self.rank.into(), Ty::U32);
-        let thread = b.thread();
-        let first = b.mul_add(block, THREADS * UNROLL, thread);
+impl Template for Gather {
+    fn name(&self) -> &'static str {
+        "linear"
+    }
+
+    fn generate(&self, b: &mut Builder, Entry { block, reader, faults, bound, .. }: Entry<'_>) {
+        let (group, threads, operands) = (usize::from(self.group), b.limits.threads, bound.operands);
+        let ([len, stride], numel) = (reader.array(b, self.indexed), reader.one(b, self.numel));
+        let (axes, dtype, thread) = (self.shape.read(b, reader), operands.tensors[X].dtype, b.thread());
+        let first = b.mul_add(block, threads * UNROLL, thread);
 
         let load_index = |step: usize| {
-            let number = b.add(first, step * THREADS);
+            let number = b.add(first, step * threads);
             let start = b.mul(number, group);
             let (exists, place) = (b.lt(start, numel), Place::new(b, &axes, start, group));
             let [out, index, x] = [OUT, INDEX, X].map(|operand| bound.accesses(b, operand, &place)[0].0);
@@ -92,7 +94,7 @@ impl Gather {
         };
         for (exists, reads, index, out, mut value) in steps.into_iter().map(load_value).collect::<Vec<_>>() {
             value.words.iter_mut().for_each(|word| *word = b.select(reads, *word, 0_usize));
-            b.guarded(exists, |b| b.store_bits(Space::Global, out, 0, &value));
+            b.guarded(exists, |b| b.store_bits(out, 0, &value));
             let fails = b.xor(exists, reads);
             faults.fail_if(b, fails, Fault::IndexOutOfRange);
             let lesser = b.min(least, index);

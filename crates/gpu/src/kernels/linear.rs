@@ -2,27 +2,30 @@
 //! 16-byte access where an operand allows.
 
 use polyop_core::kernel::TensorIterator;
-use polyop_core::trace::Program;
 
-use super::Walk;
-use super::operands::{Bound, Loaded, Operands, Pattern, Place};
+use super::bound::{Loaded, Place};
+use super::operands::{Operands, Pattern};
+use super::{Entry, Template, Walk};
+use crate::Limits;
 use crate::ir::{Builder, Ty};
-use crate::launch::{Entry, THREADS};
-use crate::parts::{Axes, Faults, Record};
+use crate::parts::{Param, Record, Shape};
 
 /// About how many primitives a thread may run, which bounds a kernel's size and compile time.
 const BUDGET: usize = 1400;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Linear {
-    rank: u8,
     /// Elements in a group.
     group: u8,
     /// Groups for each thread.
     unroll: u8,
-    /// Whether blocks take turns among the rows of dimension 1. Those of a short transposed axis, such as an
-    /// image's channels, read the same memory, which then stays in L2.
-    interleaved: bool,
+    /// A block takes two to this power of elements.
+    block_bits: u8,
+    numel: Param,
+    shape: Shape,
+    /// The shape and strides by which blocks take turns among the rows of dimension 1. Those of a short transposed axis,
+    /// such as an image's channels, read the same memory, which then stays in L2.
+    turns: Option<(Shape, Param)>,
 }
 
 fn floor_power_of_two(value: usize) -> usize {
@@ -31,6 +34,7 @@ fn floor_power_of_two(value: usize) -> usize {
 
 #[inline]
 pub(super) fn plan(
+    limits: &Limits,
     iter: &TensorIterator<'_>,
     cost: usize,
     operands: &mut Operands,
@@ -68,53 +72,57 @@ pub(super) fn plan(
     };
     let unroll = unroll.min(most / group);
 
-    let per_block = THREADS * unroll * group;
+    let per_block = limits.threads * unroll * group;
     let mut blocks = numel.div_ceil(per_block);
-    record.word(numel as u32);
-    let interleaved = shape.len() > 1 && iter.tile_dim() == Some(1) && shape[0] >= 64 * per_block;
-    if interleaved {
+    let turns = (shape.len() > 1 && iter.tile_dim() == Some(1) && shape[0] >= 64 * per_block).then(|| {
         let per_row = shape[0].div_ceil(per_block);
         blocks = blocks.next_multiple_of(per_row * shape[1]);
-        Axes::write(record, &[shape[1], per_row, 1], false);
-        [per_row, 1, per_row * shape[1]].into_iter().for_each(|stride| record.word(stride as u32));
-    }
-    Axes::write(record, shape, false);
-    operands.write_strides(record, iter, shape.len(), false);
-    (Walk::Linear(Linear { rank: shape.len() as u8, group: group as u8, unroll: unroll as u8, interleaved }), blocks)
+        (Shape::write(record, Ty::U32, &[shape[1], per_row, 1]), record.list(Ty::U32, [per_row, 1, per_row * shape[1]]))
+    });
+    operands.write_strides(record, Ty::U32, iter, 0..shape.len());
+    let (numel, shape) = (record.one(Ty::U32, numel), Shape::write(record, Ty::U32, shape));
+    let [group, unroll, block_bits] = [group, unroll, per_block.ilog2() as usize].map(|number| number as u8);
+    (Walk::Linear(Linear { group, unroll, block_bits, numel, shape, turns }), blocks)
 }
 
 impl Linear {
-    /// The blocks for `numel` elements in one dimension.
+    /// Makes a record of one dimension that of `numel` elements, and gives the blocks for those.
     #[inline]
-    pub(super) fn blocks(self, numel: usize) -> usize {
-        let per_block = THREADS * usize::from(self.unroll * self.group);
-        (numel + per_block - 1) >> per_block.ilog2()
+    pub(super) fn resize(&self, record: &mut [u32], numel: usize) -> usize {
+        self.numel.rewrite(record, [numel]);
+        (numel + (1 << self.block_bits) - 1) >> self.block_bits
+    }
+}
+
+impl Template for Linear {
+    fn name(&self) -> &'static str {
+        "linear"
     }
 
-    pub(super) fn generate(self, b: &mut Builder, entry: Entry, operands: &Operands, program: &Program) {
-        let (Entry { mut block, mut reader, faults }, group, unroll) =
-            (entry, usize::from(self.group), usize::from(self.unroll));
-        let mut bound = operands.read(b, &mut reader);
-        let numel = reader.read(b, Ty::U32);
-        if self.interleaved {
-            let turn = Axes::read(b, &mut reader, 3, Ty::U32).split(b, block);
-            let strides = [(); 3].map(|()| reader.read(b, Ty::U32));
+    fn generate(&self, b: &mut Builder, Entry { mut block, reader, faults, bound, trace }: Entry<'_>) {
+        let (group, unroll, threads) = (usize::from(self.group), usize::from(self.unroll), b.limits.threads);
+        if let Some((shape, strides)) = self.turns {
+            let (turn, strides) = (shape.read(b, reader).split(b, block), reader.list(b, strides));
             block = b.dot(&turn, &strides);
         }
-        let axes = Axes::read(b, &mut reader, self.rank.into(), Ty::U32);
-        bound.read_strides(b, &mut reader, self.rank.into(), Ty::U32);
+        let (numel, axes, program) = (reader.one(b, self.numel), self.shape.read(b, reader), trace(None));
+        let compute = |b: &mut Builder, place: &Place, loaded: &[Option<Loaded>], count: usize| {
+            let inputs = bound.inputs(b, loaded, count);
+            let results = b.run_together(&program, &inputs, faults);
+            bound.store(b, place, &results);
+        };
 
         let (thread, groups) = (b.thread(), b.shr(numel, group.ilog2() as usize));
-        let first = b.mul_add(block, THREADS * unroll, thread);
+        let first = b.mul_add(block, threads * unroll, thread);
         let start_loads = |step: usize| {
-            let number = b.add(first, step * THREADS);
+            let number = b.add(first, step * threads);
             let (exists, index) = (b.lt(number, groups), b.mul(number, group));
             let place = Place::new(b, &axes, index, group);
             let loaded = b.guarded(exists, |b| bound.load(b, &place));
             (exists, place, loaded)
         };
         for (exists, place, loaded) in (0..unroll).map(start_loads).collect::<Vec<_>>() {
-            b.when(exists, |b| compute(b, &bound, program, faults, &place, &loaded, group));
+            b.when(exists, |b| compute(b, &place, &loaded, group));
         }
         if group > 1 {
             // The few elements after the last whole group go to the first threads.
@@ -124,22 +132,8 @@ impl Linear {
                 let index = b.mul_add(groups, group, first);
                 let place = Place::new(b, &axes, index, 1);
                 let loaded = bound.load(b, &place);
-                compute(b, &bound, program, faults, &place, &loaded, 1);
+                compute(b, &place, &loaded, 1);
             });
         }
     }
-}
-
-fn compute(
-    b: &mut Builder,
-    bound: &Bound<'_>,
-    program: &Program,
-    faults: Faults,
-    place: &Place,
-    loaded: &[Option<Loaded>],
-    count: usize,
-) {
-    let inputs = bound.inputs(b, loaded, count);
-    let results = b.run_together(program, &inputs, faults);
-    bound.store(b, place, &results);
 }

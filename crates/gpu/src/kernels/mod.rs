@@ -1,25 +1,50 @@
-//! The kernels. Each file plans a call on the host and writes the kernel that reads the plan.
+//! The kernels. Each is a [`Template`], with a planner that writes its parameters on the host.
 
+mod bound;
 mod gather;
 mod linear;
 mod operands;
+mod pointwise;
 mod reduce;
 mod reduce_plan;
 mod short;
+mod team;
 mod tiled;
 
 use std::hash::{Hash, Hasher};
-use std::ops::Range;
 
+use bound::Bound;
 pub use gather::gather;
 use operands::Operands;
-use polyop_core::kernel::{OpCall, PointwiseCall, PointwiseOp, ReductionOp};
+pub use pointwise::pointwise;
+use polyop_core::kernel::{OpCall, PointwiseOp, ReductionOp, Stage, TensorIterator};
+use polyop_core::trace::Program;
 use polyop_core::{DType, Error, ErrorKind, Result};
 pub use reduce_plan::reduction;
 
-use crate::ir::Builder;
-use crate::launch::{Batch, Entry, Queue};
-use crate::parts::Record;
+use crate::Limits;
+use crate::ir::{Builder, Value};
+use crate::parts::{Faults, Reader};
+
+/// One way for threads to cover a call's elements. A planner makes it while it writes the call's record, and it keeps
+/// where each parameter lies, so the kernel reads just what was written.
+pub(crate) trait Template {
+    /// The last word of its kernels' names.
+    fn name(&self) -> &'static str;
+    /// Writes what a thread does.
+    fn generate(&self, b: &mut Builder, entry: Entry<'_>);
+}
+
+/// What a template starts from.
+pub(crate) struct Entry<'a> {
+    /// The block's index among those of its call.
+    pub block: Value,
+    pub reader: Reader,
+    pub faults: Faults,
+    pub bound: Bound<'a>,
+    /// Traces the formula, or a stage of a reduction.
+    pub trace: &'a dyn Fn(Option<Stage>) -> Program,
+}
 
 /// All that a kernel is specialised on. Sizes, addresses and scalar values are parameters.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -27,17 +52,25 @@ pub(crate) struct Spec {
     pub op: Op,
     pub compute: DType,
     pub walk: Walk,
-    operands: Operands,
+    pub operands: Operands,
     /// Whether its formula can meet a fault.
     pub can_fail: bool,
+}
+
+impl Spec {
+    #[inline]
+    fn of<O>(op: Op, call: &OpCall<'_, O>, walk: Walk, operands: Operands) -> Self {
+        Self { op, compute: call.compute(), walk, operands, can_fail: call.summary().can_fail }
+    }
 }
 
 /// The most steps in a formula's program. The driver takes minutes to compile one of that size.
 const MAX_STEPS: usize = 1 << 18;
 
-/// Checks that the calls are those of `op` on one device, and that no formula is too large to compile.
-fn check<O>(op: &O, calls: &[OpCall<'_, O>]) -> Result<()> {
+/// Checks that the calls are those of `op` on one device, and that the device can run each.
+fn check<O>(limits: &Limits, op: &O, calls: &[OpCall<'_, O>]) -> Result<()> {
     OpCall::check_all(calls, op)?;
+    calls.iter().try_for_each(|call| check_dtypes(limits, call.iter()))?;
     let Some(steps) = calls.iter().map(|call| call.summary().steps).find(|&steps| steps > MAX_STEPS) else {
         return Ok(());
     };
@@ -46,6 +79,17 @@ fn check<O>(op: &O, calls: &[OpCall<'_, O>]) -> Result<()> {
         ErrorKind::Unsupported,
         format!("the formula has {steps} steps, but the limit is {MAX_STEPS}; {advice}"),
     ))
+}
+
+#[inline]
+fn check_dtypes(limits: &Limits, iter: &TensorIterator<'_>) -> Result<()> {
+    let mut dtypes = iter.operands().iter().map(|operand| operand.dtype());
+    if let Some(dtype) = dtypes.find(|&dtype| !limits.supports(dtype)) {
+        let message =
+            format!("{} has no f64, so ops there take no {dtype} tensors; cast on the cpu first", iter.device());
+        return Err(Error::new(ErrorKind::Unsupported, message));
+    }
+    Ok(())
 }
 
 /// An op by its address, because two may have one name.
@@ -90,7 +134,7 @@ impl Hash for Op {
     }
 }
 
-/// How threads cover the elements.
+/// Any template.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Walk {
     Linear(linear::Linear),
@@ -101,76 +145,13 @@ pub(crate) enum Walk {
 }
 
 impl Walk {
-    pub fn name(self) -> &'static str {
+    pub fn template(&self) -> &dyn Template {
         match self {
-            Self::Linear(_) | Self::Gather(_) => "linear",
-            Self::Tiled(_) => "tiled",
-            Self::Reduce(reduce) if reduce.merges => "merge",
-            Self::Reduce(_) => "fold",
-            Self::Short(_) => "short",
+            Self::Linear(template) => template,
+            Self::Tiled(template) => template,
+            Self::Reduce(template) => template,
+            Self::Short(template) => template,
+            Self::Gather(template) => template,
         }
     }
-}
-
-/// Runs calls of an elementwise op.
-pub fn pointwise(queue: &dyn Queue, op: &'static PointwiseOp, calls: &[PointwiseCall<'_>]) -> Result<()> {
-    check(op, calls)?;
-    let generate = |b: &mut Builder, entry: Entry, spec: &Spec, example: usize| {
-        let program = op.trace(&calls[example]);
-        match spec.walk {
-            Walk::Tiled(tiled) => tiled.generate(b, entry, &spec.operands, &program),
-            Walk::Linear(linear) => linear.generate(b, entry, &spec.operands, &program),
-            _ => unreachable!("planned below"),
-        }
-    };
-    let (mut batch, mut record) = (Batch::new(queue, &generate), Record::default());
-    for (index, leader) in calls.iter().enumerate() {
-        let (followers, cost) = (leader.followers(), op.cost(leader));
-        // Adds a call, and then some followers that take its kernel. Their records differ only in a few words.
-        let mut add = |call: &PointwiseCall<'_>, alike: Range<usize>| {
-            call.iter().split_32_bits(&mut |iter| {
-                record.0.clear();
-                let mut operands = Operands::of(iter, call.inputs(), call.outputs());
-                Operands::write(&mut record, iter, call.inputs());
-                let numel_at = record.0.len();
-                let (walk, blocks) = tiled::plan(iter, cost, &mut operands, &mut record)
-                    .unwrap_or_else(|| linear::plan(iter, cost, &mut operands, &mut record));
-                let group = batch.group(
-                    Spec {
-                        op: Op::Pointwise(op),
-                        compute: call.compute(),
-                        walk,
-                        operands,
-                        can_fail: call.summary().can_fail,
-                    },
-                    index,
-                );
-                batch.add(group, &mut record, 1 + alike.len(), |member, record| match (member.checked_sub(1), walk) {
-                    (Some(later), Walk::Linear(linear)) => {
-                        let len = followers.lens()[alike.start + later];
-                        Operands::rewrite_addresses(record, followers.addresses(alike.start + later));
-                        record[numel_at] = len as u32;
-                        (linear.blocks(len), Some(followers.list_indices()[alike.start + later]))
-                    }
-                    _ => (blocks, call.list_index()),
-                })
-            })
-        };
-        // Alignment picks the kernel, so only a stretch of members that are aligned alike can share a plan.
-        let stretch = |call: &PointwiseCall<'_>, start: usize| {
-            let is_alike = |&follower: &usize| {
-                let mut pairs = call.iter().operands().iter().zip(followers.addresses(follower));
-                pairs.all(|(own, other)| (own.data().addr() ^ other.addr()).is_multiple_of(16))
-            };
-            start..start + (start..followers.lens().len()).take_while(is_alike).count()
-        };
-        let mut alike = stretch(leader, 0);
-        add(leader, alike.clone())?;
-        while alike.end < followers.lens().len() {
-            let call = leader.follower(alike.end);
-            alike = stretch(&call, alike.end + 1);
-            add(&call, alike.clone())?;
-        }
-    }
-    batch.finish()
 }

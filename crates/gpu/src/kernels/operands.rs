@@ -1,11 +1,11 @@
-//! A call's operands in a kernel: how each is reached, and how its values get to and from the formula.
+//! What a kernel is told of a call's operands: how each is reached, and which of the formula's values it holds.
 
 use polyop_core::DType;
 use polyop_core::kernel::{Access, Slot, Source, TensorIterator};
 use smallvec::SmallVec;
 
-use crate::ir::{Builder, Space, Ty, Value};
-use crate::parts::{Axes, Bits, Element, Reader, Record};
+use crate::ir::Ty;
+use crate::parts::{Param, Record, Shape};
 
 /// How a thread reaches a group of neighbouring elements.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -63,38 +63,46 @@ pub(super) struct Tensor {
     pub dtype: DType,
     pub pattern: Pattern,
     pub is_position: bool,
+    /// Its strides in the dimensions that a thread walks, if its pattern needs them.
+    pub strides: Param,
+    /// Its strides in a reduction's kept dimensions.
+    pub kept_strides: Param,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-enum Origin {
+pub(super) enum Origin {
     Tensor(u8),
-    Scalar,
+    Scalar(Param),
     Absent,
 }
 
 /// A [`Slot`] without its scalar's value.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-struct Port {
-    origin: Origin,
-    dtype: DType,
-    via: Option<DType>,
+pub(super) struct Port {
+    pub origin: Origin,
+    pub dtype: DType,
+    pub via: Option<DType>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub(super) struct Operands {
-    pub tensors: SmallVec<[Tensor; 8]>,
+pub(crate) struct Operands {
+    pub(super) addresses: Param,
+    pub(super) tensors: SmallVec<[Tensor; 8]>,
     /// The formula's inputs, then its outputs.
-    ports: SmallVec<[Port; 12]>,
-    pub outputs: usize,
+    pub(super) ports: SmallVec<[Port; 12]>,
+    pub(super) outputs: usize,
 }
 
 impl Operands {
-    /// With every pattern dense, for a planner to change.
+    /// Starts a record with the addresses and scalars. Every pattern is dense, for a planner to change.
     #[inline]
-    pub fn of(iter: &TensorIterator<'_>, inputs: &[Slot], outputs: &[Slot]) -> Self {
-        let mut operands = Self { tensors: SmallVec::new(), ports: SmallVec::new(), outputs: outputs.len() };
+    pub fn write(record: &mut Record, iter: &TensorIterator<'_>, inputs: &[Slot], outputs: &[Slot]) -> Self {
+        record.0.clear();
+        let addresses = record.list(Ty::U64, iter.operands().iter().map(|operand| operand.data().addr()));
+        let mut operands = Self { addresses, tensors: SmallVec::new(), ports: SmallVec::new(), outputs: outputs.len() };
         for operand in iter.operands() {
-            operands.tensors.push(Tensor { dtype: operand.dtype(), pattern: Pattern::Dense, is_position: false });
+            let (dtype, pattern, none) = (operand.dtype(), Pattern::Dense, Param::NONE);
+            operands.tensors.push(Tensor { dtype, pattern, is_position: false, strides: none, kept_strides: none });
         }
         for slot in inputs.iter().chain(outputs) {
             let origin = match slot.source {
@@ -103,7 +111,10 @@ impl Operands {
                     operands.tensors[usize::from(index)].is_position = true;
                     Origin::Tensor(index)
                 }
-                Source::Scalar(_) => Origin::Scalar,
+                Source::Scalar(bytes) => {
+                    let words = &bytes.as_chunks().0[..slot.dtype.size().div_ceil(4)];
+                    Origin::Scalar(record.list(Ty::U32, words.iter().map(|&word| u32::from_le_bytes(word) as usize)))
+                }
                 _ => Origin::Absent,
             };
             operands.ports.push(Port { origin, dtype: slot.dtype, via: slot.via });
@@ -111,12 +122,12 @@ impl Operands {
         operands
     }
 
-    fn inputs(&self) -> &[Port] {
+    pub(super) fn inputs(&self) -> &[Port] {
         &self.ports[..self.ports.len() - self.outputs]
     }
 
     #[inline]
-    pub fn choose_patterns(&mut self, pattern: impl Fn(usize) -> Pattern) {
+    pub(super) fn choose_patterns(&mut self, pattern: impl Fn(usize) -> Pattern) {
         self.tensors.iter_mut().enumerate().for_each(|(index, tensor)| tensor.pattern = pattern(index));
     }
 
@@ -127,11 +138,12 @@ impl Operands {
     }
 
     /// Writes a reduction's kept dimensions.
-    pub fn write_kept(record: &mut Record, iter: &TensorIterator<'_>, wide: bool) {
-        Axes::write(record, &iter.shape()[iter.reduced_dims()..], wide);
-        for operand in iter.operands() {
-            operand.strides()[iter.reduced_dims()..].iter().for_each(|&stride| record.index(stride, wide));
+    pub fn write_kept(&mut self, record: &mut Record, ty: Ty, iter: &TensorIterator<'_>) -> Shape {
+        for (tensor, operand) in self.tensors.iter_mut().zip(iter.operands()) {
+            tensor.kept_strides =
+                record.list(ty, operand.strides()[iter.reduced_dims()..].iter().map(|&stride| stride as usize));
         }
+        Shape::write(record, ty, &iter.shape()[iter.reduced_dims()..])
     }
 
     /// Whether the formula reads tensor `index`.
@@ -140,211 +152,19 @@ impl Operands {
         index >= self.outputs || self.inputs().iter().any(|port| port.origin == Origin::Tensor(index as u8))
     }
 
-    /// Writes the addresses and scalars.
+    /// Writes the strides that the patterns need, in the dimensions `dims`.
     #[inline]
-    pub fn write(record: &mut Record, iter: &TensorIterator<'_>, inputs: &[Slot]) {
-        iter.operands().iter().for_each(|operand| record.long(operand.data().addr() as u64));
-        for slot in inputs {
-            if let Source::Scalar(bytes) = &slot.source {
-                record.scalar(bytes, slot.dtype);
-            }
-        }
-    }
-
-    #[inline]
-    pub fn rewrite_addresses(record: &mut [u32], addresses: &[*mut u8]) {
-        Record::rewrite(record, addresses.iter().map(|address| address.addr()));
-    }
-
-    /// Reads what [`write`](Self::write) wrote.
-    pub fn read(&self, b: &mut Builder, reader: &mut Reader) -> Bound<'_> {
-        let addresses = self.tensors.iter().map(|_| reader.read(b, Ty::U64)).collect();
-        let scalar =
-            |port: &Port| if port.origin == Origin::Scalar { reader.scalar(b, port.dtype) } else { Vec::new() };
-        Bound { operands: self, addresses, scalars: self.inputs().iter().map(scalar).collect(), strides: Vec::new() }
-    }
-
-    /// Writes the strides that the patterns need, over the first `rank` dimensions.
-    #[inline]
-    pub fn write_strides(&self, record: &mut Record, iter: &TensorIterator<'_>, rank: usize, wide: bool) {
-        for (_, operand) in
-            self.tensors.iter().zip(iter.operands()).filter(|(tensor, _)| tensor.pattern.needs_strides())
+    pub fn write_strides(
+        &mut self,
+        record: &mut Record,
+        ty: Ty,
+        iter: &TensorIterator<'_>,
+        dims: impl Iterator<Item = usize> + Clone,
+    ) {
+        for (tensor, operand) in
+            self.tensors.iter_mut().zip(iter.operands()).filter(|(tensor, _)| tensor.pattern.needs_strides())
         {
-            operand.strides()[..rank].iter().for_each(|&stride| record.index(stride, wide));
+            tensor.strides = record.list(ty, dims.clone().map(|dim| operand.strides()[dim] as usize));
         }
     }
-}
-
-/// What loading a group of one tensor gave.
-#[derive(Clone)]
-pub(super) enum Loaded {
-    Memory(Vec<Bits>),
-    Positions(Vec<Value>),
-}
-
-/// The operands in a kernel's registers.
-#[derive(Clone)]
-pub(super) struct Bound<'a> {
-    pub operands: &'a Operands,
-    pub addresses: Vec<Value>,
-    /// The value of each input that is a scalar.
-    pub scalars: Vec<Element>,
-    pub strides: Vec<Vec<Value>>,
-}
-
-/// A group of elements that starts at a linear index.
-pub(super) struct Place {
-    index: Value,
-    /// The coordinates of each element. The assembler drops those that no operand uses.
-    coordinates: Vec<Vec<Value>>,
-}
-
-impl Place {
-    pub fn new(b: &mut Builder, axes: &Axes, index: Value, count: usize) -> Self {
-        let split = |item: usize| {
-            let index = b.add(index, item);
-            axes.split(b, index)
-        };
-        Self { index, coordinates: (0..count).map(split).collect() }
-    }
-}
-
-/// A reduction's kept dimensions, and each tensor's strides in them.
-pub(super) struct Kept(Axes, Vec<Vec<Value>>);
-
-/// What reductions need.
-impl Bound<'_> {
-    /// Reads what [`Operands::write_kept`] wrote.
-    pub fn read_kept(&self, b: &mut Builder, reader: &mut Reader, rank: usize, ty: Ty) -> Kept {
-        let axes = Axes::read(b, reader, rank, ty);
-        Kept(axes, self.addresses.iter().map(|_| (0..rank).map(|_| reader.read(b, ty)).collect()).collect())
-    }
-
-    /// The operands with each address moved to a result.
-    pub fn at_result(&self, b: &mut Builder, kept: &Kept, result: Value) -> Self {
-        let (coordinates, mut moved) = (kept.0.split(b, result), self.clone());
-        for ((address, tensor), strides) in moved.addresses.iter_mut().zip(&self.operands.tensors).zip(&kept.1) {
-            let offset = b.dot(&coordinates, strides);
-            *address = b.address(*address, offset, tensor.dtype.size());
-        }
-        moved
-    }
-
-    /// A fold's inputs, from loads of `group` elements each.
-    pub fn runs(&self, b: &mut Builder, loaded: &[Vec<Option<Loaded>>], group: usize) -> Vec<Vec<Value>> {
-        let elements: Vec<_> = loaded.iter().flat_map(|loaded| self.inputs(b, loaded, group)).collect();
-        (0..self.scalars.len())
-            .map(|input| elements.iter().flat_map(|inputs| inputs[input].clone()).collect())
-            .collect()
-    }
-
-    /// Stores one element of each output, at its address.
-    pub fn store_result(&self, b: &mut Builder, outputs: Vec<Element>) {
-        for index in 0..self.operands.outputs {
-            let bits = self.output(b, index, std::slice::from_ref(&outputs));
-            b.store_bits(Space::Global, self.addresses[index], 0, &bits);
-        }
-    }
-}
-
-impl Bound<'_> {
-    /// Reads what [`Operands::write_strides`] wrote.
-    pub fn read_strides(&mut self, b: &mut Builder, reader: &mut Reader, rank: usize, ty: Ty) {
-        let strides = |tensor: &Tensor| {
-            (0..rank * usize::from(tensor.pattern.needs_strides())).map(|_| reader.read(b, ty)).collect()
-        };
-        self.strides = self.operands.tensors.iter().map(strides).collect();
-    }
-
-    /// The accesses that reach a group: an address, a byte offset and a number of elements each.
-    pub fn accesses(&self, b: &mut Builder, index: usize, place: &Place) -> Vec<(Value, usize, usize)> {
-        let (tensor, start, strides) = (self.operands.tensors[index], self.addresses[index], &self.strides[index]);
-        let (size, count) = (tensor.dtype.size(), place.coordinates.len());
-        let at = |b: &mut Builder, item: usize| {
-            let offset =
-                if tensor.pattern.needs_strides() { b.dot(&place.coordinates[item], strides) } else { place.index };
-            b.address(start, offset, size)
-        };
-        let first = at(b, 0);
-        match tensor.pattern {
-            Pattern::Dense | Pattern::Vector if !tensor.is_position => vec![(first, 0, count)],
-            Pattern::Dense | Pattern::Vector | Pattern::Unaligned => {
-                (0..count).map(|item| (first, item * size, 1)).collect()
-            }
-            Pattern::Uniform => vec![(start, 0, 1)],
-            Pattern::Broadcast => vec![(first, 0, 1)],
-            Pattern::Stepped => (0..count).map(|item| (b.address(first, strides[0], item * size), 0, 1)).collect(),
-            Pattern::Scattered | Pattern::Turned => (0..count).map(|item| (at(b, item), 0, 1)).collect(),
-        }
-    }
-
-    /// Loads tensor `index` from these accesses.
-    pub fn load_from(&self, b: &mut Builder, index: usize, accesses: &[(Value, usize, usize)]) -> Loaded {
-        let tensor = self.operands.tensors[index];
-        let space = if index < self.operands.outputs { Space::Global } else { Space::ReadOnly };
-        if tensor.is_position {
-            return Loaded::Positions(accesses.iter().map(|&(address, offset, _)| b.add(address, offset)).collect());
-        }
-        Loaded::Memory(
-            accesses
-                .iter()
-                .map(|&(address, offset, count)| b.load_bits(space, address, offset, tensor.dtype, count))
-                .collect(),
-        )
-    }
-
-    /// Starts the loads of a group, for each tensor that is read.
-    pub fn load(&self, b: &mut Builder, place: &Place) -> Vec<Option<Loaded>> {
-        let load = |index: usize| {
-            self.operands.reads(index).then(|| {
-                let accesses = self.accesses(b, index, place);
-                self.load_from(b, index, &accesses)
-            })
-        };
-        (0..self.addresses.len()).map(load).collect()
-    }
-
-    /// The formula's inputs, for each of a group's `count` elements.
-    pub fn inputs(&self, b: &mut Builder, loaded: &[Option<Loaded>], count: usize) -> Vec<Vec<Element>> {
-        let mut inputs = vec![self.scalars.clone(); count];
-        for (input, port) in self.operands.inputs().iter().enumerate() {
-            let Origin::Tensor(index) = port.origin else { continue };
-            let elements: Vec<Element> = match &loaded[usize::from(index)] {
-                Some(Loaded::Memory(accesses)) => accesses.iter().flat_map(|bits| b.unpack(bits)).collect(),
-                Some(Loaded::Positions(positions)) => positions.iter().map(|&position| vec![position]).collect(),
-                None => continue,
-            };
-            let converted: Vec<_> = elements.iter().map(|element| convert(b, element, port.via, port.dtype)).collect();
-            inputs.iter_mut().zip(converted.into_iter().cycle()).for_each(|(inputs, element)| inputs[input] = element);
-        }
-        inputs
-    }
-
-    /// Output `index` of each of some results, as its tensor holds it.
-    pub fn output(&self, b: &mut Builder, index: usize, results: &[Vec<Element>]) -> Bits {
-        let (port, dtype) =
-            (self.operands.ports[self.operands.inputs().len() + index], self.operands.tensors[index].dtype);
-        let stored = |outputs: &Vec<Element>| {
-            let typed: Vec<_> = outputs[index].iter().map(|part| part.read_as(Ty::of(port.dtype))).collect();
-            convert(b, &typed, port.via, dtype)
-        };
-        let elements: Vec<_> = results.iter().map(stored).collect();
-        b.pack(&elements, dtype)
-    }
-
-    /// Stores the formula's outputs for each element of a group.
-    pub fn store(&self, b: &mut Builder, place: &Place, results: &[Vec<Element>]) {
-        for index in 0..self.operands.outputs {
-            let accesses = self.accesses(b, index, place);
-            for (&(address, offset, _), results) in accesses.iter().zip(results.chunks(accesses[0].2)) {
-                let bits = self.output(b, index, results);
-                b.store_bits(Space::Global, address, offset, &bits);
-            }
-        }
-    }
-}
-
-fn convert(b: &mut Builder, element: &[Value], via: Option<DType>, to: DType) -> Element {
-    let wrapped = via.map_or_else(|| element.to_vec(), |via| b.cast(element, via));
-    b.cast(&wrapped, to)
 }

@@ -1,28 +1,33 @@
 //! The reduction kernel. A team of threads takes one split of one result: each thread folds runs of it, and the
 //! team combines its states in a tree. A later pass of the same kernel merges the splits' states.
 
-use polyop_core::kernel::{MAX_RUN, ReductionCall, ReductionOp, Stage};
+use polyop_core::kernel::Stage;
 use polyop_core::trace::Program;
 
-use super::operands::{Bound, Operands, Place};
-use crate::ir::{Builder, Space, Ty, Value};
-use crate::launch::{Entry, THREADS};
-use crate::parts::{Axes, Faults};
+use super::bound::{Bound, Place};
+use super::team::Team;
+use super::{Entry, Template};
+use crate::ir::{Builder, Space, Ty, Value, Variable};
+use crate::parts::{Axes, Faults, Param, Shape};
 
-/// States that a thread merges at a time.
-pub(super) const MERGE_RUN: usize = 4;
 /// Values in the fold of one element, past which its copies take the driver seconds to compile.
 const LARGE_FOLD: usize = 200;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Reduce {
-    /// The ranks of the reduced and the kept dimensions.
-    pub reduced: u8,
-    pub kept: u8,
+    pub reduced: Shape,
+    pub kept: Shape,
+    /// The number of results. Its type is that of all indices.
+    pub results: Param,
+    /// The results by their splits.
+    pub tasks: Shape,
+    /// The addresses of the states that the pass reads and writes; the items in a result and in a split; the splits of
+    /// a result; and the logarithm of a team's size.
+    pub pass: Param,
+    /// The most items that a thread takes at once: a power of two.
+    pub run: u8,
     /// Neighbouring elements that a thread loads at once.
     pub group: u8,
-    /// Whether indices have 64 bits.
-    pub wide: bool,
     /// Whether its items are the states of an earlier pass.
     pub merges: bool,
     pub is_empty: bool,
@@ -52,38 +57,29 @@ struct Kernel<'a> {
     member: Value,
 }
 
-impl Reduce {
-    pub(super) fn generate(
-        self,
-        b: &mut Builder,
-        entry: Entry,
-        operands: &Operands,
-        op: &ReductionOp,
-        call: &ReductionCall<'_>,
-    ) {
-        let (Entry { block, mut reader, faults }, ty) = (entry, if self.wide { Ty::U64 } else { Ty::U32 });
-        let (word, mut bound) =
-            (if call.compute().lane_bits() == 32 { Ty::U32 } else { Ty::U64 }, operands.read(b, &mut reader));
-        let kept = bound.read_kept(b, &mut reader, self.kept.into(), ty);
-        let axes = Axes::read(b, &mut reader, self.reduced.into(), ty);
-        bound.read_strides(b, &mut reader, self.reduced.into(), ty);
-        let results = reader.read(b, ty);
-        let tasks = Axes::read(b, &mut reader, 2, ty);
-        let [from, to, count, chunk, splits] = [(); 5].map(|()| reader.read(b, Ty::U64));
+impl Template for Reduce {
+    fn name(&self) -> &'static str {
+        if self.merges { "merge" } else { "fold" }
+    }
+
+    fn generate(&self, b: &mut Builder, Entry { block, reader, faults, bound, trace }: Entry<'_>) {
+        let (trace, ty) = (|stage| trace(Some(stage)), self.results.ty);
+        let (results, combine) = (reader.one(b, self.results), trace(Stage::Combine));
+        let word = if combine.bits == 32 { Ty::U32 } else { Ty::U64 };
+        let [kept, axes, tasks] = [self.kept, self.reduced, self.tasks].map(|shape| shape.read(b, reader));
+        let [from, to, count, chunk, splits, team_bits] = reader.array(b, self.pass);
         let [count, chunk, splits] = [count, chunk, splits].map(|number| b.convert(ty, number));
-        let team_bits = if self.teams { reader.read(b, Ty::U32) } else { b.constant(Ty::U32, 0) };
+        let team_bits = if self.teams { b.convert(Ty::U32, team_bits) } else { b.constant(Ty::U32, 0) };
 
         let (thread, one) = (b.thread(), b.constant(ty, 1));
         let [block, thread] = [block, thread].map(|index| b.convert(ty, index));
-        let (global, team) = (b.mul_add(block, THREADS, thread), b.shl(one, team_bits));
+        let (global, team) = (b.mul_add(block, b.limits.threads, thread), b.shl(one, team_bits));
         let (task, last_member) = (b.shr(global, team_bits), b.sub(team, one));
         let member = b.and(global, last_member);
         let [result, split] = tasks.split(b, task)[..] else { unreachable!("two axes") };
-        bound = bound.at_result(b, &kept, result);
-        let (trace, states) = (|stage| op.trace(call, stage), b.address(from, result, word.bits() / 8));
-        let combine = trace(Stage::Combine);
+        let (bound, states) = (bound.at_result(b, &kept, result), b.address(from, result, word.bits() / 8));
         let kernel = Kernel {
-            walk: self,
+            walk: *self,
             trace: &trace,
             combine,
             faults,
@@ -116,7 +112,7 @@ impl Reduce {
             b.when(is_split, |b| {
                 let (mut address, tasks) = (b.address(to, task, word.bits() / 8), b.mul(results, splits));
                 for &part in &state {
-                    b.store(Space::Global, address, 0, word.bits() / 8, &[part]);
+                    b.store(address, 0, word.bits() / 8, &[part]);
                     address = b.address(address, tasks, word.bits() / 8);
                 }
             });
@@ -131,10 +127,10 @@ impl Kernel<'_> {
         b.run(program, &inputs, self.faults)
     }
 
-    fn combine_into(&self, b: &mut Builder, state: &[Value], more: &[Value]) {
-        let combined: Vec<_> =
-            self.run(b, &self.combine, state, more)[0].iter().map(|&part| b.variable(part)).collect();
-        state.iter().zip(combined).for_each(|(&part, value)| b.assign(part, value));
+    fn combine_into(&self, b: &mut Builder, state: &[Variable], more: &[Value]) {
+        let own = b.get_all(state);
+        let combined = self.run(b, &self.combine, &own, more).remove(0);
+        b.set_all(state, &combined);
     }
 
     fn finish(&self, b: &mut Builder, state: &[Value]) {
@@ -144,42 +140,46 @@ impl Kernel<'_> {
 
     /// The state of `len` items from `start` on. The team's first thread has it.
     fn reduce(&self, b: &mut Builder, start: Value, len: Value) -> State {
-        let state: State = self.combine.outputs[0].iter().map(|_| b.constant(self.word, 0)).collect();
-        let (next, end) = (b.variable(start), b.add(start, len));
-        let absorb = |b: &mut Builder, run: usize| {
+        let zero = b.constant(self.word, 0);
+        let state = b.variables(&vec![zero; self.combine.outputs[0].len()]);
+        let (position, end) = (b.variable(start), b.add(start, len));
+        let absorb = |b: &mut Builder, next: Value, run: usize| {
             let more = if self.walk.merges { self.merge(b, next, run) } else { self.fold(b, next, run) };
             let (is_first, is_later) = (b.eq(next, start), b.ne(next, start));
-            b.when(is_first, |b| state.iter().zip(&more).for_each(|(&part, &value)| b.assign(part, value)));
+            b.when(is_first, |b| b.set_all(&state, &more));
             b.when(is_later, |b| self.combine_into(b, &state, &more));
             let after = b.mul_add(self.team, run, next);
-            b.assign(next, after);
+            b.set(position, after);
         };
         let has_whole = |b: &mut Builder, run: usize| {
+            let next = b.get(position);
             let after = b.mul_add(self.team, run, next);
-            b.le(after, end)
+            (b.le(after, end), next)
         };
         // The longest runs while they last, then shorter ones, then single items. Each length is a copy of the fold, so
         // a large one gets fewer lengths.
-        let longest = if self.walk.merges { MERGE_RUN } else { MAX_RUN };
+        let longest = usize::from(self.walk.run);
         let is_large = (self.trace)(Stage::Fold(1)).types.len() > LARGE_FOLD;
         for run in (1..=longest.ilog2()).rev().step_by(if is_large { 2 } else { 1 }).map(|bits| 1 << bits) {
             if is_large || run == longest {
-                b.repeat(|b| has_whole(b, run), |b| absorb(b, run));
+                b.repeat(|b| has_whole(b, run), |b, next| absorb(b, next, run));
             } else {
-                let fits = has_whole(b, run);
-                b.when(fits, |b| absorb(b, run));
+                let (fits, next) = has_whole(b, run);
+                b.when(fits, |b| absorb(b, next, run));
             }
         }
         let has_one = |b: &mut Builder| {
+            let next = b.get(position);
             let own = b.add(next, self.member);
-            b.lt(own, end)
+            (b.lt(own, end), next)
         };
-        b.repeat(has_one, |b| absorb(b, 1));
+        b.repeat(has_one, |b, next| absorb(b, next, 1));
         if self.walk.teams {
             let holders = b.min(len, self.team);
-            self.combine_team(b, &state, holders);
+            let [size, member, holders] = [self.team, self.member, holders].map(|count| b.convert(Ty::U32, count));
+            Team { size, member, holders }.combine(b, &state, &|b, more| self.combine_into(b, &state, more));
         }
-        state
+        b.get_all(&state)
     }
 
     /// Folds the thread's `run` elements of the team's from `first` on.
@@ -214,56 +214,5 @@ impl Kernel<'_> {
             states = states.chunks(2).map(|pair| self.run(b, &self.combine, &pair[0], &pair[1]).remove(0)).collect();
         }
         states.remove(0)
-    }
-
-    /// Combines the states of the team's first `holders` threads.
-    fn combine_team(&self, b: &mut Builder, state: &[Value], holders: Value) {
-        let [team, member, holders] = [self.team, self.member, holders].map(|count| b.convert(Ty::U32, count));
-        let (lane, width) = (b.and(member, 31_usize), b.min(team, 32_usize));
-        self.combine_warp(b, state, width, member, holders);
-        let (warp_size, bytes) = (b.constant(Ty::U32, 32), self.word.bits() / 8);
-        let spans_warps = b.lt(warp_size, team);
-        b.when(spans_warps, |b| {
-            let (shared, thread) = (b.shared(THREADS / 32 * state.len() * bytes), b.thread());
-            let (warp, leads) = (b.shr(thread, 5_usize), b.eq(lane, 0_usize));
-            let own = b.mul_add(warp, state.len() * bytes, shared);
-            b.guarded(leads, |b| {
-                state
-                    .iter()
-                    .enumerate()
-                    .for_each(|(word, &part)| b.store(Space::Shared, own, word * bytes, bytes, &[part]))
-            });
-            b.barrier();
-            let (rounded_up, warps, gathers) = (b.add(holders, 31_usize), b.shr(team, 5_usize), b.lt(member, 32_usize));
-            let holders = b.shr(rounded_up, 5_usize);
-            b.when(gathers, |b| {
-                let (holds, theirs) = (b.lt(member, holders), b.mul_add(lane, state.len() * bytes, own));
-                let state_of_warp: State = b.guarded(holds, |b| {
-                    (0..state.len())
-                        .map(|word| b.load(Space::Shared, self.word, theirs, word * bytes, bytes)[0])
-                        .collect()
-                });
-                state.iter().zip(state_of_warp).for_each(|(&part, value)| b.assign(part, value));
-                self.combine_warp(b, state, warps, member, holders);
-            });
-        });
-    }
-
-    /// Halves each stretch of `width` lanes down to its first.
-    fn combine_warp(&self, b: &mut Builder, state: &[Value], width: Value, member: Value, holders: Value) {
-        let (distance, last) = (b.shr(width, 1_usize), b.sub(width, 1_usize));
-        let place = b.and(member, last);
-        b.repeat(
-            |b| b.ne(distance, 0_usize),
-            |b| {
-                let more: State = state.iter().map(|&part| b.shuffle_down(part, distance)).collect();
-                let partner = b.add(member, distance);
-                let (partner_holds, is_lower) = (b.lt(partner, holders), b.lt(place, distance));
-                let combines = b.and(partner_holds, is_lower);
-                b.when(combines, |b| self.combine_into(b, state, &more));
-                let half = b.shr(distance, 1_usize);
-                b.assign(distance, half);
-            },
-        );
     }
 }

@@ -1,19 +1,21 @@
 //! The kernel for results of a few elements each, such as the lengths of 3-vectors. A thread takes a few whole
 //! results. It is the one kernel that is specialised on a size: loops over so few elements cost more than they do.
 
-use polyop_core::kernel::{MAX_RUN, ReductionCall, ReductionOp, Stage};
+use polyop_core::kernel::{MAX_RUN, ReductionCall, Stage};
 
-use super::Walk;
-use super::operands::{Operands, Pattern, Place};
+use super::bound::Place;
+use super::operands::{Operands, Pattern};
+use super::reduce_plan::longest_run;
+use super::{Entry, Template, Walk};
+use crate::Limits;
 use crate::ir::{Builder, Ty};
-use crate::launch::{Entry, THREADS};
-use crate::parts::{Axes, Record};
+use crate::parts::{Param, Record, Shape};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Short {
-    /// The ranks of the reduced and the kept dimensions.
-    reduced: u8,
-    kept: u8,
+    reduced: Shape,
+    kept: Shape,
+    results: Param,
     /// Elements in each result, and how many of them one load takes.
     count: u8,
     group: u8,
@@ -21,55 +23,54 @@ pub(crate) struct Short {
     unroll: u8,
 }
 
-pub(super) fn suits(call: &ReductionCall<'_>) -> bool {
-    (1..=MAX_RUN).contains(&call.counts().0) && call.iter().fits_32_bits()
+pub(super) fn suits(limits: &Limits, call: &ReductionCall<'_>) -> bool {
+    (1..=longest_run(limits, call)).contains(&call.counts().0) && call.iter().fits_32_bits()
 }
 
-pub(super) fn plan(call: &ReductionCall<'_>, operands: &mut Operands, record: &mut Record) -> (Walk, usize) {
-    let (iter, (reduced, kept), (count, results)) = (call.iter(), call.shapes(), call.counts());
+pub(super) fn plan(
+    limits: &Limits,
+    call: &ReductionCall<'_>,
+    operands: &mut Operands,
+    record: &mut Record,
+) -> (Walk, usize) {
+    let (iter, (reduced, _), (count, results)) = (call.iter(), call.shapes(), call.counts());
     let widest = operands.widest_input();
     let (group, unroll) = ((16 / widest).min(1 << count.trailing_zeros()), (64 / (count * widest)).clamp(1, 4));
+    let unroll = if longest_run(limits, call) < MAX_RUN { 1 } else { unroll };
     operands.choose_patterns(|index| {
         if index < iter.output_count() { Pattern::Uniform } else { Pattern::of(iter, index, group) }
     });
-    Operands::write(record, iter, call.inputs());
-    record.word(results as u32);
-    Operands::write_kept(record, iter, false);
-    Axes::write(record, reduced, false);
-    operands.write_strides(record, iter, reduced.len(), false);
-    let [reduced, kept, count, group] = [reduced.len(), kept.len(), count, group].map(|number| number as u8);
-    (Walk::Short(Short { reduced, kept, count, group, unroll: unroll as u8 }), results.div_ceil(THREADS * unroll))
+    operands.write_strides(record, Ty::U32, iter, 0..reduced.len());
+    let (reduced, kept) = (Shape::write(record, Ty::U32, reduced), operands.write_kept(record, Ty::U32, iter));
+    let (blocks, results) = (results.div_ceil(limits.threads * unroll), record.one(Ty::U32, results));
+    let [count, group, unroll] = [count, group, unroll].map(|number| number as u8);
+    (Walk::Short(Short { reduced, kept, results, count, group, unroll }), blocks)
 }
 
-impl Short {
-    pub(super) fn generate(
-        self,
-        b: &mut Builder,
-        entry: Entry,
-        operands: &Operands,
-        op: &ReductionOp,
-        call: &ReductionCall<'_>,
-    ) {
-        let Entry { block, mut reader, faults } = entry;
-        let [count, group, unroll] = [self.count, self.group, self.unroll].map(usize::from);
-        let (mut bound, results) = (operands.read(b, &mut reader), reader.read(b, Ty::U32));
-        let kept = bound.read_kept(b, &mut reader, self.kept.into(), Ty::U32);
-        let axes = Axes::read(b, &mut reader, self.reduced.into(), Ty::U32);
-        bound.read_strides(b, &mut reader, self.reduced.into(), Ty::U32);
+impl Template for Short {
+    fn name(&self) -> &'static str {
+        "short"
+    }
+
+    fn generate(&self, b: &mut Builder, Entry { block, reader, faults, bound, trace }: Entry<'_>) {
+        let ([count, group, unroll], threads) =
+            ([self.count, self.group, self.unroll].map(usize::from), b.limits.threads);
+        let (results, kept, axes) =
+            (reader.one(b, self.results), self.kept.read(b, reader), self.reduced.read(b, reader));
         let place = |index: usize| {
             let index = b.constant(Ty::U32, index as u64);
             Place::new(b, &axes, index, group)
         };
         let (places, thread): (Vec<_>, _) = ((0..count).step_by(group).map(place).collect(), b.thread());
-        let first = b.mul_add(block, THREADS * unroll, thread);
+        let first = b.mul_add(block, threads * unroll, thread);
 
         let start_loads = |step: usize| {
-            let result = b.add(first, step * THREADS);
+            let result = b.add(first, step * threads);
             let (exists, bound) = (b.lt(result, results), bound.at_result(b, &kept, result));
             let loaded: Vec<_> = b.guarded(exists, |b| places.iter().map(|place| bound.load(b, place)).collect());
             (exists, bound, loaded)
         };
-        let (fold, finish) = (op.trace(call, Stage::Fold(count)), op.trace(call, Stage::Finish));
+        let (fold, finish) = (trace(Some(Stage::Fold(count))), trace(Some(Stage::Finish)));
         for (exists, bound, loaded) in (0..unroll).map(start_loads).collect::<Vec<_>>() {
             b.when(exists, |b| {
                 let runs = bound.runs(b, &loaded, group);

@@ -2,23 +2,24 @@
 //! and turns it in shared memory.
 
 use polyop_core::kernel::{Access, TensorIterator};
-use polyop_core::trace::Program;
 use smallvec::SmallVec;
 
-use super::Walk;
-use super::operands::{Loaded, Operands, Pattern};
-use crate::ir::{Builder, Space, Ty, Value};
-use crate::launch::{Entry, THREADS};
-use crate::parts::{Axes, Reader, Record};
+use super::bound::Loaded;
+use super::operands::{Operands, Pattern};
+use super::{Entry, Template, Walk};
+use crate::Limits;
+use crate::ir::{Builder, Ty, Value};
+use crate::parts::{Bits, Param, Reader, Record, Shape};
 
-const SHARED_BYTES: usize = 48 * 1024;
 /// With a shorter side a tile is mostly empty, and the caches serve the linear kernel well.
 const MIN_SIDE: usize = 16;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Tiled {
-    rank: u8,
     side: u8,
+    /// The lengths of dimension 0 and of the transposed one, which come first in `tiles` and in the strides.
+    lens: Param,
+    tiles: Shape,
 }
 
 /// An element takes at least a bank, and a row one more than its length, so that columns spread over the banks.
@@ -28,6 +29,7 @@ fn tile_bytes(side: usize, size: usize) -> usize {
 
 #[inline]
 pub(super) fn plan(
+    limits: &Limits,
     iter: &TensorIterator<'_>,
     cost: usize,
     operands: &mut Operands,
@@ -40,8 +42,9 @@ pub(super) fn plan(
         _ => None,
     })?;
     let bytes: usize = operands.tensors.iter().map(|tensor| tensor.dtype.size().max(4)).sum();
-    let side = if cost <= 48 && bytes <= 16 && shape[0].min(shape[dim]) >= 48 { 64 } else { 32 };
-    let mut room = SHARED_BYTES;
+    let mut room = limits.shared_bytes;
+    let is_light = cost <= 48 && bytes <= 16 && tile_bytes(64, 4) <= room;
+    let side = if is_light && shape[0].min(shape[dim]) >= 48 { 64 } else { 32 };
     for (index, tensor) in operands.tensors.iter_mut().enumerate() {
         let turned =
             index >= iter.output_count() && !tensor.is_position && iter.access(index) == Access::Transposed(dim);
@@ -49,16 +52,13 @@ pub(super) fn plan(
         (tensor.pattern, room) = left.map_or((Pattern::Stepped, room), |left| (Pattern::Turned, left));
     }
 
-    let order = || [0, dim].into_iter().chain((1..shape.len()).filter(|&other| other != dim));
+    let order = || [0, dim].into_iter().chain((1..shape.len()).filter(move |&other| other != dim));
     let tiles: SmallVec<[usize; 4]> =
         order().enumerate().map(|(at, dim)| shape[dim].div_ceil(if at < 2 { side } else { 1 })).collect();
-    record.word(shape[0] as u32);
-    record.word(shape[dim] as u32);
-    Axes::write(record, &tiles, false);
-    for operand in iter.operands() {
-        order().for_each(|dim| record.index(operand.strides()[dim], false));
-    }
-    Some((Walk::Tiled(Tiled { rank: shape.len() as u8, side: side as u8 }), tiles.iter().product()))
+    operands.write_strides(record, Ty::U32, iter, order());
+    let lens = record.list(Ty::U32, [shape[0], shape[dim]]);
+    let tiled = Tiled { side: side as u8, lens, tiles: Shape::write(record, Ty::U32, &tiles) };
+    Some((Walk::Tiled(tiled), tiles.iter().product()))
 }
 
 /// A thread's elements of a tile: at `lane` in dimension `fast`, and at every few from `line` on in the other.
@@ -70,14 +70,16 @@ struct Sweep {
     exists: Vec<Value>,
 }
 
-impl Tiled {
-    pub(super) fn generate(self, b: &mut Builder, entry: Entry, operands: &Operands, program: &Program) {
-        let (Entry { block, mut reader, faults }, side) = (entry, usize::from(self.side));
-        let (lines, mut bound) = (THREADS / side, operands.read(b, &mut reader));
-        let thread = b.thread();
+impl Template for Tiled {
+    fn name(&self) -> &'static str {
+        "tiled"
+    }
+
+    fn generate(&self, b: &mut Builder, Entry { block, reader, faults, bound, trace }: Entry<'_>) {
+        let (side, operands, program) = (usize::from(self.side), bound.operands, trace(None));
+        let (lines, thread) = (b.limits.threads / side, b.thread());
         let (lane, line) = (b.and(thread, side - 1), b.shr(thread, side.ilog2() as usize));
-        let [along, across] = self.sweeps(b, &mut reader, block, lane, line);
-        bound.read_strides(b, &mut reader, self.rank.into(), Ty::U32);
+        let [along, across] = self.sweeps(b, reader, block, lane, line);
         let address = |b: &mut Builder, index: usize, sweep: &Sweep, step: usize| {
             let (strides, size) = (&bound.strides[index], operands.tensors[index].dtype.size());
             let first = b.dot(&sweep.first, strides);
@@ -98,39 +100,38 @@ impl Tiled {
         for (index, tensor) in
             operands.tensors.iter().enumerate().filter(|(_, tensor)| tensor.pattern == Pattern::Turned)
         {
-            let (tile, cell) = (b.shared(tile_bytes(side, tensor.dtype.size())), tensor.dtype.size().max(4));
-            let [written, read] = [(line, lane), (lane, line)].map(|(row, column)| {
-                let cells = b.mul_add(row, side + 1, column);
-                b.mul_add(cells, cell, tile)
-            });
+            let tile = b.shared(Ty::U32, tensor.dtype.size().div_ceil(4), side * (side + 1));
+            let [written, read] = [(line, lane), (lane, line)].map(|(row, column)| b.mul_add(row, side + 1, column));
             for (step, loaded) in loaded.iter().enumerate() {
                 if let Some(Loaded::Memory(bits)) = &loaded[index] {
-                    b.store_bits(Space::Shared, written, step * lines * (side + 1) * cell, &bits[0]);
+                    b.store_cell(tile, written, step * lines * (side + 1), &bits[0].words);
                 }
             }
-            tiles.push((index, read, cell, tensor.dtype));
+            tiles.push((index, tile, read, tensor.dtype));
         }
         b.barrier();
         for (step, mut loaded) in loaded.into_iter().enumerate() {
-            for &(index, read, cell, dtype) in &tiles {
-                loaded[index] =
-                    Some(Loaded::Memory(vec![b.load_bits(Space::Shared, read, step * lines * cell, dtype, 1)]));
+            for &(index, tile, read, dtype) in &tiles {
+                let words = b.load_cell(tile, read, step * lines);
+                loaded[index] = Some(Loaded::Memory(vec![Bits { words, dtype, count: 1 }]));
             }
             b.when(along.exists[step], |b| {
                 let inputs = bound.inputs(b, &loaded, 1);
-                let results = [b.run(program, &inputs[0], faults)];
+                let results = [b.run(&program, &inputs[0], faults)];
                 for index in 0..operands.outputs {
                     let (address, bits) = (address(b, index, &along, step), bound.output(b, index, &results));
-                    b.store_bits(Space::Global, address, 0, &bits);
+                    b.store_bits(address, 0, &bits);
                 }
             });
         }
     }
+}
 
+impl Tiled {
     /// The sweeps whose lanes run along dimension 0, and along the transposed one.
-    fn sweeps(self, b: &mut Builder, reader: &mut Reader, block: Value, lane: Value, line: Value) -> [Sweep; 2] {
-        let (side, lens) = (usize::from(self.side), [(); 2].map(|()| reader.read(b, Ty::U32)));
-        let tile = Axes::read(b, reader, self.rank.into(), Ty::U32).split(b, block);
+    fn sweeps(self, b: &mut Builder, reader: Reader, block: Value, lane: Value, line: Value) -> [Sweep; 2] {
+        let (side, lines) = (usize::from(self.side), b.limits.threads / usize::from(self.side));
+        let (lens, tile) = (reader.list(b, self.lens), self.tiles.read(b, reader).split(b, block));
         [(0, 1), (1, 0)].map(|(fast, slow)| {
             let mut first = tile.clone();
             (first[fast], first[slow]) = (b.mul_add(tile[fast], side, lane), b.mul_add(tile[slow], side, line));
@@ -140,7 +141,7 @@ impl Tiled {
                 let inside = b.lt(coordinate, lens[slow]);
                 b.and(in_line, inside)
             };
-            let exists = (0..side).step_by(THREADS / side).map(exists).collect();
+            let exists = (0..side).step_by(lines).map(exists).collect();
             Sweep { first, slow, exists }
         })
     }

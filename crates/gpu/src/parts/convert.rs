@@ -46,6 +46,11 @@ impl Builder {
         self.ne(part, zero)
     }
 
+    /// Whether a float is not NaN.
+    pub(super) fn is_number(&mut self, float: Value) -> Value {
+        self.assuming_normal(true, |b| b.eq(float, float))
+    }
+
     fn cast_real(&mut self, from: Value, to: DType) -> Value {
         let (ty, is_narrow) = (Ty::of(to), to.size() < 4);
         if from.ty == Ty::Mask {
@@ -97,7 +102,7 @@ impl Builder {
             integer = self.min(integer, greatest);
             integer = self.max(integer, if to.is_signed() { -greatest - 1 } else { 0 });
         }
-        let is_number = self.eq(from, from);
+        let is_number = self.is_number(from);
         self.select(is_number, integer, 0_usize)
     }
 }

@@ -6,7 +6,7 @@
 use polyop_core::Error;
 use polyop_core::lanes::Fault;
 
-use crate::ir::{Builder, Space, Ty, Value};
+use crate::ir::{Builder, Space, Ty, Value, Variable};
 
 /// In their order. A kernel gives a fault as its position here.
 const FAULTS: [Fault; 3] = [Fault::DivisionByZero, Fault::IndexOutOfRange, Fault::InvalidValue];
@@ -18,7 +18,7 @@ const NO_FAULT: usize = 3;
 #[repr(C)]
 pub struct Report {
     /// The tag of the call that has claimed it.
-    pub owner: u32,
+    pub(crate) owner: u32,
     /// The complement of `member << 2 | fault`.
     fault: u32,
     /// The complement of a bad index, whose top bit is flipped too if it is signed.
@@ -29,7 +29,7 @@ pub struct Report {
     index_kind: u64,
     /// The address of a word in host memory, which the owner sets. The host then need not copy the report to find
     /// that there is none.
-    pub flag: u64,
+    flag: u64,
 }
 
 macro_rules! offset {
@@ -45,7 +45,7 @@ impl Report {
     }
 
     /// The error, if a call has claimed the report.
-    pub fn error(&self) -> Option<Error> {
+    pub(crate) fn error(&self) -> Option<Error> {
         let (member, fault) = (!self.fault as usize >> 2, *FAULTS.get(!self.fault as usize & 3)?);
         let error = match self.index_kind {
             0 => fault.into(),
@@ -56,7 +56,7 @@ impl Report {
     }
 
     /// The word that stands for a call's position in a list.
-    pub fn member(list_index: Option<usize>) -> u32 {
+    pub(crate) fn member(list_index: Option<usize>) -> u32 {
         list_index.and_then(|index| u32::try_from(index + 1).ok()).filter(|member| member >> 30 == 0).unwrap_or(0)
     }
 }
@@ -67,7 +67,7 @@ pub(crate) struct Faults {
     report: Value,
     /// It tells this call from the device's other recent ones, and is never 0.
     tag: Value,
-    least: Value,
+    pub(super) least: Variable,
 }
 
 /// A thread's least bad index, which is signed or not as its type says, and the length that it exceeds.
@@ -78,37 +78,40 @@ pub(crate) struct BadIndex {
 
 impl Faults {
     pub fn new(b: &mut Builder, report: Value, tag: Value) -> Self {
-        Self { report, tag, least: b.constant(Ty::U32, NO_FAULT as u64) }
+        let none = b.constant(Ty::U32, NO_FAULT as u64);
+        Self { report, tag, least: b.variable(none) }
     }
 
     pub fn fail_if(self, b: &mut Builder, mask: Value, fault: Fault) {
-        let lesser = b.min(self.least, FAULTS.iter().position(|&known| known == fault).unwrap_or(FAULTS.len() - 1));
-        let least = b.select(mask, lesser, self.least);
-        b.assign(self.least, least);
+        b.update(self.least, |b, least| {
+            let lesser = b.min(least, FAULTS.iter().position(|&known| known == fault).unwrap_or(FAULTS.len() - 1));
+            b.select(mask, lesser, least)
+        });
     }
 
     /// Reports the thread's fault, if it has met one. `member` is from [`Report::member`].
     pub fn report(self, b: &mut Builder, member: Value, bad_index: Option<BadIndex>) {
-        let has_failed = b.ne(self.least, NO_FAULT);
+        let least = b.get(self.least);
+        let has_failed = b.ne(least, NO_FAULT);
         b.when(has_failed, |b| {
             let earlier = b.claim(self.report, offset!(owner), self.tag);
             let (is_first, is_same_call) = (b.eq(earlier, 0_usize), b.eq(earlier, self.tag));
             b.when(is_first, |b| {
                 let flag = b.load(Space::Global, Ty::U64, self.report, offset!(flag), 8)[0];
-                b.store(Space::Global, flag, 0, 4, &[self.tag]);
+                b.store(flag, 0, 4, &[self.tag]);
             });
             let is_owner = b.or(is_first, is_same_call);
             b.when(is_owner, |b| {
-                let fault = b.mul_add(member, 4_usize, self.least);
+                let fault = b.mul_add(member, 4_usize, least);
                 let complement = b.not(fault);
                 b.raise(self.report, offset!(fault), complement);
-                let Some(BadIndex { index, len }) = bad_index else { return };
+                let Some(BadIndex { index, len }) = bad_index.filter(|_| b.limits.has_long_atomics) else { return };
                 let is_signed = index.ty == Ty::S64;
                 let complement = b.xor(index.read_as(Ty::U64), if is_signed { usize::MAX >> 1 } else { usize::MAX });
                 let kind = b.constant(Ty::U64, 1 + u64::from(is_signed));
                 b.raise(self.report, offset!(index), complement);
-                b.store(Space::Global, self.report, offset!(len), 8, &[len]);
-                b.store(Space::Global, self.report, offset!(index_kind), 8, &[kind]);
+                b.store(self.report, offset!(len), 8, &[len]);
+                b.store(self.report, offset!(index_kind), 8, &[kind]);
             });
         });
     }

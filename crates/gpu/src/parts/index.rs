@@ -1,6 +1,6 @@
 //! From a linear index to each operand's offset, dividing by multiplication.
 
-use super::{Reader, Record};
+use super::{Param, Reader, Record};
 use crate::ir::{Builder, Ty, Value};
 
 /// For `n` below 2^31, `n / divisor` is `(mul_high(n, multiplier) + n) >> shift`.
@@ -9,35 +9,38 @@ fn magic(divisor: u32) -> (u32, u32) {
     (((((1 << shift) - divisor) << 32) / divisor + 1) as u32, shift)
 }
 
+/// The lengths of some dimensions, fastest first, among a kernel's parameters. The last is not needed. With 32-bit
+/// indices, each is followed by its multiplier and shift.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Shape(Param);
+
+impl Shape {
+    /// Writes a shape for indices of type `ty`.
+    #[inline]
+    pub fn write(record: &mut Record, ty: Ty, shape: &[usize]) -> Self {
+        let lens = shape[..shape.len() - 1].iter();
+        let with_magic = |&len: &usize| {
+            let (multiplier, shift) = magic(len as u32);
+            [len, multiplier as usize, shift as usize]
+        };
+        Self(if ty == Ty::U32 { record.list(ty, lens.flat_map(with_magic)) } else { record.list(ty, lens.copied()) })
+    }
+
+    pub fn read(self, b: &mut Builder, reader: Reader) -> Axes {
+        let divisor = |values: &[Value]| Divisor { value: values[0], magic: values[1..].try_into().ok() };
+        Axes(reader.list(b, self.0).chunks(if self.0.ty == Ty::U32 { 3 } else { 1 }).map(divisor).collect())
+    }
+}
+
 struct Divisor {
     value: Value,
-    /// The multiplier and shift, for 32-bit indices.
     magic: Option<[Value; 2]>,
 }
 
-/// The lengths of some dimensions, fastest first, in a kernel. The last is not needed.
+/// A [`Shape`] in a kernel.
 pub(crate) struct Axes(Vec<Divisor>);
 
 impl Axes {
-    pub fn write(record: &mut Record, shape: &[usize], wide: bool) {
-        for &len in &shape[..shape.len() - 1] {
-            record.index(len as isize, wide);
-            if !wide {
-                let (multiplier, shift) = magic(len as u32);
-                record.word(multiplier);
-                record.word(shift);
-            }
-        }
-    }
-
-    pub fn read(b: &mut Builder, reader: &mut Reader, rank: usize, ty: Ty) -> Self {
-        let divisor = |_| Divisor {
-            value: reader.read(b, ty),
-            magic: (ty == Ty::U32).then(|| [(); 2].map(|()| reader.read(b, ty))),
-        };
-        Self((1..rank).map(divisor).collect())
-    }
-
     /// The coordinates of a linear index.
     pub fn split(&self, b: &mut Builder, mut index: Value) -> Vec<Value> {
         let mut coordinates = Vec::new();

@@ -26,8 +26,8 @@ impl Builder {
         Bits { words: self.load(space, Ty::U32, address, offset, count * dtype.size()), dtype, count }
     }
 
-    pub(crate) fn store_bits(&mut self, space: Space, address: Value, offset: usize, bits: &Bits) {
-        self.store(space, address, offset, bits.count * bits.dtype.size(), &bits.words);
+    pub(crate) fn store_bits(&mut self, address: Value, offset: usize, bits: &Bits) {
+        self.store(address, offset, bits.count * bits.dtype.size(), &bits.words);
     }
 
     pub(crate) fn unpack(&mut self, bits: &Bits) -> Vec<Element> {
@@ -86,7 +86,7 @@ impl Builder {
             DType::BF16 => {
                 let bits = part.read_as(Ty::U32);
                 let (odd, biased) = (self.field(bits, 16, 1), self.add(bits, 0x7fff_usize));
-                let (rounded, is_number) = (self.add(biased, odd), self.eq(part, part));
+                let (rounded, is_number) = (self.add(biased, odd), self.is_number(part));
                 let rounded = self.select(is_number, rounded, 0x7fff_0000_usize);
                 self.shr(rounded, 16_usize)
             }

@@ -2,14 +2,16 @@
 
 mod convert;
 mod faults;
+mod floors;
 mod index;
 mod memory;
 mod params;
 mod program;
+mod rerun;
 
 pub(crate) use convert::Element;
 pub use faults::Report;
 pub(crate) use faults::{BadIndex, Faults};
-pub(crate) use index::Axes;
+pub(crate) use index::{Axes, Shape};
 pub(crate) use memory::Bits;
-pub(crate) use params::{Reader, Record};
+pub(crate) use params::{Param, Reader, Record};

@@ -1,81 +1,96 @@
-//! A kernel's parameters: the host writes a record, and the kernel reads it in the same order.
+//! A kernel's parameters. A planner writes each one once, and keeps the [`Param`] by which the kernel reads it.
 
-use polyop_core::DType;
+use std::hash::{Hash, Hasher};
+
 use smallvec::SmallVec;
 
-use super::Element;
 use crate::ir::{Builder, Space, Ty, Value};
+
+/// Where some numbers of one type lie in a [`Record`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Param {
+    pub ty: Ty,
+    len: u8,
+    /// In words.
+    start: u16,
+}
+
+impl Hash for Param {
+    /// Where it starts follows from the lengths before it, and each launch pays for this.
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.len.hash(state);
+    }
+}
+
+impl Param {
+    /// No numbers.
+    pub const NONE: Self = Self { ty: Ty::U32, len: 0, start: 0 };
+
+    /// Gives it other values in a copy of its record.
+    #[inline]
+    pub fn rewrite(self, record: &mut [u32], values: impl IntoIterator<Item = usize>) {
+        let words = &mut record[self.start.into()..][..usize::from(self.len) * self.ty.bits() / 32];
+        if self.ty.bits() == 32 {
+            return words.iter_mut().zip(values).for_each(|(word, value)| *word = value as u32);
+        }
+        for (words, value) in words.as_chunks_mut().0.iter_mut().zip(values) {
+            *words = [value as u32, (value >> 32) as u32];
+        }
+    }
+}
 
 /// The parameters of one call. A 64-bit value is aligned to its size.
 #[derive(Debug, Default)]
 pub(crate) struct Record(pub SmallVec<[u32; 32]>);
 
 impl Record {
-    #[inline]
-    pub fn word(&mut self, value: u32) {
-        self.0.push(value);
-    }
-
     /// Pads to a multiple of 8 bytes.
     #[inline]
     pub fn align(&mut self) {
         if self.0.len() % 2 == 1 {
-            self.word(0);
+            self.0.push(0);
         }
     }
 
+    /// Adds the low bits of each value. A stride is given as the `usize` with its bits.
     #[inline]
-    pub fn long(&mut self, value: u64) {
-        self.align();
-        self.word(value as u32);
-        self.word((value >> 32) as u32);
-    }
-
-    /// Replaces the first 64-bit values of a record, or of an aligned part of one.
-    #[inline]
-    pub fn rewrite(words: &mut [u32], values: impl IntoIterator<Item = usize>) {
-        for (words, value) in words.as_chunks_mut().0.iter_mut().zip(values) {
-            *words = [value as u32, (value as u64 >> 32) as u32];
+    pub fn list(&mut self, ty: Ty, values: impl IntoIterator<Item = usize>) -> Param {
+        if ty.bits() == 64 {
+            self.align();
         }
+        let mut param = Param { ty, len: 0, start: self.0.len() as u16 };
+        values.into_iter().for_each(|value| {
+            self.0.push(value as u32);
+            if ty.bits() == 64 {
+                self.0.push((value >> 32) as u32);
+            }
+            param.len += 1;
+        });
+        param
     }
 
-    /// A count or stride, in 64 bits if `wide`.
     #[inline]
-    pub fn index(&mut self, value: isize, wide: bool) {
-        if wide { self.long(value as u64) } else { self.word(value as u32) }
-    }
-
-    #[inline]
-    pub fn scalar(&mut self, bytes: &[u8; 16], dtype: DType) {
-        for word in &bytes.as_chunks().0[..dtype.size().div_ceil(4)] {
-            self.word(u32::from_le_bytes(*word));
-        }
+    pub fn one(&mut self, ty: Ty, value: usize) -> Param {
+        self.list(ty, [value])
     }
 }
 
-/// Reads a [`Record`].
-pub(crate) struct Reader {
-    start: Value,
-    offset: usize,
-}
+/// The address of a [`Record`] in a kernel.
+#[derive(Clone, Copy)]
+pub(crate) struct Reader(pub Value);
 
 impl Reader {
-    pub fn new(start: Value) -> Self {
-        Self { start, offset: 0 }
-    }
-
-    pub fn start(&self) -> Value {
-        self.start
-    }
-
-    pub fn read(&mut self, b: &mut Builder, ty: Ty) -> Value {
+    pub fn list(self, b: &mut Builder, Param { ty, len, start }: Param) -> Vec<Value> {
         let bytes = ty.bits() / 8;
-        self.offset = self.offset.next_multiple_of(bytes) + bytes;
-        b.load(Space::Param, ty, self.start, self.offset - bytes, bytes)[0]
+        let load = |index| b.load(Space::Param, ty, self.0, 4 * usize::from(start) + index * bytes, bytes)[0];
+        (0..len.into()).map(load).collect()
     }
 
-    pub fn scalar(&mut self, b: &mut Builder, dtype: DType) -> Element {
-        let words = (0..dtype.size().div_ceil(4)).map(|_| self.read(b, Ty::U32)).collect();
-        b.unpack(&super::Bits { words, dtype, count: 1 }).remove(0)
+    pub fn array<const N: usize>(self, b: &mut Builder, param: Param) -> [Value; N] {
+        self.list(b, param).try_into().expect("the planner wrote as many")
+    }
+
+    pub fn one(self, b: &mut Builder, param: Param) -> Value {
+        self.array::<1>(b, param)[0]
     }
 }

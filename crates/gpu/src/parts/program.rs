@@ -7,50 +7,49 @@ use polyop_core::DType;
 use polyop_core::trace::{Block, Primitive, Program, Step, Type, Value as Traced};
 
 use super::Faults;
-use crate::ir::{Builder, Op, Ty, Value};
+use super::floors::Floors;
+use crate::ir::{Builder, Op, Ty, Value, Variable};
 
-/// Renders a program for several elements in step. What they share, such as work on scalars, is done once, and a
-/// branch is tested once for all of them.
-struct Renderer<'a> {
-    program: &'a Program,
-    faults: Faults,
-    /// For each element, the register of each value that has been defined.
-    values: Vec<Vec<Option<Value>>>,
+/// The parts of each input, or of each output, of one element.
+pub(super) type Ports = Vec<Vec<Value>>;
+
+/// What a formula is rendered with.
+#[derive(Clone, Copy)]
+pub(super) struct Rendering<'a> {
+    pub program: &'a Program,
+    pub floors: &'a Floors,
+    pub faults: Option<Faults>,
+    /// A mask that is set when a value fails the test that `floors` has for it.
+    pub is_suspect: Option<Variable>,
 }
 
-impl Builder {
-    /// Runs `program` on the parts of each input, and gives those of each output. Integers come out unsigned.
-    pub(crate) fn run(&mut self, program: &Program, inputs: &[Vec<Value>], faults: Faults) -> Vec<Vec<Value>> {
-        self.run_together(program, &[inputs.to_vec()], faults).remove(0)
-    }
-
-    /// [`run`](Self::run) for each of some elements.
-    pub(crate) fn run_together(
-        &mut self,
-        program: &Program,
-        elements: &[Vec<Vec<Value>>],
-        faults: Faults,
-    ) -> Vec<Vec<Vec<Value>>> {
-        let mut renderer = Renderer { program, faults, values: vec![vec![None; program.types.len()]; elements.len()] };
-        for (element, inputs) in elements.iter().enumerate() {
-            // A scalar is one value for every item of a run.
-            let pairs = program
-                .inputs
-                .iter()
-                .zip(inputs)
-                .flat_map(|(values, registers)| values.iter().zip(registers.iter().cycle()));
-            pairs.for_each(|(&value, &register)| renderer.set(element, value, register));
+impl Rendering<'_> {
+    /// Renders the program for several elements in step. What they share, such as work on scalars, is done once, and a
+    /// branch is tested once for all of them. Integers come out unsigned.
+    pub fn render(self, b: &mut Builder, elements: &[Ports]) -> Vec<Ports> {
+        let (program, all) = (self.program, 0..elements.len());
+        let mut renderer = Renderer { with: self, values: vec![vec![None; program.types.len()]; elements.len()] };
+        for (input, parts) in program.inputs.iter().enumerate() {
+            for (index, &part) in parts.iter().enumerate() {
+                // A scalar is one value for every item of a run.
+                let own = |ports: &Ports| ports[input][index % ports[input].len()];
+                renderer.set(b, all.clone(), part, elements.iter().map(own).collect());
+            }
         }
-        renderer.steps(self, 0..elements.len(), &program.steps);
-        (0..elements.len())
-            .map(|element| program.outputs.iter().map(|values| renderer.all(element, values)).collect())
-            .collect()
+        renderer.steps(b, all.clone(), &program.steps);
+        all.map(|element| program.outputs.iter().map(|values| renderer.all(element, values)).collect()).collect()
     }
+}
+
+struct Renderer<'a> {
+    with: Rendering<'a>,
+    /// For each element, what each traced value is so far.
+    values: Vec<Vec<Option<Value>>>,
 }
 
 impl Renderer<'_> {
     fn ty(&self, value: Traced) -> Ty {
-        match (self.program.types[value.index()], self.program.bits) {
+        match (self.with.program.types[value.index()], self.with.program.bits) {
             (Type::Mask, _) => Ty::Mask,
             (Type::Int, 32) => Ty::U32,
             (Type::Int, _) => Ty::U64,
@@ -60,8 +59,18 @@ impl Renderer<'_> {
         }
     }
 
-    fn set(&mut self, element: usize, value: Traced, register: Value) {
-        self.values[element][value.index()] = Some(register.read_as(self.ty(value)));
+    /// Defines a traced value for each of some elements, and tests it if that is asked for.
+    fn set(&mut self, b: &mut Builder, elements: Range<usize>, traced: Traced, mut values: Vec<Value>) {
+        for (element, value) in elements.zip(&values) {
+            self.values[element][traced.index()] = Some(value.read_as(self.ty(traced)));
+        }
+        if let (Some(is_suspect), Some(least)) = (self.with.is_suspect, self.with.floors.test(traced)) {
+            values.dedup();
+            for value in values {
+                let is_tiny = b.is_tiny(value, least);
+                b.update(is_suspect, |b, earlier| b.or(earlier, is_tiny));
+            }
+        }
     }
 
     fn get(&self, element: usize, value: Traced) -> Value {
@@ -72,7 +81,7 @@ impl Renderer<'_> {
         values.iter().map(|&value| self.get(element, value)).collect()
     }
 
-    /// Whether the elements have these values in the same registers.
+    /// Whether the elements have these values in common.
     fn is_shared(&self, mut elements: Range<usize>, values: &[Traced]) -> bool {
         let first = self.all(elements.start, values);
         elements.all(|element| self.all(element, values) == first)
@@ -81,52 +90,62 @@ impl Renderer<'_> {
     /// Defines `result` for each element, from its arguments.
     fn define(
         &mut self,
+        b: &mut Builder,
         elements: Range<usize>,
-        result: Traced,
-        arguments: &[Traced],
-        mut emit: impl FnMut(&[Value]) -> Value,
+        (result, arguments): (Traced, &[Traced]),
+        emit: impl Fn(&mut Builder, &[Value]) -> Value,
     ) {
-        let shared = self.is_shared(elements.clone(), arguments).then(|| emit(&self.all(elements.start, arguments)));
-        for element in elements {
-            let register = shared.unwrap_or_else(|| emit(&self.all(element, arguments)));
-            self.set(element, result, register);
+        let shared = self.is_shared(elements.clone(), arguments).then(|| emit(b, &self.all(elements.start, arguments)));
+        let own = |element| shared.unwrap_or_else(|| emit(b, &self.all(element, arguments)));
+        let values = elements.clone().map(own).collect();
+        self.set(b, elements, result, values);
+    }
+
+    /// Defines `results` for one element as what its variables hold now.
+    fn read(&mut self, b: &mut Builder, element: usize, results: &[Traced], variables: &[Variable]) {
+        for (&result, value) in results.iter().zip(b.get_all(variables)) {
+            self.set(b, element..element + 1, result, vec![value]);
         }
     }
 
-    /// Defines `variables` as copies of `values`.
-    fn declare(&mut self, b: &mut Builder, elements: Range<usize>, variables: &[Traced], values: &[Traced]) {
-        for element in elements {
-            for (&variable, &value) in variables.iter().zip(values) {
-                self.set(element, variable, b.variable(self.get(element, value)));
-            }
-        }
+    /// Runs a block for the elements from `first` on, and sets each one's variables to what it yields.
+    fn run_into(&mut self, b: &mut Builder, first: usize, variables: &[Vec<Variable>], block: &Block) {
+        self.steps(b, first..first + variables.len(), &block.steps);
+        (first..).zip(variables).for_each(|(element, own)| b.set_all(own, &self.all(element, &block.yields)));
     }
 
-    /// Runs a block and assigns what it yields, all of which is read first.
-    fn assign(&mut self, b: &mut Builder, elements: Range<usize>, variables: &[Traced], block: &Block) {
-        self.steps(b, elements.clone(), &block.steps);
-        for element in elements {
-            let copies: Vec<_> = block.yields.iter().map(|&value| b.variable(self.get(element, value))).collect();
-            variables.iter().zip(copies).for_each(|(&variable, copy)| b.assign(self.get(element, variable), copy));
-        }
-    }
-
-    fn when(&mut self, b: &mut Builder, elements: Range<usize>, mask: Traced, results: &[Traced], then: &Block) {
+    fn when(&mut self, b: &mut Builder, first: usize, variables: &[Vec<Variable>], mask: Traced, then: &Block) {
+        let elements = first..first + variables.len();
         if self.is_shared(elements.clone(), &[mask]) {
-            return b.when(self.get(elements.start, mask), |b| self.assign(b, elements, results, then));
+            return b.when(self.get(first, mask), |b| self.run_into(b, first, variables, then));
         }
         let masks: Vec<_> = elements.clone().map(|element| self.get(element, mask)).collect();
         let any = masks[1..].iter().fold(masks[0], |any, &mask| b.or(any, mask));
-        b.when(any, |b| elements.for_each(|element| self.when(b, element..element + 1, mask, results, then)));
+        b.when(any, |b| {
+            elements.zip(variables.chunks(1)).for_each(|(element, own)| self.when(b, element, own, mask, then))
+        });
     }
 
-    fn repeat(&mut self, b: &mut Builder, element: usize, state: &[Traced], unfinished: &Block, step: &Block) {
-        let this = RefCell::new(self);
+    fn repeat(
+        &mut self,
+        b: &mut Builder,
+        element: usize,
+        [state, start]: [&[Traced]; 2],
+        [unfinished, step]: [&Block; 2],
+    ) {
+        let (variables, this) = ([b.variables(&self.all(element, start))], RefCell::new(&mut *self));
         let condition = |b: &mut Builder| {
-            this.borrow_mut().steps(b, element..element + 1, &unfinished.steps);
-            this.borrow().get(element, unfinished.yields[0])
+            let mut this = this.borrow_mut();
+            this.read(b, element, state, &variables[0]);
+            this.steps(b, element..element + 1, &unfinished.steps);
+            let goes_on = this.get(element, unfinished.yields[0]);
+            // With a flushed value the loop might never end, and its result will not be used.
+            let Some(is_suspect) = this.with.is_suspect.map(|variable| b.get(variable)) else { return (goes_on, ()) };
+            let is_trusted = b.not(is_suspect);
+            (b.and(goes_on, is_trusted), ())
         };
-        b.repeat(condition, |b| this.borrow_mut().assign(b, element..element + 1, state, step));
+        b.repeat(condition, |b, ()| this.borrow_mut().run_into(b, element, &variables, step));
+        self.read(b, element, state, &variables[0]);
     }
 
     fn steps(&mut self, b: &mut Builder, elements: Range<usize>, steps: &[Step]) {
@@ -135,21 +154,26 @@ impl Renderer<'_> {
             match step {
                 Step::Constant { result, bits, .. } => {
                     let ty = self.ty(*result);
-                    self.define(elements, *result, &[], |_| b.constant(ty, *bits));
+                    self.define(b, elements, (*result, &[]), |b, _| b.constant(ty, *bits));
                 }
                 Step::Apply { result, primitive, arguments, .. } => {
-                    self.define(elements, *result, arguments, |arguments| apply(b, *primitive, arguments));
+                    let is_normal = self.with.floors.is_normal(*primitive, arguments);
+                    self.define(b, elements, (*result, arguments), |b, arguments| {
+                        b.assuming_normal(is_normal, |b| apply(b, *primitive, arguments))
+                    });
                 }
                 Step::When { results, mask, then, otherwise, .. } => {
-                    self.declare(b, elements.clone(), results, otherwise);
-                    self.when(b, elements, *mask, results, then);
+                    let variables: Vec<_> =
+                        elements.clone().map(|element| b.variables(&self.all(element, otherwise))).collect();
+                    self.when(b, elements.start, &variables, *mask, then);
+                    elements.zip(&variables).for_each(|(element, own)| self.read(b, element, results, own));
                 }
                 Step::Repeat { state, start, unfinished, step, .. } => {
-                    self.declare(b, elements.clone(), state, start);
-                    elements.for_each(|element| self.repeat(b, element, state, unfinished, step));
+                    elements.for_each(|element| self.repeat(b, element, [state, start], [unfinished, step]));
                 }
                 Step::FailIf { mask, fault, .. } => {
-                    elements.for_each(|element| self.faults.fail_if(b, self.get(element, *mask), *fault))
+                    let Some(faults) = self.with.faults else { continue };
+                    elements.for_each(|element| faults.fail_if(b, self.get(element, *mask), *fault));
                 }
                 _ => unreachable!("this backend is released together with the tracer"),
             }

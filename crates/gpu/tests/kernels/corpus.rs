@@ -1,0 +1,93 @@
+//! Calls that need every kind of kernel.
+
+use std::collections::BTreeSet;
+
+use polyop_core::table::{self, Argument, Form};
+use polyop_core::{DType, Device, Generator, Result, Tensor, TensorView, ops};
+use polyop_gpu::Limits;
+use polyop_gpu::ir::Kernel;
+
+use crate::collector::{collector, device};
+
+/// The kernels of every op in `dtypes`, of every conversion, and of every layout in `layouts`.
+pub fn kernels(limits: Limits, dtypes: [DType; 4], layouts: [DType; 2]) -> Result<Vec<Kernel>> {
+    let device = device(limits);
+    every_op(&device, dtypes)?;
+    every_conversion(&device)?;
+    layouts.iter().try_for_each(|&dtype| every_layout(&device, dtype))?;
+    other_kernels(&device)?;
+
+    let kernels: Vec<_> = collector(&device).kernels.lock().unwrap().drain().map(|(_, kernel)| kernel).collect();
+    let kinds: BTreeSet<_> = kernels.iter().map(|kernel| kernel.name.splitn(4, '_').last().unwrap()).collect();
+    let expected =
+        ["fold", "fold_list", "linear", "linear_list", "merge", "merge_list", "short", "tiled", "tiled_list"];
+    assert_eq!(Vec::from_iter(kinds), expected);
+    Ok(kernels)
+}
+
+/// Each formula in each kind of dtype that it takes, at alternating widths.
+fn every_op(device: &Device, dtypes: [DType; 4]) -> Result<()> {
+    for op in table::ops().into_iter().filter(|op| op.forms().contains(&Form::Out)) {
+        let signature = op.signature();
+        let operands = signature.split(';').next().unwrap().matches(',').count() + 1;
+        for dtype in dtypes.into_iter().filter(|dtype| op.dtypes().contains(dtype)) {
+            let x = Tensor::zeros([700, 3], dtype, device)?;
+            let options = match op.name() {
+                "renorm" => vec![("p", 3.into()), ("dim", 0.into()), ("maxnorm", 1.into())],
+                _ => Vec::new(),
+            };
+            table::call(op.name(), (0..operands).map(|_| Argument::from(x.view())).collect(), options)?;
+        }
+    }
+    Ok(())
+}
+
+fn every_conversion(device: &Device) -> Result<()> {
+    let dtypes = || DType::ALL.iter().filter(|&&dtype| device.supports(dtype));
+    for (index, &from) in dtypes().enumerate() {
+        let x = Tensor::zeros([100], from, device)?;
+        dtypes().try_for_each(|&to| x.cast(to).map(drop))?;
+        x.index_select(0, &Tensor::zeros([9], DType::ALL[1 + index % 8], device)?)?;
+    }
+    Ok(())
+}
+
+fn every_layout(device: &Device, dtype: DType) -> Result<()> {
+    let x = Tensor::zeros([4, 512, 512], dtype, device)?;
+    let long = Tensor::zeros([1 << 33], dtype, device)?;
+    let views: [TensorView<'_>; 9] = [
+        x.view(),
+        x.transpose(1, 2)?,
+        x.permute([2, 0, 1])?,
+        x.narrow(2, 1, 501)?,
+        x.slice(2, .., -2)?,
+        x.select(1, 0)?.unsqueeze(2)?.expand([4, 512, 64])?,
+        long.as_strided([3, 1 << 20], [1, 3], 1)?,
+        long.as_strided([20, 20], [1, 20], 0)?,
+        long.reshape_view([1 << 16, 1 << 17])?,
+    ];
+    for view in &views {
+        view.contiguous()?.add_(view)?;
+        view.sum(..)?;
+        view.sum(0)?;
+        view.index_select(0, &Tensor::zeros([9], DType::I64, device)?)?;
+    }
+    x.narrow(0, 0, 0)?.sum(0)?;
+    for len in [2, 200, 1000] {
+        ops::foreach_add(vec![x.view(); len], 1).map(drop)?;
+    }
+    ops::foreach_add(vec![x.transpose(1, 2)?; 2], vec![&x; 2]).map(drop)
+}
+
+fn other_kernels(device: &Device) -> Result<()> {
+    for dtype in [DType::BF16, if device.supports(DType::F64) { DType::F64 } else { DType::F32 }] {
+        let x = Tensor::zeros([1 << 20], dtype, device)?;
+        ops::rand([1000], dtype, device, &mut Generator::new(0))?;
+        ops::randn([1000], dtype, device, &mut Generator::new(0))?;
+        [0.0, 1.0, 2.0, 3.0, f64::INFINITY].into_iter().try_for_each(|p| x.norm(p, ..).map(drop))?;
+        ops::foreach_norm([&x, &x], 2)?;
+        x.reshape_view([2, 1 << 19])?.var(1)?.div_floor(3)?;
+        Tensor::arange(0, 9, 1, dtype, device)?;
+    }
+    Tensor::zeros([1 << 33], DType::I8, device)?.argmax(..)?.div_trunc(3).map(drop)
+}

@@ -1,0 +1,108 @@
+//! Which kernels a call takes, and in how many launches and blocks.
+
+use polyop_core::{DType, Device, ErrorKind, Result, Tensor, ops};
+use polyop_gpu::ir::{Instruction, Location, Op, Space, Ty};
+use polyop_gpu::{Flushing, Limits};
+
+use crate::collector::{LEAST, MOST, collector, count, device};
+
+/// The template and the blocks of each launch that `call` makes.
+fn launches<R>(device: &Device, call: impl FnOnce() -> Result<R>) -> Vec<(String, u32)> {
+    collector(device).launches.lock().unwrap().clear();
+    call().unwrap();
+    let launches = collector(device).launches.lock().unwrap();
+    launches.iter().map(|(key, blocks)| (key.entry().splitn(4, '_').last().unwrap().into(), *blocks)).collect()
+}
+
+/// How many instructions of a kind are in the first kernel that `call` launches.
+fn instructions<R>(device: &Device, call: impl FnOnce() -> Result<R>, kind: impl Fn(&Instruction) -> bool) -> usize {
+    launches(device, call);
+    let key = &collector(device).launches.lock().unwrap()[0].0;
+    count(&collector(device).kernels.lock().unwrap()[key].function.body, &kind)
+}
+
+#[test]
+fn the_layout_picks_the_template_and_the_limits_size_its_blocks() -> Result<()> {
+    for (limits, linear, tiled, short) in [(MOST, 1024, 256, 256), (LEAST, 2048, 1024, 512)] {
+        let device = device(limits);
+        let x = Tensor::zeros([1024, 1024], DType::F32, &device)?;
+        assert_eq!(launches(&device, || x.neg()), [("linear".into(), linear)]);
+        assert_eq!(launches(&device, || x.add(x.transpose(0, 1)?)), [("tiled".into(), tiled)]);
+        assert_eq!(launches(&device, || x.reshape_view([1 << 18, 4])?.sum(1)), [("short".into(), short)]);
+        assert_eq!(launches(&device, || x.narrow(0, 0, 8)?.transpose(0, 1)?.contiguous())[0].0, "linear");
+        let passes = launches(&device, || x.sum(..));
+        assert_eq!((&*passes[0].0, &passes[1..]), ("fold", &[("merge".into(), 1)][..]));
+    }
+    Ok(())
+}
+
+#[test]
+fn only_aligned_rows_take_wide_accesses() -> Result<()> {
+    let device = device(MOST);
+    let x = Tensor::zeros([64, 64], DType::F16, &device)?;
+    let is_wide = |load: &Instruction| {
+        matches!(load, Instruction::Load { from: Location::Bytes { space: Space::ReadOnly, bytes: 16, .. }, .. })
+    };
+    for (start, is_aligned) in [(0, true), (8, true), (4, false), (1, false)] {
+        assert_eq!(instructions(&device, || x.narrow(1, start, 32)?.neg(), is_wide) > 0, is_aligned, "{start}");
+    }
+    Ok(())
+}
+
+#[test]
+fn a_thousand_small_tensors_take_one_launch_and_an_odd_one_only_adds_its_own() -> Result<()> {
+    let device = device(MOST);
+    let mut list = (0..1000).map(|_| Tensor::zeros([32, 32], DType::F32, &device)).collect::<Result<Vec<_>>>()?;
+    let other = list[0].zeros_like()?;
+    let mut others = vec![other.view(); 1000];
+    assert_eq!(launches(&device, || ops::foreach_add_(&mut list, &others)), [("linear_list".into(), 1000)]);
+    others[500] = other.transpose(0, 1)?;
+    assert_eq!(launches(&device, || ops::foreach_add_(&mut list, &others)).len(), 2);
+    Ok(())
+}
+
+#[test]
+fn a_list_that_outgrows_the_parameters_is_launched_in_parts() -> Result<()> {
+    let device = device(LEAST);
+    let x = Tensor::zeros([100], DType::F32, &device)?;
+    let parts = launches(&device, || ops::foreach_neg(vec![&x; 1000]));
+    assert!(parts.len() > 1 && parts.iter().map(|(_, blocks)| blocks).sum::<u32>() == 1000, "{parts:?}");
+    Ok(())
+}
+
+#[test]
+fn sizes_and_scalar_values_share_a_kernel() -> Result<()> {
+    let device = device(MOST);
+    for (len, exponent) in [(5, 2.0), (1000, 0.5), (77_777, -3.25)] {
+        Tensor::zeros([len], DType::F32, &device)?.pow(exponent)?;
+    }
+    assert_eq!(collector(&device).kernels.lock().unwrap().keys().filter(|key| key.op() == "pow").count(), 1);
+    Ok(())
+}
+
+#[test]
+fn without_f64_a_call_is_refused_before_any_launch() -> Result<()> {
+    let device = device(LEAST);
+    let single = Tensor::zeros([2], DType::F32, &device)?;
+    let refused = || {
+        single
+            .cast(DType::C128)
+            .map(|_| panic!())
+            .or_else(|error| if error.kind() == ErrorKind::Unsupported { Ok(()) } else { Err(error) })
+    };
+    assert_eq!(launches(&device, refused), []);
+    Ok(())
+}
+
+#[test]
+fn where_fma_flushes_a_polynomial_needs_few_tests_and_a_sum_none() -> Result<()> {
+    let device = device(Limits { flushing: [Flushing { mul_add: true, ..Flushing::default() }; 2], ..MOST });
+    let x = Tensor::zeros([1 << 20], DType::F32, &device)?;
+    let is_fma = |is_native: bool| move |step: &Instruction| matches!(*step, Instruction::Apply { op: Op::MulAdd, result, is_normal, .. } if result.ty == Ty::F32 && is_normal == is_native);
+    let is_test = |step: &Instruction| matches!(step, Instruction::Apply { op: Op::MulAdd, operands, .. } if operands[2] == (-1_i64).into());
+    let [native, replaced] = [true, false].map(|is_native| instructions(&device, || x.exp(), is_fma(is_native)));
+    let tests = instructions(&device, || x.exp(), is_test);
+    assert!(0 < tests && 3 * tests <= native && 0 < replaced && 2 * replaced < native, "{tests}, {native}, {replaced}");
+    assert_eq!(instructions(&device, || x.sum(..), is_test), 0);
+    Ok(())
+}

@@ -1,0 +1,76 @@
+//! The Vulkan backend of polyop. Depend on `polyop` instead.
+//!
+//! Kernels are generated as SPIR-V and compiled by the driver, which is loaded at run time.
+
+mod driver;
+mod exact;
+mod self_test;
+mod settings;
+mod spirv;
+
+use driver::Gpu;
+use exact::Grade;
+use polyop_core::kernel::{Backend, register_backend};
+use polyop_core::{Device, Error, ErrorKind, Result};
+
+register_backend!(
+    Backend::new("vulkan", || Ok(driver::adapters()?.len()), |ordinal| Ok(Box::new(Gpu::open(ordinal)?)))
+        .with_priority(50)
+        .with_emulated(
+            |ordinal| driver::adapters().is_ok_and(|all| all.get(ordinal).is_some_and(|one| one.is_software()))
+        )
+);
+polyop_gpu::register_kernels!("vulkan", gpu_of);
+
+fn gpu_of(device: &Device) -> Result<&Gpu> {
+    device.driver().ok_or_else(|| Error::new(ErrorKind::DeviceMismatch, format!("{device} is no Vulkan device")))
+}
+
+/// The float instructions of a Vulkan device that failed its self-test, and that polyop replaces with exact code. Each
+/// is named for people, as `f32 sqrt` is.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Replacements {
+    /// Those that are always replaced.
+    pub always: Vec<String>,
+    /// Those that only flush subnormals to zero, and are replaced where one may occur.
+    pub for_subnormals: Vec<String>,
+}
+
+/// What the self-test found when the device was opened.
+pub fn replacements(device: &Device) -> Result<Replacements> {
+    let grades = &gpu_of(device)?.dialect.grades.0;
+    let named =
+        |grade| grades.iter().filter(|(_, own)| *own == grade).map(|(operation, _)| operation.to_string()).collect();
+    Ok(Replacements { always: named(Grade::Wrong), for_subnormals: named(Grade::Flushes) })
+}
+
+/// For polyop's own tests. Not part of the API.
+#[doc(hidden)]
+pub mod __private {
+    use super::exact::{Grades, Operation};
+    pub use super::spirv::Dialect;
+    use super::{Device, Gpu, Grade, Result};
+
+    /// A device with a queue of its own, on the GPU of `vulkan:0`.
+    pub fn another_device() -> Result<Device> {
+        Device::from_driver("vulkan", 0, Gpu::open(0)?)
+    }
+
+    /// The dialect of a made-up device, whose instructions are all exact, or else all flush. It updates `limits`.
+    pub fn dialect(limits: &mut polyop_gpu::Limits, is_exact: bool) -> Dialect {
+        let native =
+            Operation::all().filter(|operation| operation.is_in_vulkan() && (limits.has_f64 || !operation.uses_f64()));
+        let grades =
+            Grades(native.map(|operation| (operation, if is_exact { Grade::Exact } else { Grade::Flushes })).collect());
+        limits.flushing = grades.flushing();
+        let widths = if is_exact { vec![32, 64] } else { Vec::new() };
+        let controls = super::spirv::FloatControls {
+            subnormals: widths.clone(),
+            specials: widths.clone(),
+            nearest: widths.clone(),
+            fused: widths,
+        };
+        Dialect { limits: *limits, push_words: 32, controls, grades }
+    }
+}
