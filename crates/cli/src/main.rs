@@ -3,6 +3,7 @@
 mod adamw;
 mod conform;
 mod eval;
+mod jobs;
 mod report;
 
 use std::io::{self, ErrorKind, Write};
@@ -32,7 +33,7 @@ enum Command {
     },
     /// Answer JSON requests, one a line, from standard input (see docs/cli.md)
     Eval {
-        /// cpu, cuda, cuda:1 or interpreter [default: the best one]
+        /// cpu, cuda, cuda:1, vulkan, vulkan:1 or interpreter [default: the best one]
         #[arg(long)]
         device: Option<Device>,
     },

@@ -18,8 +18,26 @@ pub fn info(out: &mut impl Write) -> Result<()> {
     )?;
     writeln!(out, "SIMD level: {}", polyop::cpu::simd_level()?)?;
     writeln!(out, "devices:")?;
-    for device in Device::all() {
+    let names =
+        |backend: &'static Backend| (0..backend.device_count().unwrap_or(0)).map(|ordinal| (backend.name(), ordinal));
+    for (backend, ordinal) in Backend::all().flat_map(names) {
+        let device = match Device::open(backend, ordinal) {
+            Ok(device) => device,
+            Err(error) => {
+                writeln!(out, "  {:13} unusable: {error}", format!("{backend}:{ordinal}"))?;
+                continue;
+            }
+        };
         writeln!(out, "  {device:13} {}", device.description())?;
+        if let Ok(replaced) = polyop::vulkan::replacements(&device) {
+            for (when, names) in [("always", replaced.always), ("for subnormals", replaced.for_subnormals)] {
+                writeln!(
+                    out,
+                    "    replaced {when}: {}",
+                    if names.is_empty() { "nothing".into() } else { names.join(", ") }
+                )?;
+            }
+        }
     }
     let choice = Device::choose();
     writeln!(out, "best: {}", choice.device)?;

@@ -118,6 +118,12 @@ impl Case {
         args.flat_map(|(arg, written)| arg.tensors().into_iter().map(move |array| (array, written))).collect()
     }
 
+    /// The dtypes of its tensors and results.
+    pub fn dtypes(&self) -> impl Iterator<Item = DType> {
+        let results = if let Outcome::Results(results) = &self.outcome { &results[..] } else { &[] };
+        self.tensors().into_iter().map(|(array, _)| array.dtype).chain(results.iter().map(|result| result.dtype))
+    }
+
     /// Makes the call. The outer error is one of moving data.
     pub fn run(&self, device: &Device) -> Result<Observed> {
         let before = self.tensors();

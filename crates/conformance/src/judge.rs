@@ -22,6 +22,8 @@ pub(crate) enum Verdict {
     Passed(Evidence),
     /// The backend has no kernel.
     Unsupported,
+    /// The device says that it lacks a dtype of the case, and has refused it.
+    Lacking,
     Failed(String),
 }
 
@@ -42,6 +44,9 @@ fn check(case: &Case, device: &Device) -> Result<Verdict, String> {
     let observed = case.run(device).map_err(|error| format!("moving the operands failed: {error}"))?;
     check_guards(case, &observed)?;
     let expected = match (&case.outcome, observed.created.as_ref().map_err(|error| (error.kind(), error))) {
+        (_, Err((ErrorKind::Unsupported, _))) if !case.dtypes().all(|dtype| device.supports(dtype)) => {
+            return Ok(Verdict::Lacking);
+        }
         (_, Err((ErrorKind::Unsupported, _))) => return Ok(Verdict::Unsupported),
         (Outcome::Results(expected), Ok(_)) => expected,
         (Outcome::Refusal, Err((ErrorKind::Shape, _))) => return Ok(Verdict::Passed(Evidence::default())),

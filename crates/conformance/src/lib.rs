@@ -41,7 +41,8 @@ pub fn check_backend(device: &Device) {
     assert!(report.passed(), "{report}");
 }
 
-/// Checks an elementwise op on every device, as [`Suite::reference`] describes.
+/// Checks an elementwise op as [`Suite::reference`] describes, on every device that is not
+/// [emulated](Device::is_emulated).
 ///
 /// # Panics
 /// With the report of the first device on which it fails.
@@ -52,7 +53,7 @@ pub fn check_op<const N: usize, R: Into<Option<f64>>>(
     reference: impl Fn([f64; N]) -> R + Send + Sync + 'static,
 ) {
     let suite = Suite::new().only([op]).reference(op, ulps, reference);
-    for device in Device::all() {
+    for device in Device::all().into_iter().filter(|device| !device.is_emulated()) {
         let report = suite.run(&device);
         assert!(report.passed(), "{report}");
     }

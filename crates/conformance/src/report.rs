@@ -3,10 +3,13 @@
 use std::fmt;
 
 use polyop::DType;
-use serde::{Serialize, Serializer};
+use serde::de::Error;
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
+
+use crate::judge::mix;
 
 /// The results of a [`Suite`](crate::Suite) on one device. It prints as a table of op by dtype.
-#[derive(Clone, Debug, Default, Serialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Report {
     /// The device's name.
@@ -20,7 +23,7 @@ pub struct Report {
     /// Result elements for which polyop promises no particular value.
     pub open_elements: u64,
     /// A hash of every result's bits. It is the same at each SIMD level and thread count.
-    #[serde(serialize_with = "hexadecimal")]
+    #[serde(serialize_with = "hexadecimal", deserialize_with = "from_hexadecimal")]
     pub digest: u64,
     /// Each op with each dtype that it takes.
     pub entries: Vec<Entry>,
@@ -29,7 +32,7 @@ pub struct Report {
 }
 
 /// Numbers of cases.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Counts {
     /// Those that gave what they must.
@@ -40,30 +43,37 @@ pub struct Counts {
     pub unsupported: usize,
     /// Those that did not run, because a user's op has no reference.
     pub skipped: usize,
+    /// Those with a dtype that the device does not [support](polyop::Device::supports), and refused.
+    #[serde(default)]
+    pub lacking: usize,
 }
 
 /// The cases of one op and dtype.
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Entry {
     /// The op's name.
     pub op: String,
     /// Its first operand's dtype.
-    #[serde(serialize_with = "name")]
+    #[serde(serialize_with = "name", deserialize_with = "named")]
     pub dtype: DType,
     /// How they went.
     #[serde(flatten)]
     pub counts: Counts,
+    /// Its place in the whole suite, and the hash of its results.
+    pub(crate) position: usize,
+    #[serde(serialize_with = "hexadecimal", deserialize_with = "from_hexadecimal")]
+    pub(crate) digest: u64,
 }
 
 /// A case that failed.
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Failure {
     /// The op's name.
     pub op: String,
     /// The dtype, unless the op's name or reference is at fault.
-    #[serde(serialize_with = "name")]
+    #[serde(serialize_with = "name", deserialize_with = "named_or_none")]
     pub dtype: Option<DType>,
     /// What was wrong, and in which call.
     pub message: String,
@@ -79,7 +89,47 @@ fn hexadecimal<S: Serializer>(digest: &u64, serializer: S) -> Result<S::Ok, S::E
     serializer.collect_str(&format_args!("{digest:016x}"))
 }
 
+fn named<'de, D: Deserializer<'de>>(deserializer: D) -> Result<DType, D::Error> {
+    String::deserialize(deserializer)?.parse().map_err(D::Error::custom)
+}
+
+fn named_or_none<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<DType>, D::Error> {
+    Option::<String>::deserialize(deserializer)?.map(|name| name.parse().map_err(D::Error::custom)).transpose()
+}
+
+fn from_hexadecimal<'de, D: Deserializer<'de>>(deserializer: D) -> Result<u64, D::Error> {
+    u64::from_str_radix(&String::deserialize(deserializer)?, 16).map_err(D::Error::custom)
+}
+
 impl Report {
+    /// The report of a whole suite, from that of each of its [shares](crate::Suite::share), once and in any order.
+    pub fn join(shares: impl IntoIterator<Item = Self>) -> Self {
+        let (mut whole, mut entries) = (Self::default(), Vec::new());
+        for share in shares {
+            // A mistake in the suite itself has no entry, and is the same in every share.
+            if share.entries.is_empty() && !share.failures.is_empty() {
+                return share;
+            }
+            (whole.device, whole.seed) = (share.device, share.seed);
+            whole.judged_elements += share.judged_elements;
+            whole.open_elements += share.open_elements;
+            whole.failures.extend(share.failures);
+            entries.extend(share.entries);
+        }
+        entries.sort_by_key(|entry| entry.position);
+        whole.failures.sort_by_cached_key(|failure| {
+            entries.iter().position(|entry| entry.op == failure.op && Some(entry.dtype) == failure.dtype)
+        });
+        entries.into_iter().for_each(|entry| whole.add(entry));
+        whole
+    }
+
+    pub(crate) fn add(&mut self, entry: Entry) {
+        self.total += entry.counts;
+        self.digest = mix(self.digest, entry.digest);
+        self.entries.push(entry);
+    }
+
     /// Whether no case failed or lacked a kernel, and at least one element was judged.
     pub fn passed(&self) -> bool {
         self.total.failed + self.total.unsupported == 0 && self.judged_elements > 0
@@ -96,6 +146,7 @@ impl Report {
                     Some(Counts { failed: failed @ 1.., .. }) => format!("!{failed}"),
                     Some(Counts { unsupported: 1.., .. }) => "-".into(),
                     Some(Counts { skipped: 1.., .. }) => "?".into(),
+                    Some(Counts { lacking: 1.., passed: 0, .. }) => "x".into(),
                     Some(Counts { passed, .. }) => passed.to_string(),
                     None => ".".into(),
                 };
@@ -112,6 +163,7 @@ impl std::ops::AddAssign for Counts {
         self.failed += other.failed;
         self.unsupported += other.unsupported;
         self.skipped += other.skipped;
+        self.lacking += other.lacking;
     }
 }
 
@@ -126,11 +178,14 @@ impl fmt::Display for Report {
                 writeln!(f, "  echo '{request}' | polyop eval --device {}", self.device)?;
             }
         }
-        let Self { device, seed, total: Counts { passed, failed, unsupported, skipped }, .. } = self;
+        let Self { device, seed, total: Counts { passed, failed, unsupported, skipped, lacking }, .. } = self;
         writeln!(
             f,
             "{device}, seed {seed}: {passed} passed, {failed} failed, {unsupported} unsupported, {skipped} skipped"
         )?;
+        if *lacking > 0 {
+            writeln!(f, "{lacking} more have a dtype that the device lacks; x marks where all do")?;
+        }
         if *failed == 0 && self.judged_elements == 0 {
             return write!(f, "the run did not judge any element, which is a failure");
         }

@@ -36,15 +36,24 @@ pub struct Suite {
     only: Option<Vec<String>>,
     dtypes: Vec<DType>,
     closures: BTreeMap<String, Closure>,
+    /// Which share of the subjects it runs, and of how many.
+    share: (usize, usize),
 }
 
 /// One op with one dtype.
 struct Subject {
+    /// Its place among the subjects of all shares.
+    position: usize,
     schema: &'static Schema,
     dtype: DType,
     reference: Option<Box<dyn Reference>>,
     /// Whether the suite itself must have a reference for it.
     promises: bool,
+}
+
+/// Subjects are dealt out in rounds that each start one further on, so that no share gets all of a slow dtype.
+fn share_of(position: usize, count: usize) -> usize {
+    (position + position / count) % count
 }
 
 /// The ops that have a form of this name, which may start with its module. A user's op hides a built-in.
@@ -86,7 +95,7 @@ impl Suite {
     /// Every op, with over 100,000 cases in all.
     pub fn new() -> Self {
         let (dtypes, closures) = (DType::ALL.into(), BTreeMap::new());
-        Self { seed: 0, cases: Self::CASES, patterns: Self::PATTERNS, only: None, dtypes, closures }
+        Self { seed: 0, cases: Self::CASES, patterns: Self::PATTERNS, only: None, dtypes, closures, share: (0, 1) }
     }
 
     /// Picks other cases. A seed gives the same ones on every machine.
@@ -113,6 +122,11 @@ impl Suite {
     /// Keeps only these dtypes of an op's first operand.
     pub fn dtypes(self, dtypes: impl IntoIterator<Item = DType>) -> Self {
         Self { dtypes: dtypes.into_iter().collect(), ..self }
+    }
+
+    /// Keeps share number `index` of `count`, for one of several processes. [`Report::join`] puts the reports together.
+    pub fn share(self, index: usize, count: usize) -> Self {
+        Self { share: (index, count.max(1)), ..self }
     }
 
     /// Gives an elementwise op of `N` operands and one result a reference, which it must match within `ulps`
@@ -195,11 +209,19 @@ impl Suite {
             };
             let reference = reference.filter(|reference| reference.covers(dtype));
             let promised = promises && reference.is_some() && dtype != DType::Bool;
-            (promised || schema.dtypes().contains(&dtype)).then_some(Subject { schema, dtype, reference, promises })
+            (promised || schema.dtypes().contains(&dtype)).then_some(Subject {
+                position: 0,
+                schema,
+                dtype,
+                reference,
+                promises,
+            })
         };
         let ops = table::ops().into_iter().filter(chosen);
         let dtypes = DType::ALL.iter().filter(|dtype| self.dtypes.contains(dtype));
-        ops.flat_map(|schema| dtypes.clone().filter_map(move |&dtype| subject(schema, dtype))).collect()
+        let all = ops.flat_map(|schema| dtypes.clone().filter_map(move |&dtype| subject(schema, dtype)));
+        let numbered = all.enumerate().filter(|&(position, _)| share_of(position, self.share.1) == self.share.0);
+        numbered.map(|(position, subject)| Subject { position, ..subject }).collect()
     }
 
     /// Case `number` of a subject. Another `attempt` keeps its pattern, and changes its lengths and values.
@@ -235,11 +257,15 @@ impl Suite {
         } else if subject.reference.is_none() {
             counts.skipped = self.cases;
         }
-        report.total += counts;
         report.judged_elements += evidence.judged;
         report.open_elements += evidence.open;
-        report.digest = mix(report.digest, evidence.digest);
-        report.entries.push(Entry { op: op.into(), dtype: subject.dtype, counts });
+        report.add(Entry {
+            op: op.into(),
+            dtype: subject.dtype,
+            counts,
+            position: subject.position,
+            digest: evidence.digest,
+        });
     }
 }
 
@@ -253,6 +279,7 @@ impl Tally {
                 // A sum, because cases finish in any order.
                 self.evidence.digest = self.evidence.digest.wrapping_add(mix(evidence.digest, number as u64));
             }
+            Verdict::Lacking => self.counts.lacking += 1,
             Verdict::Unsupported => self.counts.unsupported += 1,
             Verdict::Failed(message) => {
                 self.counts.failed += 1;

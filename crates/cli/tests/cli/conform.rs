@@ -80,3 +80,37 @@ fn a_reader_that_leaves_early_does_not_change_the_verdict() {
         assert_eq!(status.code(), Some(code));
     }
 }
+
+#[test]
+fn jobs_give_the_report_of_one_process() {
+    let report = |jobs| {
+        let ran = run(
+            &mut polyop(&[
+                "conform",
+                "--device",
+                "cpu",
+                "--only",
+                "gcd,adamw,sum",
+                "--cases",
+                "5",
+                "--json",
+                "--jobs",
+                jobs,
+            ]),
+            "",
+        );
+        assert_eq!(ran.code, Some(0), "{ran:?}");
+        ran.out
+    };
+    // There are fewer subjects than 40, so some jobs have none.
+    assert_eq!([report("3"), report("40")], [report("1").as_str(); 2]);
+    assert_eq!(run(&mut polyop(&["conform", "--jobs", "0"]), "").code, Some(2));
+}
+
+#[test]
+fn the_failures_of_shares_join_in_the_suites_order() {
+    let (suite, device) = (Suite::new().only(["add", "var"]).cases(1), polyop_interpreter::device().unwrap());
+    let through_json = |report| serde_json::from_str(&serde_json::to_string(&report).unwrap()).unwrap();
+    let shares = (0..4).map(|index| through_json(suite.clone().share(index, 4).run(&device)));
+    assert_eq!(polyop_conformance::Report::join(shares).to_string(), suite.run(&device).to_string());
+}

@@ -1,4 +1,5 @@
-//! Machines with several GPUs, or with a driver that is not whole. `fake_cuda.c` stands in for the driver.
+//! Machines with several GPUs, or with a driver that is not whole. `fake_cuda.c` and `fake_vulkan.c` stand
+//! in for drivers.
 
 use std::path::PathBuf;
 use std::process::Command;
@@ -7,10 +8,14 @@ use crate::{Ran, polyop, run};
 
 /// Runs the command beside a driver with a GPU for each letter of `gpus`, as `fake_cuda.c` lists them.
 fn with_gpus(gpus: &str, command: &mut Command) -> Ran {
+    beside("libcuda.so.1", include_str!("fake_cuda.c"), gpus, command)
+}
+
+fn beside(library: &str, source: &str, gpus: &str, command: &mut Command) -> Ran {
     let directory = directory(gpus);
     let mut compiler = Command::new("cc");
     compiler.args(["-shared", "-fPIC", &format!("-DGPUS=\"{gpus}\""), "-xc", "-", "-o"]);
-    let built = run(compiler.arg(directory.join("libcuda.so.1")), include_str!("fake_cuda.c"));
+    let built = run(compiler.arg(directory.join(library)), source);
     assert_eq!(built.code, Some(0), "{built:?}");
     run(command.env("LD_LIBRARY_PATH", directory), "")
 }
@@ -57,8 +62,50 @@ fn only_the_first_gpus_context_stays_on_a_thread_that_had_none() {
 
 #[test]
 fn a_driver_that_does_not_load_is_reported_in_the_systems_words() {
-    let library = directory("damaged").join("libcuda.so.1");
-    std::fs::write(&library, "").unwrap();
-    let ran = run(polyop(&["info"]).env("LD_LIBRARY_PATH", library.parent().unwrap()), "");
-    assert_says(&ran.out, &["best: cpu", "did not load", library.to_str().unwrap()]);
+    let libraries = ["libcuda.so.1", "libvulkan.so.1"].map(|name| directory("damaged").join(name));
+    libraries.iter().for_each(|library| std::fs::write(library, "").unwrap());
+    let ran = run(polyop(&["info"]).env("LD_LIBRARY_PATH", directory("damaged")), "");
+    assert_says(
+        &ran.out,
+        &["best: cpu", "driver library did not load", "vulkan is unavailable: its loader did not load"],
+    );
+    assert_says(&ran.out, &libraries.each_ref().map(|library| library.to_str().unwrap()));
+}
+
+fn with_vulkan(types: &str) -> Ran {
+    beside("libvulkan.so.1", include_str!("fake_vulkan.c"), types, polyop(&["info"]).env("CUDA_VISIBLE_DEVICES", ""))
+}
+
+#[test]
+fn vulkan_is_tried_after_cuda_from_discrete_to_integrated_and_never_in_software() {
+    let ran = with_vulkan("4132");
+    let reasons: Vec<_> = ran.out.lines().filter_map(|line| line.strip_prefix("  passed over: ")).collect();
+    let starts = ["cuda", "vulkan:0 (type 2)", "vulkan:1 (type 1)", "vulkan:2 (type 3)", "vulkan:3 is no GPU"];
+    assert!(
+        reasons.len() == 5 && reasons.iter().zip(starts).all(|(reason, start)| reason.starts_with(start)),
+        "{ran:?}"
+    );
+    assert_says(&ran.out, &["vulkan:3      unusable"]);
+    assert_says(reasons[1], &["has Vulkan 1.1, but polyop needs 1.2"]);
+}
+
+#[test]
+fn a_vulkan_loader_without_devices_says_so() {
+    assert_says(&with_vulkan("").out, &["best: cpu", "found no driver with a device"]);
+}
+
+#[test]
+fn a_missing_vulkan_feature_or_a_wrong_setting_is_named() {
+    if !crate::devices().contains(&"vulkan") {
+        return eprintln!("skipped: POLYOP_REQUIRE_VULKAN is not set");
+    }
+    for (words, phrase) in [
+        ("no-shaderInt64, NO-STORAGEBUFFER8BITACCESS", "lacks shaderInt64 and storageBuffer8BitAccess"),
+        ("exact", "POLYOP_VULKAN has \"exact\", but takes only: replace"),
+    ] {
+        let ran = run(polyop(&["eval", "--device", "vulkan"]).env("POLYOP_VULKAN", words), "");
+        assert!(ran.code == Some(2) && ran.err.contains(phrase), "{ran:?}");
+    }
+    let ran = run(polyop(&["info"]).env("POLYOP_VULKAN", "replace"), "");
+    assert_says(&ran.out, &["replaced always: f32 add, f32 sub", "replaced for subnormals: nothing"]);
 }

@@ -54,8 +54,10 @@ const DOUBLE: &str = r#"{"op": "mul", "args": [{"dtype": "u8", "shape": [3], "da
 const DOUBLED: &str = "AgQG";
 
 /// The names of the devices to test. The GPU is among them if it opens, or under `POLYOP_REQUIRE_CUDA=1`.
+/// Vulkan is among them under `POLYOP_REQUIRE_VULKAN=1`.
 fn devices() -> Vec<&'static str> {
     let required = std::env::var_os("POLYOP_REQUIRE_CUDA").is_some_and(|value| value == "1");
     let gpu = required || run(&mut polyop(&["eval", "--device", "cuda"]), "").code == Some(0);
-    ["cpu", "interpreter"].into_iter().chain(gpu.then_some("cuda")).collect()
+    let vulkan = std::env::var_os("POLYOP_REQUIRE_VULKAN").is_some_and(|value| value == "1");
+    ["cpu", "interpreter"].into_iter().chain(gpu.then_some("cuda")).chain(vulkan.then_some("vulkan")).collect()
 }
