@@ -15,7 +15,7 @@ from pathlib import Path
 from wire import Evaluator, Json
 from workloads import Workload, traffic, workloads
 
-SIDE = {"cpu": 2048, "cuda": 8192}
+SIDE = {"cpu": 2048, "cuda": 8192, "vulkan": 8192}
 
 
 def medians(evaluators: list[Evaluator], request: Json, rounds: int) -> list[float | str]:
@@ -61,6 +61,7 @@ def torch_peer(device: str, compiled: bool = False) -> Evaluator:
     script = Path(__file__).with_name("torch_eval.py")
     # PyTorch at its best: glibc keeps freed blocks, so its results cost no page faults.
     tuned = "env MALLOC_MMAP_MAX_=0 MALLOC_TRIM_THRESHOLD_=8000000000"
+    device = device.replace("vulkan", "cuda")  # the same GPU
     return Evaluator(f"{tuned} {sys.executable} {script} --device {device}" + " --compile" * compiled)
 
 
