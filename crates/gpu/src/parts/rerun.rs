@@ -16,7 +16,7 @@ impl Builder {
         self.run_together(program, &[inputs.to_vec()], faults).remove(0)
     }
 
-    /// [`run`](Self::run) for a program that meets no fault, with no second run.
+    /// Runs a program that meets no fault, with no second run.
     pub fn inline(&mut self, program: &Program, inputs: Vec<Vec<Value>>) -> Vec<Vec<Value>> {
         let floors = &Floors::new(program, |_| false);
         Rendering { program, floors, faults: None, is_suspect: None }.render(self, &[inputs]).remove(0)

@@ -32,9 +32,10 @@ impl Body<'_, '_> {
         // A lone `f16` fills both halves of its word.
         let x: Vec<_> = (0..operation.arity())
             .map(|index| match operands[index.min(operands.len() - 1)] {
-                Operand::Value(value) if !is_native && let Some(bits) = self.known[value.id] => {
-                    self.module().constant(value.ty.bits(), bits)
-                }
+                Operand::Value(value) if !is_native => match self.known[value.id] {
+                    Some(bits) => self.module().constant(value.ty.bits(), bits),
+                    None => self.of(value),
+                },
                 operand => self.operand(operand, operation.from),
             })
             .collect();
