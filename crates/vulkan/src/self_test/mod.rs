@@ -32,7 +32,12 @@ pub(crate) fn grade(gpu: &Gpu, replaces_all: bool) -> Result<Grades> {
         }
     }
     let replaced = Operation::all().filter(|&operation| grades.of(operation) != Grade::Exact);
-    let probes: Vec<_> = replaced.map(Probe::plain).collect();
+    let probes: Vec<_> = {
+        // What Vulkan lacks is replaced in every kernel, so it is also tried beside the device's own instructions.
+        let probes =
+            |operation: Operation| Probe::all(operation).take(if operation.is_in_vulkan() { 1 } else { usize::MAX });
+        replaced.flat_map(probes).collect()
+    };
     match probes.iter().zip(run(gpu, &grades, &probes, &cases)?).find(|(_, found)| *found != Grade::Exact) {
         Some((probe, _)) => Err(unavailable(format!("the driver miscompiles polyop's own {}", probe.operation()))),
         None => Ok(grades),

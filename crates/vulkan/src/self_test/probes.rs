@@ -28,11 +28,7 @@ pub(super) struct Probe {
 }
 
 impl Probe {
-    pub fn plain(operation: Operation) -> Self {
-        Self { earlier: None, last: (operation, PLAIN) }
-    }
-
-    /// Every probe of an operation.
+    /// Every probe of an operation, the plain one first.
     pub fn all(operation: Operation) -> impl Iterator<Item = Self> {
         let with = |constant| [Input(0), Constant(constant), Constant(0.0)];
         let after = |op, terms, last| Self {
@@ -50,6 +46,7 @@ impl Probe {
             Op::Mul | Op::Div => (&[0.0, 1.0, 3.0], vec![after(Op::Mul, with(3.0), [Earlier, Constant(0.1), Earlier])]),
             Op::MulAdd => (&[0.0, 1.0], vec![]),
             Op::Eq | Op::Ne | Op::Lt | Op::Le => (&[0.0, f64::INFINITY], vec![]),
+            Op::Min | Op::Max => (&[], vec![after(Op::Sub, PLAIN, [Earlier, Constant(0.0), Earlier])]),
             Op::PackF16 => (&[], vec![after(Op::Mul, PLAIN, [Earlier; 3])]),
             _ => (&[], vec![]),
         };

@@ -17,13 +17,21 @@ impl Body<'_, '_> {
         self.emit(Op::BitwiseXor, id, &[bits, zero])
     }
 
-    /// Drivers simplify `x * 0`, `x + 0`, `x * 1` and the like as if there were no NaN or signed zero, so they are not
-    /// shown such constants.
-    pub fn float_constant(&mut self, ty: Ty, bits: u64) -> Id {
-        let (format, constant) = (Format::new(ty.bits() as u32), self.module().constant(ty.bits(), bits));
-        let size = bits.cast_signed() & format.sign().wrapping_sub(1);
-        let invites = size < format.unit() || size == format.bias() << format.fraction || size >= format.infinity();
-        if invites && !self.is_replacement { self.hide(constant, ty) } else { constant }
+    /// A constant. Drivers simplify `x * 0`, `x + 0`, `x * 1` and the like as if there were no NaN or signed zero. They
+    /// also turn masking a sign bit into a float's `abs` or negation, which may leave the sign of a NaN as it is. So they
+    /// are not shown such constants.
+    pub fn constant(&mut self, ty: Ty, bits: u64) -> Id {
+        let constant = self.module().constant(ty.bits(), bits);
+        if ty == Ty::Mask {
+            return constant;
+        }
+        let (format, bits) = (Format::new(ty.bits() as u32), bits.cast_signed());
+        let (sign, size) = (format.sign(), bits & format.sign().wrapping_sub(1));
+        let invites = match ty.is_float() {
+            true => size < format.unit() || size == format.bias() << format.fraction || size >= format.infinity(),
+            false => bits == sign || bits == sign.wrapping_sub(1),
+        };
+        if invites { self.hide(constant, ty) } else { constant }
     }
 
     pub fn float_operation(&mut self, operation: Operation, operands: &[Operand], is_normal: bool) -> Id {

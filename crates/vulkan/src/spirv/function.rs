@@ -209,8 +209,7 @@ impl<'a, 'b> Body<'a, 'b> {
             _ => None,
         };
         self.values[result.id] = match (self.known[result.id], Operation::of(op, first, result.ty)) {
-            (Some(bits), _) if result.ty.is_float() => self.float_constant(result.ty, bits),
-            (Some(bits), _) => self.module().constant(result.ty.bits(), bits),
+            (Some(bits), _) => self.constant(result.ty, bits),
             (None, Some(operation)) => self.float_operation(operation, operands, is_normal),
             (None, None) => self.integer_operation(op, first, result.ty, operands),
         };
