@@ -8,6 +8,8 @@ use crate::lanes::MAX_LANES;
 const BUFFERED: usize = 1024;
 /// Elements in any other tile. It bounds how finely threads share the work.
 const LARGE: usize = 4096;
+/// The elements in its first two dimensions from which a call is long.
+const LONG: usize = 1 << 20;
 /// The width of a tile with a transposed operand. Chosen on the race's `add transposed` and `copy transposed`.
 const TRANSPOSED: usize = 128;
 
@@ -53,6 +55,13 @@ impl Tiling {
     #[inline(always)]
     pub fn of(shape: &[usize], transposed: Option<usize>, feed: Feed) -> Self {
         let room = if feed == Feed::Buffers && transposed.is_none() { BUFFERED } else { LARGE };
+        // A long call has tiles to spare for its threads, so they grow, which saves on setting each up.
+        let growth = match feed {
+            _ if transposed.is_some() || shape[0] * shape.get(1).unwrap_or(&1) < LONG => 1,
+            Feed::InPlace if shape[0] >= BUFFERED => 4,
+            _ => 2,
+        };
+        let room = room * growth;
         if let [len] = *shape {
             let (count, joins) = ((len + room - 1) >> room.ilog2(), feed == Feed::InPlace);
             return Self { row_dim: 0, width: room.min(len), height: 1, across: count, down: 1, joins, count };
@@ -122,6 +131,14 @@ mod tests {
             }
             prop_assert!(visits.iter().all(|&count| count == 1));
         }
+    }
+
+    #[test]
+    fn a_long_call_has_larger_tiles_unless_it_is_transposed() {
+        let size = |shape: [usize; 2], transposed, feed| Tiling::of(&shape, transposed, feed).buffered();
+        assert_eq!([512, 2048].map(|side| size([side; 2], None, Feed::InPlace)), [LARGE, 4 * LARGE]);
+        assert_eq!([512, 2048].map(|side| size([side; 2], None, Feed::Buffers)), [BUFFERED, 2 * BUFFERED]);
+        assert_eq!(size([2048; 2], Some(1), Feed::Buffers), LARGE);
     }
 
     #[test]

@@ -52,14 +52,16 @@ struct Pass {
 impl Pass {
     /// `heavy` says that combining a team's states, or writing them, costs enough to give each thread more items.
     fn new(threads: usize, count: usize, results: usize, along: bool, heavy: bool, run: usize) -> Self {
-        let steps = (count.saturating_mul(results) / (run * BUSY) * if heavy { 2 } else { 1 }).clamp(1, MAX_STEPS);
-        let (most, enough) =
-            (1 << (count / run).max(1).ilog2(), (count / (run * steps)).next_power_of_two().max(SMALL_TEAM));
+        // A list plans this for each member, so it shifts where it would divide.
+        let (runs, all_runs) = (count >> run.ilog2(), count.saturating_mul(results) >> run.ilog2());
+        let steps = (all_runs / BUSY * if heavy { 2 } else { 1 }).clamp(1, MAX_STEPS);
+        let turns = if steps == 1 { runs } else { runs / steps };
+        let (most, enough) = (1 << runs.max(1).ilog2(), turns.next_power_of_two().max(SMALL_TEAM));
         let team = if along { threads.min(most).min(enough) } else { 1 };
         // A few more steps cost less than another launch.
         let chunk =
             if count <= team * run * (2 * steps).clamp(4, MAX_STEPS) { count.max(1) } else { team * run * steps };
-        Self { count, team, chunk, splits: count.div_ceil(chunk).max(1), run, along }
+        Self { count, team, chunk, splits: if count <= chunk { 1 } else { count.div_ceil(chunk) }, run, along }
     }
 
     /// The first pass of a call, or of a follower of `count` elements.
