@@ -13,6 +13,18 @@ use polyop::prelude::*;
 
 use crate::turns::{on_cpu, on_each_device};
 
+/// DLPack has no name for a Vulkan device's addresses, which is an error.
+fn on_each_known_device(test: impl Fn(&Device) -> anyhow::Result<()>) {
+    on_each_device(|device| {
+        if device.backend().name() != "vulkan" {
+            return test(device);
+        }
+        let error = dlpack::export(Tensor::ones([1], DType::F32, device)?).err().expect("a refusal");
+        anyhow::ensure!(error.to_string().contains("DLPack has no name for vulkan:0"), "{error}");
+        Ok(())
+    });
+}
+
 /// Another library's read-only 2 by 3 tensor of `i32` over `data`, after `change`.
 fn foreign<M: ManagedTensorBase>(data: &Arc<[i32; 8]>, change: impl FnOnce(&mut DLTensor)) -> Managed<M> {
     let mut tensor = Dynamic::new([2, 3], [3, 1]).prepare_as::<M>().unwrap().initialize(Arc::clone(data));
@@ -30,7 +42,7 @@ fn import(tensor: Managed<impl ManagedTensorBase>) -> polyop::Result<Imported> {
 
 #[test]
 fn an_export_describes_the_tensors_own_memory() {
-    on_each_device(|device| {
+    on_each_known_device(|device| {
         use DType::*;
         let codes: [(u8, &[DType]); 6] = [
             (0, &[I8, I16, I32, I64]),
@@ -61,7 +73,7 @@ fn an_export_describes_the_tensors_own_memory() {
 
 #[test]
 fn an_export_is_freed_by_its_deleter_and_not_before() {
-    on_each_device(|device| {
+    on_each_known_device(|device| {
         let before = device.memory_stats().in_use;
         let exported = dlpack::export(Tensor::ones([4096], DType::U8, device)?)?.into_raw();
         assert_eq!(device.memory_stats().in_use, before + 4096);
@@ -74,7 +86,7 @@ fn an_export_is_freed_by_its_deleter_and_not_before() {
 
 #[test]
 fn writing_to_an_export_leaves_the_tensors_clones_alone() {
-    on_each_device(|device| {
+    on_each_known_device(|device| {
         let x = crate::common::tensor(&[1, 2, 3], device);
         for (shared, expected) in [(x.narrow(0, 1, 2)?, vec![20, 30]), (x.expand([2, 3])?, [10, 20, 30].repeat(2))] {
             let mut imported = import(dlpack::export(shared.to_tensor()?)?)?;
@@ -87,7 +99,7 @@ fn writing_to_an_export_leaves_the_tensors_clones_alone() {
 
 #[test]
 fn empty_scalar_and_flipped_tensors_pass_both_ways() {
-    on_each_device(|device| {
+    on_each_known_device(|device| {
         let flipped = crate::common::tensor(&[1, 2, 3], device).flip([0])?.to_tensor()?;
         let (empty, scalar) = (Tensor::ones([2, 0], DType::I32, device)?, Tensor::full([], 7, DType::I32, device)?);
         for (x, shape, values) in [(flipped, &[3][..], &[3, 2, 1][..]), (empty, &[2, 0], &[]), (scalar, &[], &[7])] {
@@ -100,7 +112,7 @@ fn empty_scalar_and_flipped_tensors_pass_both_ways() {
 
 #[test]
 fn an_export_has_no_negative_stride() {
-    on_each_device(|device| {
+    on_each_known_device(|device| {
         for dim in [0, 1] {
             let x = Tensor::ones([1, 3], DType::F32, device)?.flip([dim])?.to_tensor()?;
             assert!(dlpack::export(x)?.validate()?.strides().unwrap().iter().all(|&stride| stride >= 0));
@@ -147,7 +159,7 @@ fn a_legacy_tensor_without_strides_is_row_major() {
 
 #[test]
 fn a_legacy_tensor_is_writable_until_it_is_marked_read_only() {
-    on_each_device(|device| {
+    on_each_known_device(|device| {
         let mut imported = import(dlpack::export_legacy(crate::common::tensor(&[1, 2, 3], device))?)?;
         imported.view_mut()?.mul_(10)?;
         let mut imported = imported.into_read_only();
@@ -159,7 +171,7 @@ fn a_legacy_tensor_is_writable_until_it_is_marked_read_only() {
 
 #[test]
 fn a_legacy_export_starts_with_its_descriptor_and_is_freed_by_its_deleter() {
-    on_each_device(|device| {
+    on_each_known_device(|device| {
         // SAFETY: the default stream always exists, and nothing uses the tensor.
         let on_the_default_stream = |x| unsafe { dlpack::export_legacy_on(x, std::ptr::null_mut()) };
         for export in [dlpack::export_legacy, on_the_default_stream] {

@@ -46,7 +46,8 @@ fn emptying_the_cache_for_lack_of_memory_is_an_event() {
             assert_eq!(Tensor::zeros([bytes], DType::U8, device).unwrap_err().kind(), ErrorKind::OutOfMemory);
             Ok(())
         })?;
-        assert_has(&log, "emptying the cache");
+        // Vulkan refuses what is past its cap for one allocation, and keeps its cache.
+        assert_eq!(log.contains("emptying the cache"), device.backend().name() != "vulkan", "{log}");
         assert_eq!(Tensor::ones([1000], DType::F32, device)?.sum(..)?.item::<f32>()?, 1000.0);
         Ok(())
     });

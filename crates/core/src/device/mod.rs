@@ -218,7 +218,7 @@ impl FromStr for Device {
         let (backend, ordinal) = name.split_once(':').unwrap_or((name, "0"));
         let ordinal = ordinal.trim().parse();
         let ordinal = ordinal
-            .map_err(|_| error!(Argument, "{name:?} is no device name; write a name such as cpu, cuda or vulkan:1"))?;
+            .map_err(|_| error!(Argument, "{name:?} is no device name; write a name such as cpu, vulkan or cuda:1"))?;
         Self::open(backend.trim(), ordinal)
     }
 }
