@@ -43,10 +43,12 @@ pub(crate) fn adapters() -> Result<&'static [Adapter]> {
 }
 
 fn load() -> Result<Vec<Adapter>> {
+    static ENTRY: OnceLock<ash::Entry> = OnceLock::new();
+    static INSTANCE: OnceLock<ash::Instance> = OnceLock::new();
     // SAFETY: the loader does nothing on loading that depends on the caller. It is never unloaded.
     let entry =
         unsafe { ash::Entry::load() }.map_err(|error| unavailable(format!("its loader did not load: {error}")))?;
-    let entry = &*Box::leak(Box::new(entry));
+    let entry = ENTRY.get_or_init(|| entry);
     // SAFETY: the structures are filled in, and outlive the calls. The instance is never destroyed.
     unsafe {
         // Without this extension the loader hides MoltenVK.
@@ -67,7 +69,8 @@ fn load() -> Result<Vec<Adapter>> {
                 _ => failure(function)(result),
             }
         };
-        let instance = &*Box::leak(Box::new(entry.create_instance(&info, None).map_err(none_or("vkCreateInstance"))?));
+        let instance = entry.create_instance(&info, None).map_err(none_or("vkCreateInstance"))?;
+        let instance = INSTANCE.get_or_init(|| instance);
         let handles = instance.enumerate_physical_devices().map_err(none_or("vkEnumeratePhysicalDevices"))?;
         let mut adapters: Vec<_> = handles.into_iter().map(|handle| Adapter::new(instance, handle)).collect();
         adapters.sort_by_key(Adapter::rank);
