@@ -48,7 +48,7 @@ pub fn replacements(device: &Device) -> Result<Replacements> {
 /// For polyop's own tests. Not part of the API.
 #[doc(hidden)]
 pub mod __private {
-    use super::exact::{Grades, Operation};
+    use super::exact::Grades;
     pub use super::spirv::Dialect;
     use super::{Device, Gpu, Grade, Result};
 
@@ -59,10 +59,7 @@ pub mod __private {
 
     /// The dialect of a made-up device, whose instructions are all exact, or else all flush. It updates `limits`.
     pub fn dialect(limits: &mut polyop_gpu::Limits, is_exact: bool) -> Dialect {
-        let native =
-            Operation::all().filter(|operation| operation.is_in_vulkan() && (limits.has_f64 || !operation.uses_f64()));
-        let grades =
-            Grades(native.map(|operation| (operation, if is_exact { Grade::Exact } else { Grade::Flushes })).collect());
+        let grades = Grades::uniform(limits, if is_exact { Grade::Exact } else { Grade::Flushes });
         limits.flushing = grades.flushing();
         let widths = if is_exact { vec![32, 64] } else { Vec::new() };
         let controls = super::spirv::FloatControls {

@@ -39,6 +39,12 @@ pub(crate) enum Grade {
 pub(crate) struct Grades(pub Vec<(Operation, Grade)>);
 
 impl Grades {
+    /// One grade for every instruction that a device with these limits has.
+    pub fn uniform(limits: &Limits, grade: Grade) -> Self {
+        let is_there = |operation: &Operation| operation.is_in_vulkan() && (limits.has_f64 || !operation.uses_f64());
+        Self(Operation::all().filter(is_there).map(|operation| (operation, grade)).collect())
+    }
+
     pub fn of(&self, operation: Operation) -> Grade {
         self.0.iter().find(|(known, _)| *known == operation).map_or(Grade::Wrong, |&(_, grade)| grade)
     }
@@ -106,7 +112,7 @@ impl Operation {
         !matches!(self.op, Op::Min | Op::Max | Op::RoundToOdd) && (self.op != Op::Convert || self.to.is_float())
     }
 
-    pub fn uses_f64(self) -> bool {
+    fn uses_f64(self) -> bool {
         self.from == Ty::F64 || self.to == Ty::F64
     }
 

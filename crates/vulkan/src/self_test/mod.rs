@@ -20,10 +20,7 @@ const CASES: usize = 4096;
 pub(crate) fn grade(gpu: &Gpu, replaces_all: bool) -> Result<Grades> {
     let _usual = UsualFloats::enter();
     let cases = [32, 64].map(|bits| cases::hard(bits, CASES));
-    let native = Operation::all()
-        .filter(|operation| operation.is_in_vulkan() && (gpu.dialect.limits.has_f64 || !operation.uses_f64()));
-    let mut grades =
-        Grades(native.map(|operation| (operation, if replaces_all { Grade::Wrong } else { Grade::Exact })).collect());
+    let mut grades = Grades::uniform(&gpu.dialect.limits, if replaces_all { Grade::Wrong } else { Grade::Exact });
     if !replaces_all {
         let probes: Vec<_> = grades.0.iter().flat_map(|&(operation, _)| Probe::all(operation)).collect();
         for (probe, found) in probes.iter().zip(run(gpu, &grades, &probes, &cases)?) {
