@@ -16,7 +16,7 @@
 //! ```
 //!
 //! - [`TensorBase`] lists the methods of [`Tensor`] and its views; [`ops`] has the ops as functions.
-//! - [`pointwise`] and [`reduction`] define ops from formulas, which are written on [`lanes`].
+//! - [`pointwise`], [`reduction`], [`rowwise`] and [`scan`] define ops from formulas, which are written on [`lanes`].
 //! - [`kernel`] is for hand-written kernels and new backends, and [`table`] for calls by name.
 
 /// Turns a formula into an elementwise op for every device, dtype and layout.
@@ -71,6 +71,63 @@ pub use polyop_core::pointwise;
 /// [`guide::writing_ops`] has the rest.
 pub use polyop_core::reduction;
 
+/// Turns a module with `map`, `combine` and `apply` into an op that reduces each row, and then gives each of its elements
+/// a result.
+///
+/// ```
+/// use polyop::prelude::*;
+///
+/// /// Each element's share of its row's total.
+/// #[rowwise]
+/// mod share {
+///     fn map<T: Float>(x: T) -> T {
+///         x
+///     }
+///     fn combine<T: Float>(a: T, b: T) -> T {
+///         a + b
+///     }
+///     fn apply<T: Float>(total: T, x: T) -> T {
+///         x / total
+///     }
+/// }
+///
+/// let x = Tensor::from_vec(vec![1.0_f32, 3.0, 2.0, 2.0], [2, 2])?;
+/// assert_eq!(share(&x, -1)?.to_vec::<f32>()?, [0.25, 0.75, 0.5, 0.5]);
+/// # Ok::<(), polyop::Error>(())
+/// ```
+///
+/// [`guide::writing_ops`] has the rest.
+pub use polyop_core::rowwise;
+
+/// Turns a module with `map`, `combine` and `finish` into a scan, which gives each element the result of its row up to
+/// there. `combine` need not commute: its first state comes before its second.
+///
+/// ```
+/// use polyop::prelude::*;
+///
+/// /// The latest element that is not NaN.
+/// #[scan]
+/// mod fill_forward {
+///     fn map<T: Float>(x: T) -> T {
+///         x
+///     }
+///     fn combine<T: Float>(earlier: T, later: T) -> T {
+///         later.is_nan().select(earlier, later)
+///     }
+///     fn finish<T: Float>(latest: T) -> T {
+///         latest
+///     }
+/// }
+///
+/// let x = Tensor::from_vec(vec![1.0, f32::NAN, 3.0], [3])?;
+/// assert_eq!(fill_forward(&x, 0)?.to_vec::<f32>()?, [1.0, 1.0, 3.0]);
+/// assert_eq!(fill_forward::with().reverse(true).call(&x, 0)?.to_vec::<f32>()?, [1.0, 3.0, 3.0]);
+/// # Ok::<(), polyop::Error>(())
+/// ```
+///
+/// [`guide::writing_ops`] has the rest.
+pub use polyop_core::scan;
+
 /// Marks a helper function that formulas call.
 ///
 /// It lets constants stand on the left of lanes, as in `1.0 - x`, and forces the function and its closures
@@ -112,7 +169,7 @@ pub mod vulkan {
 pub mod prelude {
     pub use crate::lanes::{Complex, Fault, Float, Inexact, Int, Mask, Number, Ordered, Run, repeat};
     pub use crate::{DType, Dest, Device, Generator, Tensor, TensorView, TensorViewMut};
-    pub use crate::{formula, keepdim, ops, pointwise, reduction};
+    pub use crate::{formula, keepdim, ops, pointwise, reduction, rowwise, scan};
 }
 
 /// How this copy of polyop was built.
@@ -131,7 +188,7 @@ pub mod build {
 #[doc(hidden)]
 pub mod __private {
     pub use polyop_core::__private::*;
-    pub use polyop_cpu::{__register_pointwise as register_pointwise, __register_reduction as register_reduction};
+    pub use polyop_cpu::__register as register;
 
     pub use crate::__methods as methods;
 }

@@ -86,6 +86,8 @@ def function(op: str, device: str) -> Callable[..., Any]:
         "prod": lambda x, dim=None, **rest: torch.prod(x, *(dim or []), **rest),
         "index_select": lambda x, index, dim: torch.index_select(x, dim, index),
         "gather": lambda x, index, dim: torch.gather(x, dim, index),
+        "layer_norm": lambda x, w, b, normalized_shape, eps: torch.layer_norm(x, normalized_shape, w, b, eps),
+        "rms_norm": lambda x, w, normalized_shape, eps: torch.rms_norm(x, normalized_shape, w, eps),
         "conj": torch.conj_physical,
         "cast": lambda x, dtype: x.to(dtype, copy=True),
         "contiguous": torch.Tensor.contiguous,

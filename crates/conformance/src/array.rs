@@ -1,5 +1,7 @@
 //! A tensor on the host: a whole storage, and a view of it.
 
+use std::ops::Range;
+
 use polyop::kernel::dispatch_dtype;
 use polyop::{DType, Device, Result, Tensor, TensorView};
 
@@ -69,6 +71,26 @@ impl Array {
 
     pub fn set(&mut self, place: usize, value: Value) {
         value.to(self.dtype).write(&mut self.storage[place * self.dtype.size()..], self.dtype);
+    }
+
+    /// Keeps a range of a dimension, counted from 1 at the end. It gives `false` if the tensor is broadcast along that.
+    pub fn narrow(&mut self, from_end: usize, range: &Range<usize>) -> bool {
+        let Some(dim) = self.shape.len().checked_sub(from_end).filter(|&dim| self.shape[dim] > 1) else { return false };
+        self.offset = self.offset.wrapping_add_signed(range.start as isize * self.strides[dim]);
+        self.shape[dim] = range.len();
+        true
+    }
+
+    /// The same elements in a storage of their own, column-major unless they were.
+    pub fn transposed_copy(&self) -> Self {
+        let column_major: Vec<_> =
+            (0..self.shape.len()).map(|dim| self.shape[..dim].iter().product::<usize>() as isize).collect();
+        let strides = if self.strides == column_major { row_major(&self.shape) } else { column_major };
+        let (values, shape) = (self.values(), self.shape.clone());
+        let mut copy =
+            Self { dtype: self.dtype, shape, strides, offset: 0, storage: vec![0; values.len() * self.dtype.size()] };
+        copy.places().into_iter().zip(values).for_each(|(place, value)| copy.set(place, value));
+        copy
     }
 
     /// Its elements in row-major order.

@@ -10,6 +10,7 @@ use polyop::{DType, Device, Result, Scalar, Tensor};
 use serde_json::{Value as Json, json};
 
 use crate::array::{Array, download};
+use crate::properties::Along;
 use crate::want::Want;
 
 /// An operand or an option.
@@ -45,12 +46,13 @@ pub(crate) struct Case {
     pub operands: Vec<Arg>,
     pub options: Vec<(&'static str, Arg)>,
     pub outcome: Outcome,
-    /// Whether every device must give the same bits.
+    /// Whether every device must give the same bits, and not only those that claim the common order.
     pub portable: bool,
     /// Whether the results must lie in row-major order.
     pub contiguous: bool,
     /// Whether any part of its tensors makes a case too.
     pub elementwise: bool,
+    pub along: Option<Along>,
 }
 
 /// What a call did.
@@ -107,7 +109,12 @@ impl Arg {
 
 impl Case {
     pub fn new(name: String, operands: Vec<Arg>, options: Vec<(&'static str, Arg)>, outcome: Outcome) -> Self {
-        Self { name, operands, options, outcome, portable: true, contiguous: false, elementwise: false }
+        Self { name, operands, options, outcome, portable: true, contiguous: false, elementwise: false, along: None }
+    }
+
+    /// Makes it a case of an op along dimensions.
+    pub fn along(self, along: Along) -> Self {
+        Self { portable: false, along: Some(along), ..self }
     }
 
     /// Every tensor among the arguments, and whether it is a destination.

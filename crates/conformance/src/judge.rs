@@ -3,10 +3,12 @@
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{PoisonError, RwLock};
 
+use polyop::kernel::Claim;
 use polyop::{Device, ErrorKind};
 
 use crate::array::{Array, row_major};
 use crate::case::{Case, Expected, Observed, Outcome};
+use crate::properties;
 use crate::want::Want;
 
 /// What a case that passed has shown.
@@ -22,7 +24,7 @@ pub(crate) enum Verdict {
     Passed(Evidence),
     /// The backend has no kernel.
     Unsupported,
-    /// The device says that it lacks a dtype of the case, and has refused it.
+    /// The device says that it lacks a dtype of the case and has refused it, or its backend does not claim the op.
     Lacking,
     Failed(String),
 }
@@ -67,7 +69,11 @@ fn check(case: &Case, device: &Device) -> Result<Verdict, String> {
             .and_then(|()| check_elements(got, expected, &mut evidence))
             .map_err(|message| format!("result {index}: {message}"))?;
     }
-    if case.portable && !device.is_cpu() {
+    let has_order = device.backend().claims(Claim::CommonOrder);
+    if let (Some(along), Ok(results)) = (case.along.as_ref().filter(|_| has_order && created), &observed.created) {
+        properties::check(case, along, results, device)?;
+    }
+    if (case.portable || has_order) && !device.is_cpu() {
         check_bits(case, &got)?;
     }
     Ok(Verdict::Passed(evidence))

@@ -20,6 +20,7 @@ mod case;
 mod draw;
 mod format;
 mod judge;
+mod properties;
 mod reference;
 mod report;
 mod shrink;
@@ -42,7 +43,7 @@ pub fn check_backend(device: &Device) {
 }
 
 /// Checks an elementwise op as [`Suite::reference`] describes, on every device that is not
-/// [emulated](Device::is_emulated).
+/// [emulated](Device::is_emulated). [`check_row_op`] does the same for a row-wise op or a scan.
 ///
 /// # Panics
 /// With the report of the first device on which it fails.
@@ -52,7 +53,32 @@ pub fn check_op<const N: usize, R: Into<Option<f64>>>(
     ulps: f64,
     reference: impl Fn([f64; N]) -> R + Send + Sync + 'static,
 ) {
-    let suite = Suite::new().only([op]).reference(op, ulps, reference);
+    check_everywhere(&Suite::new().only([op]).reference(op, ulps, reference));
+}
+
+/// Checks a row-wise op or a scan as [`Suite::row_reference`] describes, on every device that is not
+/// [emulated](Device::is_emulated).
+///
+/// ```
+/// polyop_conformance::check_row_op("softmax", 256.0, |[x]| {
+///     let total: f64 = x.iter().map(|x| x.exp()).sum();
+///     x.iter().map(|x| x.exp() / total).collect()
+/// });
+/// ```
+///
+/// # Panics
+/// With the report of the first device on which it fails.
+#[track_caller]
+pub fn check_row_op<const N: usize>(
+    op: &str,
+    ulps: f64,
+    reference: impl Fn([&[f64]; N]) -> Vec<f64> + Send + Sync + 'static,
+) {
+    check_everywhere(&Suite::new().only([op]).row_reference(op, ulps, reference));
+}
+
+#[track_caller]
+fn check_everywhere(suite: &Suite) {
     for device in Device::all().into_iter().filter(|device| !device.is_emulated()) {
         let report = suite.run(&device);
         assert!(report.passed(), "{report}");

@@ -43,7 +43,8 @@ pub struct Counts {
     pub unsupported: usize,
     /// Those that did not run, because a user's op has no reference.
     pub skipped: usize,
-    /// Those with a dtype that the device does not [support](polyop::Device::supports), and refused.
+    /// Those with a dtype that the device does not [support](polyop::Device::supports), and refused, and those of an op
+    /// that its backend does not [claim](polyop::kernel::Claim).
     #[serde(default)]
     pub lacking: usize,
 }
@@ -184,7 +185,10 @@ impl fmt::Display for Report {
             "{device}, seed {seed}: {passed} passed, {failed} failed, {unsupported} unsupported, {skipped} skipped"
         )?;
         if *lacking > 0 {
-            writeln!(f, "{lacking} more have a dtype that the device lacks; x marks where all do")?;
+            writeln!(
+                f,
+                "{lacking} more have a dtype that the device lacks, or an op that it does not claim; x marks where all do"
+            )?;
         }
         if *failed == 0 && self.judged_elements == 0 {
             return write!(f, "the run did not judge any element, which is a failure");

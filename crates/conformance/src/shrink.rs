@@ -57,13 +57,7 @@ fn part(case: &Case, result: &Expected, dim: usize, range: Range<usize>) -> Case
 fn narrow(arg: &mut Arg, from_end: usize, range: &Range<usize>) {
     match arg {
         Arg::List(items) => items.iter_mut().for_each(|item| narrow(item, from_end, range)),
-        Arg::Tensor(array) => {
-            if let Some(dim) = array.shape.len().checked_sub(from_end).filter(|&dim| array.shape[dim] > 1) {
-                array.offset = array.offset.wrapping_add_signed(range.start as isize * array.strides[dim]);
-                array.shape[dim] = range.len();
-                trim(array);
-            }
-        }
+        Arg::Tensor(array) => _ = array.narrow(from_end, range).then(|| trim(array)),
         _ => {}
     }
 }

@@ -2,8 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
-use std::sync::Mutex;
 use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Arc, Mutex};
 
 use fastrand::Rng;
 use polyop::table::{self, Schema};
@@ -12,7 +12,7 @@ use polyop::{Category, DType, Device};
 use crate::case::Case;
 use crate::draw::Draw;
 use crate::judge::{Evidence, Verdict, judge, mix};
-use crate::reference::{self, Closure, Reference};
+use crate::reference::{self, Closure, Reference, RowClosure};
 use crate::report::{Counts, Entry, Failure, Report};
 use crate::shrink::shrink;
 
@@ -35,7 +35,7 @@ pub struct Suite {
     patterns: usize,
     only: Option<Vec<String>>,
     dtypes: Vec<DType>,
-    closures: BTreeMap<String, Closure>,
+    closures: BTreeMap<String, Arc<dyn Reference>>,
     /// Which share of the subjects it runs, and of how many.
     share: (usize, usize),
 }
@@ -46,7 +46,7 @@ struct Subject {
     position: usize,
     schema: &'static Schema,
     dtype: DType,
-    reference: Option<Box<dyn Reference>>,
+    reference: Option<Arc<dyn Reference>>,
     /// Whether the suite itself must have a reference for it.
     promises: bool,
 }
@@ -139,7 +139,23 @@ impl Suite {
         ulps: f64,
         reference: impl Fn([f64; N]) -> R + Send + Sync + 'static,
     ) -> Self {
-        self.closures.insert(op.into(), Closure::new(ulps, reference));
+        self.closures.insert(op.into(), Arc::new(Closure::new(ulps, reference)));
+        self
+    }
+
+    /// Gives a row-wise op or a scan of `N` operands and one result a reference. The closure gets one row of each
+    /// operand, and gives a result for each element. Each must match within `ulps` of the row's greatest result, in the
+    /// precision that the op computes in.
+    ///
+    /// The op runs in each real dtype that it takes, with its options at their defaults. Floats lie from -1 to 1, and a
+    /// mask is set where its operand is not 0.
+    pub fn row_reference<const N: usize>(
+        mut self,
+        op: &str,
+        ulps: f64,
+        reference: impl Fn([&[f64]; N]) -> Vec<f64> + Send + Sync + 'static,
+    ) -> Self {
+        self.closures.insert(op.into(), Arc::new(RowClosure::new(ulps, reference)));
         self
     }
 
@@ -166,7 +182,10 @@ impl Suite {
             for job in jobs.take_while(|&job| job < runnable.len().saturating_mul(self.patterns.min(self.cases))) {
                 let index = runnable[job % runnable.len()];
                 for number in (job / runnable.len()..self.cases).step_by(self.patterns) {
-                    let verdict = judge(&self.case(&subjects[index], number, 0, usize::MAX), device);
+                    let verdict = match subjects[index].schema.claim() {
+                        Some(claim) if !device.backend().claims(claim) => Verdict::Lacking,
+                        _ => judge(&self.case(&subjects[index], number, 0, usize::MAX), device),
+                    };
                     tallies[index].lock().expect("tallying does not panic").record(number, verdict);
                     progress(done.fetch_add(1, Ordering::Relaxed) + 1, runnable.len().saturating_mul(self.cases));
                 }
@@ -204,8 +223,8 @@ impl Suite {
             let closure = closures.iter().find(|(op, _)| std::ptr::eq(*op, schema)).map(|&(_, closure)| closure);
             let promises = schema.is_builtin() && closure.is_none();
             let reference = match closure {
-                Some(closure) => Some(Box::new(closure.clone()) as Box<dyn Reference>),
-                None => reference::builtin(schema.name()).filter(|_| promises),
+                Some(closure) => Some(closure.clone()),
+                None => reference::builtin(schema.name()).filter(|_| promises).map(Arc::from),
             };
             let reference = reference.filter(|reference| reference.covers(dtype));
             let promised = promises && reference.is_some() && dtype != DType::Bool;

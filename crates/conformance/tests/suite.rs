@@ -2,7 +2,7 @@
 
 use polyop::prelude::*;
 use polyop::table;
-use polyop_conformance::{Suite, check_op};
+use polyop_conformance::{Suite, check_op, check_row_op};
 
 /// `x * sigmoid(beta * x)`.
 #[pointwise]
@@ -76,4 +76,57 @@ fn a_closure_for_no_op_or_of_another_arity_is_one_failure_before_any_case() {
         assert!(report.failures.len() == 1 && report.failures[0].message.contains(words), "{report}");
         assert!(!report.passed() && report.total.passed == 0);
     }
+}
+
+/// `h = a * h + b`, from `h = 0`.
+#[scan]
+mod recurrence {
+    fn map<T: Float>(a: T, b: T) -> (T, T) {
+        (a, b)
+    }
+    fn combine<T: Float>(first: (T, T), then: (T, T)) -> (T, T) {
+        (first.0 * then.0, then.0.mul_add(first.1, then.1))
+    }
+    fn finish<T: Float>(step: (T, T)) -> T {
+        step.1
+    }
+}
+
+/// The elements that are kept, less their row's greatest.
+#[rowwise]
+mod below_top {
+    fn map<T: Float>(x: T) -> T {
+        x
+    }
+    fn combine<T: Float>(a: T, b: T) -> T {
+        a.max(b)
+    }
+    fn apply<T: Float>(top: T, x: T, keep: T::Mask) -> T {
+        keep.select(x - top, 0.0)
+    }
+}
+
+#[test]
+fn a_closure_over_rows_checks_a_users_scan_and_row_wise_op() {
+    check_row_op("recurrence", 16.0, |[a, b]| {
+        a.iter().zip(b).scan(0.0, |h, (a, b)| Some((*h = a * *h + b, *h).1)).collect()
+    });
+    check_row_op("below_top", 1.0, |[x, keep]| {
+        let top = x.iter().copied().fold(f64::MIN, f64::max);
+        x.iter().zip(keep).map(|(x, &keep)| if keep == 0.0 { 0.0 } else { x - top }).collect()
+    });
+}
+
+#[test]
+#[should_panic(expected = "FAILED recurrence f32")]
+fn a_users_scan_that_differs_from_its_closure_fails() {
+    check_row_op("recurrence", 16.0, |[a, b]| {
+        a.iter().zip(b).scan(0.0, |h, (a, b)| Some((*h = a * (*h + b), *h).1)).collect()
+    });
+}
+
+#[test]
+#[should_panic(expected = "use `check_row_op`")]
+fn a_closure_over_elements_for_a_scan_leads_to_the_one_over_rows() {
+    check_op("recurrence", 16.0, |[_, b]| b);
 }

@@ -17,7 +17,7 @@ mod math;
 mod operand;
 pub mod ops;
 mod pointwise;
-mod reduction;
+mod rows;
 pub mod table;
 mod tensor;
 pub mod trace;
@@ -33,21 +33,25 @@ pub use ops::random::Generator;
 pub use polyop_ops_macros::formula;
 #[cfg(not(optimised))]
 pub use polyop_ops_macros::formula_unoptimised as formula;
-pub use polyop_ops_macros::{pointwise, reduction};
-pub use reduction::dims::{Dims, keepdim};
+pub use polyop_ops_macros::{pointwise, reduction, rowwise, scan};
+pub use rows::dims::{Dims, keepdim};
 pub use tensor::{Borrowed, BorrowedMut, Data, DataMut, Expr, Owned, Tensor, TensorBase, TensorView, TensorViewMut};
 
 /// For hand-written kernels and new backends.
 pub mod kernel {
     pub use crate::call::{Followers, OpCall};
-    pub use crate::device::{Backend, Driver};
+    pub use crate::device::{Backend, Claim, Driver};
     pub use crate::dispatch::DispatchStub;
     pub use crate::formula::slots::{Slot, Source};
     pub use crate::iter::{Access, IterBuilder, IterOperand, Row, TensorIterator};
     pub use crate::ops::cross::{CROSS, cross_by_components};
     pub use crate::ops::gather::GATHER;
     pub use crate::pointwise::{POINTWISE, PointwiseCall, PointwiseKernel, PointwiseOp};
-    pub use crate::reduction::{MAX_RUN, REDUCTION, ReductionCall, ReductionKernel, ReductionOp, Stage};
+    pub use crate::rows::order::{self, MAX_RUN};
+    pub use crate::rows::reduction::{REDUCTION, ReductionCall, ReductionKernel, ReductionOp};
+    pub use crate::rows::rowwise::RowwiseOp;
+    pub use crate::rows::scan::{SCAN, ScanCall, ScanKernel, ScanOp};
+    pub use crate::rows::steps::Stage;
     pub use crate::{dispatch_dtype, register_backend, register_kernel, register_op};
 }
 
@@ -77,10 +81,9 @@ pub mod __private {
     pub use crate::lanes::types::{ComplexLanes, FloatLanes, IntLanes, MaskLanes};
     pub use crate::operand::targets;
     pub use crate::ops::exact_order::exactly_ordered;
-    pub(crate) use crate::ops::{
-        methods, registered_by_backends as register_pointwise, registered_by_backends as register_reduction,
-    };
-    pub use crate::reduction::Stages;
+    pub(crate) use crate::ops::{methods, registered_by_backends as register};
+    pub use crate::rows::rowwise::{ROWWISE, RowwiseCall, RowwiseKernel};
+    pub use crate::rows::steps::Stages;
     pub use crate::trace::Summary;
     pub use crate::trace::recorder::Tracer;
 }

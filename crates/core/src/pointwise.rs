@@ -8,14 +8,14 @@ use smallvec::SmallVec;
 use crate::call::reuse::{self, Recipes};
 use crate::call::{self, Op, OpCall, Results, list};
 use crate::dispatch::DispatchStub;
-use crate::error::{Result, error, named};
+use crate::error::{Result, named};
 use crate::formula::signature::{Mode, Role, Signature, Types};
 use crate::formula::slots::{Slot, Slots, Source, absent};
 use crate::formula::tracing::Trace;
 use crate::iter::TensorIterator;
 use crate::iter::build::{Request, broadcast_shape};
-use crate::operand::{AsOperandList, Input, Operand, Substitute, Target};
-use crate::trace::{Program, Summaries};
+use crate::operand::{AsOperandList, Operand, Substitute, Target};
+use crate::trace::{Program, Summaries, Summary};
 use crate::{DType, Tensor};
 
 /// A kernel for elementwise ops. It gets one call, or those of a foreach list: all on one device, none
@@ -72,7 +72,11 @@ impl PointwiseOp {
     /// Records the formula for a call. The program depends only on the compute dtype and on which inputs
     /// are absent.
     pub fn trace(&self, call: &PointwiseCall<'_>) -> Program {
-        (self.trace)(call.compute(), absent(call.inputs()), 1, true).program
+        self.trace_with(call.compute(), call.inputs())
+    }
+
+    pub(crate) fn trace_with(&self, compute: DType, inputs: &[Slot]) -> Program {
+        (self.trace)(compute, absent(inputs), 1, true).program
     }
 
     /// About how many primitives the formula runs for an element of a call.
@@ -80,9 +84,18 @@ impl PointwiseOp {
         call.summary().cost
     }
 
-    fn call<'a>(&'static self, iter: TensorIterator<'a>, types: Types, slots: Slots) -> Result<PointwiseCall<'a>> {
-        let key = (types.compute, absent(&slots[..self.signature.params.len()]));
-        let summary = self.summaries.get(key, || (self.trace)(key.0, key.1, 1, false).summary)?;
+    pub(crate) fn summary(&self, compute: DType, inputs: &[Slot]) -> Result<&Summary> {
+        let absent = absent(inputs);
+        self.summaries.get((compute, absent), || (self.trace)(compute, absent, 1, false).summary)
+    }
+
+    pub(crate) fn call<'a>(
+        &'static self,
+        iter: TensorIterator<'a>,
+        types: Types,
+        slots: Slots,
+    ) -> Result<PointwiseCall<'a>> {
+        let summary = self.summary(types.compute, &slots[..self.signature.params.len()])?;
         Ok(OpCall::new(self, iter, types, slots, summary))
     }
 
@@ -110,23 +123,6 @@ impl PointwiseOp {
         results.map_err(|error| error.in_op(format!("foreach_{}", self.name())))
     }
 
-    /// Puts each destination where it is also read: in `&mut` parameters, and for [`Dest`](crate::Dest).
-    #[inline]
-    fn read_destinations<'a>(&self, operands: &mut [Operand<'a>], targets: &[Target<'a>]) -> Result<()> {
-        let mut mutable = targets.iter();
-        for (param, operand) in self.signature.params.iter().zip(operands) {
-            let target = match (param.mode, operand.0) {
-                (Mode::Mutable, _) => mutable.next(),
-                (_, Input::Dest) => targets.first(),
-                _ => continue,
-            };
-            let target = target
-                .ok_or_else(|| error!(Argument, "`{}` is `Dest`, but this form has no destination", param.name))?;
-            *operand = Operand(Input::Tensor(target.raw()));
-        }
-        Ok(())
-    }
-
     /// # Safety
     /// As for [`Request::plan`].
     unsafe fn plan_as_given<'m>(
@@ -147,7 +143,7 @@ impl PointwiseOp {
             types.compute = types.compute.widest();
         }
         let (slots, operands, outputs) = signature.bind(types, operands, targets)?;
-        let request = Request { operands: &operands, outputs, shape: &shape, squashed: None, reduced: None };
+        let request = Request { operands: &operands, outputs, shape: &shape, squashed: None, rows: None };
         // SAFETY: passed on to the caller.
         self.call(unsafe { request.plan(created)? }, types, slots)
     }
@@ -194,7 +190,7 @@ impl Op for PointwiseOp {
         created: &mut dyn FnMut(Tensor),
     ) -> Result<(PointwiseCall<'m>, bool)> {
         let mut operands = SmallVec::<[_; 6]>::from_slice(operands);
-        self.read_destinations(&mut operands, targets)?;
+        self.signature.read_destinations(&mut operands, targets)?;
         self.signature.check_presence(&operands)?;
         let substitutes = self.substitutes.map_or(Ok([None, None]), |find| find([operands[0], operands[1]]))?;
         if substitutes.iter().all(Option::is_none) {

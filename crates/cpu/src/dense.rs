@@ -41,6 +41,30 @@ pub(crate) struct Extent {
     pub run: usize,
     /// A bit for each absent input.
     pub absent: u32,
+    pub pairing: Pairing,
+    /// How an unrolled fold prefetches.
+    pub lookahead: Lookahead,
+}
+
+impl Extent {
+    #[inline(always)]
+    pub fn new(width: usize, rows: usize) -> Self {
+        Self { width, rows, run: 1, absent: 0, pairing: Pairing::Apart, lookahead: Lookahead::Sparse }
+    }
+}
+
+/// Where the loop of `combine` finds its two states.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Pairing {
+    /// Each has its cursor.
+    Apart,
+    /// They are neighbours at the second cursor.
+    Neighbours,
+    /// The first has its cursor, and the second is the first of two neighbours. The result replaces that, and the state
+    /// after the first replaces its neighbour.
+    Woven,
+    /// They are neighbours among what a fold has just written, which combines this many levels of them as it goes.
+    Levels(u8),
 }
 
 /// A formula's loop.
@@ -49,7 +73,8 @@ pub(crate) struct Loop {
     /// Takes a cursor for each input and then each output, valid over the extent in the slot's dtype.
     pub run: unsafe fn(*const Cursor, &Extent),
     pub vector: Vector,
-    slots: usize,
+    pub slots: usize,
+    pub is_unrolled: bool,
 }
 
 /// What a loop takes at a time.
@@ -85,31 +110,53 @@ pub(crate) fn half(dtype: DType) -> Option<DType> {
     matches!(dtype, DType::F16 | DType::BF16).then_some(dtype)
 }
 
-/// Whether a slot's operand needs no conversion, given that it has the dtype `stored`.
-#[inline]
-pub(crate) fn is_plain(slot: &Slot, stored: DType) -> bool {
-    matches!(slot.source, Source::Operand(_)) && stored == slot.dtype && slot.via.is_none()
+/// What a loop does at each vector.
+pub(crate) trait Body: 'static {
+    /// A formula with at most this many inputs takes halves.
+    const HALVES_UP_TO: usize = 0;
+    /// Such a loop takes the leaves of a reduction, whose items are 16 elements apart, and its scalars are a whole leaf
+    /// long. It is slow to compile, so it exists only for vectors of `f32`, `f64` and `i64`.
+    const IS_UNROLLED: bool = false;
+
+    fn step<F: Formula, M: Memory, const KIND: char>(at: &Vectors<'_, F, M>);
+}
+
+/// The formula as it is. It takes halves only if `HALVES` asks for that.
+pub(crate) struct Plain<const HALVES: bool>;
+
+#[inlined]
+impl<const HALVES: bool> Body for Plain<HALVES> {
+    const HALVES_UP_TO: usize = if HALVES { MAX_SLOTS } else { 0 };
+
+    fn step<F: Formula, M: Memory, const KIND: char>(at: &Vectors<'_, F, M>) {
+        step::<F, M, KIND>(at);
+    }
 }
 
 impl Loop {
-    /// The loop for a compute dtype that `F` serves. It takes halves only if `HALVES` asks for that.
-    pub fn of<F: Formula, Lanes32: Memory, Lanes64: Memory, const HALVES: bool>(compute: DType) -> Self {
+    /// The loop for a compute dtype that `F` serves.
+    pub fn of<F: Formula, Lanes32: Memory, Lanes64: Memory, B: Body>(compute: DType) -> Self {
+        Self::find::<F, Lanes32, Lanes64, B>(compute).expect("core picks a compute dtype that the formula serves")
+    }
+
+    #[inline(always)]
+    pub fn find<F: Formula, Lanes32: Memory, Lanes64: Memory, B: Body>(compute: DType) -> Option<Self> {
         macro_rules! loops {
-            ($($dtype:ident: $category:literal, $machine:ident, $kind:literal;)*) => {$(
+            ($($dtype:ident: $category:literal, $machine:ident, $kind:literal, $unrolls:literal;)*) => {$(
                 // A constant condition, so that loops which the formula lacks are not compiled.
-                if const { F::SERVES[$category] } && compute == DType::$dtype {
-                    let vector = Vector { lanes: $machine::LANES, halves: const { takes_halves::<$machine, $kind, HALVES>() } };
-                    return Self { run: run::<F, $machine, $kind, HALVES>, vector, slots: F::INPUTS + F::OUTPUTS };
+                if const { F::SERVES[$category] && (!B::IS_UNROLLED || ($unrolls && $machine::LANES > 1)) } && compute == DType::$dtype {
+                    let vector = Vector { lanes: $machine::LANES, halves: const { takes_halves::<F, $machine, $kind, B>() } };
+                    return Some(Self { run: run::<F, $machine, $kind, B>, vector, slots: F::INPUTS + F::OUTPUTS, is_unrolled: B::IS_UNROLLED });
                 }
             )*};
         }
         loops! {
-            F32: 2, Lanes32, 'f'; F64: 2, Lanes64, 'f';
-            I32: 1, Lanes32, 'i'; I64: 1, Lanes64, 'i'; U32: 1, Lanes32, 'u'; U64: 1, Lanes64, 'u';
-            C64: 3, Lanes32, 'c'; C128: 3, Lanes64, 'c';
-            Bool: 0, Lanes32, 'm';
+            F32: 2, Lanes32, 'f', true; F64: 2, Lanes64, 'f', true;
+            I32: 1, Lanes32, 'i', false; I64: 1, Lanes64, 'i', true; U32: 1, Lanes32, 'u', false; U64: 1, Lanes64, 'u', false;
+            C64: 3, Lanes32, 'c', false; C128: 3, Lanes64, 'c', false;
+            Bool: 0, Lanes32, 'm', false;
         }
-        unreachable!("core picks a compute dtype that the formula serves")
+        None
     }
 }
 
@@ -141,7 +188,7 @@ impl<'a> Frame<'a> {
     #[inline(always)]
     pub fn new((width, rows): Size, vector: Vector, room: &'a mut Room) -> Self {
         assert!(width & (vector.lanes - 1) == 0);
-        let extent = Extent { width, rows, run: 1, absent: 0 };
+        let extent = Extent::new(width, rows);
         Self { cursors: &mut room.cursors, vectors: room.vectors.as_mut_ptr().cast(), len: 0, extent, vector }
     }
 
@@ -154,7 +201,7 @@ impl<'a> Frame<'a> {
         let covers = (size.0 == width || size.0 == self.vector.lanes) && (size.1 == rows || size.1 == 1);
         assert!(covers && column == 1 && dtype == self.vector.takes(slot, dtype));
         let (column, row) = (if size.0 == width { bytes } else { 0 }, if size.1 == rows { row * bytes } else { 0 });
-        self.cursors[self.len].write(Cursor { start, column, row, item: 0, half: half(dtype) });
+        self.cursors[self.len].write(Cursor { start, column, row, half: half(dtype), ..Cursor::UNUSED });
         self.len += 1;
     }
 
@@ -238,8 +285,8 @@ impl<'a> Frame<'a> {
     }
 }
 
-const fn takes_halves<M: Memory, const KIND: char, const HALVES: bool>() -> bool {
-    HALVES && M::HALVES && KIND == 'f'
+const fn takes_halves<F: Formula, M: Memory, const KIND: char, B: Body>() -> bool {
+    F::INPUTS <= B::HALVES_UP_TO && B::HALVES_UP_TO > 0 && M::HALVES && KIND == 'f'
 }
 
 /// Runs the formula for a kind of lanes: float, integer, unsigned, complex or mask, by its first letter.
@@ -259,39 +306,33 @@ pub(crate) fn step<F: Formula, M: Memory, const KIND: char>(io: &impl Io<M>) {
 }
 
 /// One vector of every slot.
-struct Vectors<'a, F, M> {
+pub(crate) struct Vectors<'a, F, M> {
     cursors: &'a [MaybeUninit<Cursor>; MAX_SLOTS],
-    column: isize,
-    row: isize,
-    run: usize,
-    absent: u32,
+    pub column: isize,
+    pub row: isize,
+    pub extent: Extent,
     /// A constant, so that other loops have no branch for halves.
     halves: bool,
     formula: PhantomData<(F, M)>,
 }
 
 #[inlined]
-unsafe fn run_inlined<F: Formula, M: Memory, const KIND: char, const HALVES: bool>(
-    given: *const Cursor,
-    extent: Extent,
-) {
+unsafe fn run_inlined<F: Formula, M: Memory, const KIND: char, B: Body>(given: *const Cursor, extent: Extent) {
     // A local copy can stay in registers, since no store through a cursor can change it.
     let mut cursors = [MaybeUninit::uninit(); MAX_SLOTS];
     for (slot, cursor) in cursors.iter_mut().enumerate().take(F::INPUTS + F::OUTPUTS) {
         // SAFETY: the caller gives a cursor for each slot.
         cursor.write(unsafe { given.add(slot).read() });
     }
-    let Extent { width, rows, run, absent } = extent;
-    let halves = const { takes_halves::<M, KIND, HALVES>() };
+    let (Extent { width, rows, .. }, halves) = (extent, const { takes_halves::<F, M, KIND, B>() });
     for row in 0..rows as isize {
         let mut column = 0;
         while column < width as isize {
-            step::<F, M, KIND>(&Vectors::<F, M> {
+            B::step::<F, M, KIND>(&Vectors::<F, M> {
                 cursors: &cursors,
                 column,
                 row,
-                run,
-                absent,
+                extent,
                 halves,
                 formula: PhantomData,
             });
@@ -302,14 +343,14 @@ unsafe fn run_inlined<F: Formula, M: Memory, const KIND: char, const HALVES: boo
 
 #[inlined]
 #[inline(never)]
-unsafe fn run<F: Formula, M: Memory, const KIND: char, const HALVES: bool>(cursors: *const Cursor, extent: &Extent) {
+unsafe fn run<F: Formula, M: Memory, const KIND: char, B: Body>(cursors: *const Cursor, extent: &Extent) {
     // SAFETY: passed on to the caller.
-    M::enter(move || unsafe { run_inlined::<F, M, KIND, HALVES>(cursors, *extent) });
+    M::enter(move || unsafe { run_inlined::<F, M, KIND, B>(cursors, *extent) });
 }
 
 #[inlined]
 impl<F: Formula, M> Vectors<'_, F, M> {
-    fn cursor(&self, slot: usize) -> &Cursor {
+    pub fn cursor(&self, slot: usize) -> &Cursor {
         // SAFETY: the macros' glue names only the formula's own slots, which were copied.
         unsafe { self.cursors[slot].assume_init_ref() }
     }
@@ -323,8 +364,12 @@ impl<F: Formula, M> Vectors<'_, F, M> {
         cursor.start.wrapping_offset(self.row * cursor.row + self.column * cursor.column + item as isize * cursor.item)
     }
 
+    pub fn items(&self, input: usize) -> Input {
+        Input { first: self.at(input, 0), item: self.cursor(input).item, half: self.half(input) }
+    }
+
     /// Writes a vector of an output, or the element of one lane.
-    fn write<T>(&self, output: usize, item: usize, lane: usize, value: T) {
+    pub fn write<T>(&self, output: usize, item: usize, lane: usize, value: T) {
         // SAFETY: the contract of `Loop::run`. The macros' glue stores each output as the type of its slot.
         unsafe { self.at(F::INPUTS + output, item).cast::<T>().add(lane).write_unaligned(value) }
     }
@@ -333,18 +378,13 @@ impl<F: Formula, M> Vectors<'_, F, M> {
 #[inlined]
 impl<F: Formula, M: Memory> Io<M> for Vectors<'_, F, M> {
     fn has(&self, input: usize) -> bool {
-        self.absent >> input & 1 == 0
+        self.extent.absent >> input & 1 == 0
     }
     fn run_len(&self) -> usize {
-        self.run.max(1)
+        self.extent.run.max(1)
     }
     fn input(&self, input: usize) -> impl Items<M> {
-        Input::<false> {
-            first: self.at(input, 0),
-            item: self.cursor(input).item,
-            half: self.half(input),
-            lookahead: Lookahead::Sparse,
-        }
+        self.items(input)
     }
     fn set_float(&self, output: usize, value: M::Float) {
         match self.half(F::INPUTS + output) {
@@ -364,21 +404,17 @@ impl<F: Formula, M: Memory> Io<M> for Vectors<'_, F, M> {
 }
 
 /// One vector of each item of an input. A loop makes one only over memory that its own contract lets it read.
-///
-/// The items of one that `STREAMS` lie [`MAX_LANES`] elements apart, and memory further on is read next.
 #[derive(Clone, Copy)]
-pub(crate) struct Input<const STREAMS: bool> {
+pub(crate) struct Input {
     pub first: *const u8,
     /// The bytes from one item to the next.
     pub item: isize,
     /// As a [`Cursor`]'s.
     pub half: Option<DType>,
-    /// Read only if it `STREAMS`.
-    pub lookahead: Lookahead,
 }
 
 #[inlined]
-impl<const STREAMS: bool> Input<STREAMS> {
+impl Input {
     /// Reads a vector that starts `offset` bytes on, or the element of one lane.
     fn read<T>(self, offset: isize, lane: usize) -> T {
         // SAFETY: the memory may be read, and the macros' glue loads each input as the type of its slot.
@@ -387,28 +423,17 @@ impl<const STREAMS: bool> Input<STREAMS> {
 }
 
 #[inlined]
-impl<M: Memory, const STREAMS: bool> Items<M> for Input<STREAMS> {
+impl<M: Memory> Items<M> for Input {
     fn float(self, item: usize) -> M::Float {
         match self.half {
             // With a read in each arm, the conversions take their operands straight from memory.
-            Some(DType::F16) if const { M::HALVES && !STREAMS } => {
-                M::widen(self.read(item as isize * self.item, 0), DType::F16)
-            }
-            Some(_) if const { M::HALVES && !STREAMS } => {
-                M::widen(self.read(item as isize * self.item, 0), DType::BF16)
-            }
+            Some(DType::F16) if const { M::HALVES } => M::widen(self.read(item as isize * self.item, 0), DType::F16),
+            Some(_) if const { M::HALVES } => M::widen(self.read(item as isize * self.item, 0), DType::BF16),
             _ => M::float_from_bits(Items::<M>::int(self, item)),
         }
     }
     fn int(self, item: usize) -> M::Int {
-        if !STREAMS {
-            return self.read(item as isize * self.item, 0);
-        }
-        let offset = item * MAX_LANES * size_of::<M::Int>() / M::LANES;
-        if M::LANES > 1 {
-            self.lookahead.ask(self.first, offset);
-        }
-        self.read(offset as isize, 0)
+        self.read(item as isize * self.item, 0)
     }
     fn mask(self, item: usize) -> M::Mask {
         M::mask_from_bytes(|lane| self.read(item as isize * self.item, lane))

@@ -4,11 +4,14 @@ use std::alloc::{self, Layout};
 use std::ptr::NonNull;
 
 use polyop_core::__private::{Pool, pool_threads};
-use polyop_core::kernel::{Backend, CROSS, Driver, GATHER, cross_by_components, register_backend, register_kernel};
+use polyop_core::kernel::{
+    Backend, CROSS, Claim, Driver, GATHER, cross_by_components, register_backend, register_kernel,
+};
 use polyop_core::{Error, ErrorKind, MemoryStats, Result};
 
 register_backend!(
     Backend::new("cpu", || Ok(1), |_| Ok(Box::new(Host(Pool::new(CACHE_LIMIT)))))
+        .with_claims(Claim::ALL)
         .with_priority(0)
         .with_variants(crate::level::levels)
 );

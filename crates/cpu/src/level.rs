@@ -61,6 +61,19 @@ level!("x86_64" Avx512);
 level!("x86_64" Avx2);
 level!("aarch64" Neon);
 
+/// Whether a level's kernels are compiled. Checks that build polyop anew set the variable, which saves most of their time.
+pub const fn is_built(level: &str) -> bool {
+    match option_env!("POLYOP_BUILD_LEVEL") {
+        Some(only) => only.eq_ignore_ascii_case(level),
+        None => true,
+    }
+}
+
+/// The error of a level that is not built.
+pub fn not_built() -> Error {
+    Error::new(ErrorKind::Unsupported, "polyop was built with a POLYOP_BUILD_LEVEL that this processor does not have")
+}
+
 fn detected() -> Vec<&'static str> {
     let found = fearless_simd::Level::new();
     let levels = [
@@ -72,7 +85,7 @@ fn detected() -> Vec<&'static str> {
         ("neon", found.as_neon().is_some()),
         ("scalar", true),
     ];
-    levels.into_iter().filter_map(|(name, present)| present.then_some(name)).collect()
+    levels.into_iter().filter_map(|(name, present)| (present && is_built(name)).then_some(name)).collect()
 }
 
 /// The levels of `detected`, best first, that `POLYOP_CPU` leaves. It can only lower the level.
@@ -81,6 +94,9 @@ fn allowed(mut detected: Vec<&'static str>, setting: &str) -> Result<Vec<&'stati
     if !["", "avx512", "avx2", "neon", "scalar"].contains(&name.as_str()) {
         let message = format!("POLYOP_CPU is {setting:?}, but must be avx512, avx2, neon or scalar");
         return Err(Error::new(ErrorKind::Argument, message));
+    }
+    if detected.is_empty() {
+        return Err(not_built());
     }
     Ok(detected.split_off(detected.iter().position(|level| *level == name).unwrap_or(0)))
 }

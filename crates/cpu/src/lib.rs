@@ -10,8 +10,8 @@ mod level;
 mod narrow;
 mod pointwise;
 mod prefetch;
-mod reduce;
 mod register;
+mod rows;
 mod schedule;
 mod team;
 mod tiling;
@@ -29,7 +29,7 @@ pub mod __private {
 
     pub use crate::level::*;
     pub use crate::pointwise::kernel as pointwise;
-    pub use crate::reduce::kernel as reduction;
+    pub use crate::rows::{reduction, rowwise, scan};
 }
 
 /// Visits every element of a CPU plan in rows, on the caller's Rayon pool. This is the loop of a hand-written

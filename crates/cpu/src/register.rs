@@ -18,14 +18,18 @@ macro_rules! __each_level {
 #[doc(hidden)]
 #[macro_export]
 macro_rules! __register_level {
-    ($name:literal, $level:ident, $op:ty, $($kernel:ident)::+) => {
+    ($name:literal, $level:ident, $op:ty, $part:expr, $($kernel:ident)::+) => {
         $crate::__private::inventory::submit!($crate::__private::Registration::new(
-            <$op>::op().stub(),
+            $part.stub(),
             "cpu",
             $name,
-            &const { $crate::__private::Registration::typed(<$op>::op().stub(), |_, calls| {
-                // The loops are this op's, whichever op the caller names.
-                $($kernel)::+::<$op, $crate::__private::$level>(<$op>::op(), calls)
+            &const { $crate::__private::Registration::typed($part.stub(), |_, calls| {
+                if const { $crate::__private::is_built($name) } {
+                    // The loops are this op's, whichever op the caller names.
+                    $($kernel)::+::<$op, $crate::__private::$level>($part, calls)
+                } else {
+                    ::core::result::Result::Err($crate::__private::not_built())
+                }
             }) },
             ::core::stringify!($op),
         )
@@ -34,24 +38,22 @@ macro_rules! __register_level {
     };
 }
 
+/// Registers the kernels of an op, which follows its kind.
 #[doc(hidden)]
 #[macro_export]
-macro_rules! __register_pointwise {
-    ($op:ty) => {
-        const _: () = {
-            use $crate::__private::pointwise as __kernel;
-            $crate::__each_level!($op, __kernel);
-        };
+macro_rules! __register {
+    (rowwise $op:ty) => {
+        $crate::__register!(@rowwise $op, <$op>::op());
+        $crate::__register!(@reduction $op, <$op>::op().reduction());
+        $crate::__register!(@pointwise $op, <$op>::op().pointwise());
     };
-}
-
-#[doc(hidden)]
-#[macro_export]
-macro_rules! __register_reduction {
-    ($op:ty) => {
+    ($kind:ident $op:ty) => {
+        $crate::__register!(@$kind $op, <$op>::op());
+    };
+    (@$kind:ident $op:ty, $part:expr) => {
         const _: () = {
-            use $crate::__private::reduction as __kernel;
-            $crate::__each_level!($op, __kernel);
+            use $crate::__private::$kind as __kernel;
+            $crate::__each_level!($op, $part, __kernel);
         };
     };
 }
@@ -59,7 +61,8 @@ macro_rules! __register_reduction {
 // The unit tests would compile every kernel a second time.
 #[cfg(not(test))]
 const _: () = {
-    polyop_core::__builtin_pointwise!(__register_pointwise);
-    polyop_core::__builtin_reductions!(__register_reduction);
-    __each_level!(polyop_core::ops::__internal::copy, crate::pointwise::copy_kernel);
+    use polyop_core::ops::__internal::copy;
+
+    polyop_core::__builtin_ops!(__register);
+    __each_level!(copy, copy::op(), crate::pointwise::copy_kernel);
 };

@@ -8,11 +8,13 @@ mod ptx;
 use std::ffi::c_void;
 
 use driver::Stream;
-use polyop_core::kernel::{Backend, register_backend};
+use polyop_core::kernel::{Backend, Claim, register_backend};
 use polyop_core::{Device, Error, ErrorKind, Result};
 
 register_backend!(
-    Backend::new("cuda", driver::count, |ordinal| Ok(Box::new(Stream::create(ordinal)?))).with_priority(100)
+    Backend::new("cuda", driver::count, |ordinal| Ok(Box::new(Stream::create(ordinal)?)))
+        .with_priority(100)
+        .with_claims(Claim::ALL)
 );
 polyop_gpu::register_kernels!("cuda", stream_of);
 

@@ -5,8 +5,8 @@ use std::fmt::{self, Display, Write};
 use polyop_gpu::Limits;
 use polyop_gpu::ir::{Instruction, Kernel, Location, Op, Operand, Space, Ty, Value};
 
-/// The threads in every block.
-pub(crate) const THREADS: usize = 256;
+/// The most threads in a block.
+const THREADS: usize = 256;
 
 /// What the GPU and its driver can do.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

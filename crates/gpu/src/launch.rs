@@ -51,6 +51,8 @@ pub struct Launch<'a> {
     pub generate: &'a dyn Fn() -> Kernel,
     /// The number of its blocks, from 1 to `i32::MAX`.
     pub blocks: u32,
+    /// The threads in each.
+    pub threads: u32,
     params: &'a mut [u32],
 }
 
@@ -80,7 +82,16 @@ pub trait Queue: Driver {
     fn launch(&self, launch: Launch<'_>) -> Result<()>;
 }
 
-/// Traces the formula of the call with some number, or a stage of it if it is a reduction.
+/// Gives `launch` the address of some device memory, which lasts until the work that it queues is done.
+pub(crate) fn with_scratch(queue: &dyn Queue, bytes: usize, launch: impl FnOnce(usize) -> Result<()>) -> Result<()> {
+    let scratch = (bytes > 0).then(|| queue.allocate(bytes)).transpose()?;
+    let result = launch(scratch.map_or(0, |scratch| scratch.addr().get()));
+    // SAFETY: it was allocated above, and a driver frees after the work that has been queued.
+    scratch.into_iter().for_each(|scratch| unsafe { queue.free(scratch, bytes) });
+    result
+}
+
+/// Traces a stage of the call with some number, or else its formula for an element.
 pub(crate) type Trace<'a> = dyn Fn(usize, Option<Stage>) -> Program + 'a;
 
 /// Calls with one spec.
@@ -105,6 +116,20 @@ pub(crate) struct Batch<'a> {
 impl<'a> Batch<'a> {
     pub fn new(queue: &'a dyn Queue, trace: &'a Trace<'a>) -> Self {
         Self { queue, trace, groups: SmallVec::new(), number: queue.number_call(), room: queue.limits().param_words }
+    }
+
+    /// Launches a call that is in no list.
+    pub fn launch_one(
+        queue: &'a dyn Queue,
+        trace: &'a Trace<'a>,
+        spec: Spec,
+        record: &mut Record,
+        blocks: usize,
+    ) -> Result<()> {
+        let mut batch = Self::new(queue, trace);
+        let group = batch.group(spec, 0);
+        batch.add(group, record, 1, |_, _| (blocks, None))?;
+        batch.finish()
     }
 
     /// The number of the group for calls with `spec`.
@@ -188,9 +213,9 @@ impl<'a> Batch<'a> {
         }
         group.key.table = table;
         let (key, words, record_words) = (&group.key, params.len(), group.records.len() / calls);
+        let threads = key.spec.walk.template().threads(self.queue.limits());
         let generate = || {
-            let limits = *self.queue.limits();
-            let mut b = Builder::new(limits);
+            let mut b = Builder::new(Limits { threads, ..*self.queue.limits() });
             let (block, reader, faults) = enter(&mut b, table.map(|_| record_words));
             b.await_turn();
             let (bound, trace) = (key.spec.operands.read(&mut b, reader), &|stage| (self.trace)(group.example, stage));
@@ -199,9 +224,9 @@ impl<'a> Batch<'a> {
                 let member = b.load(Space::Param, Ty::U32, reader.0, 4 * (record_words - 2), 4)[0];
                 faults.report(&mut b, member, None);
             }
-            Kernel { name: key.entry(), param_words: words, threads: limits.threads, function: b.finish() }
+            Kernel { name: key.entry(), param_words: words, threads, function: b.finish() }
         };
-        self.queue.launch(Launch { key, generate: &generate, blocks, params: &mut params })?;
+        self.queue.launch(Launch { key, generate: &generate, blocks, threads: threads as u32, params: &mut params })?;
         group.ends.clear();
         group.records.clear();
         Ok(())

@@ -10,14 +10,14 @@ mod limits;
 mod parts;
 
 pub use cache::Cache;
-pub use kernels::{gather, pointwise, reduction};
+pub use kernels::{gather, pointwise, reduction, rowwise, scan};
 pub use launch::{Key, Launch, Queue};
 pub use limits::{Flushing, Limits};
 pub use parts::Report;
 
 #[doc(hidden)]
 pub mod __private {
-    pub use polyop_core::__private::{Registration, inventory};
+    pub use polyop_core::__private::{ROWWISE, Registration, inventory};
     pub use polyop_core::kernel;
 }
 
@@ -27,7 +27,7 @@ macro_rules! register_kernels {
     ($backend:literal, $queue_of:expr) => {
         const _: () = {
             use $crate::__private::kernel::*;
-            use $crate::__private::{Registration, inventory};
+            use $crate::__private::{ROWWISE, Registration, inventory};
 
             const POINTWISE_KERNEL: PointwiseKernel = |op, calls| {
                 calls.first().map_or(Ok(()), |first| $crate::pointwise($queue_of(first.iter().device())?, op, calls))
@@ -42,6 +42,9 @@ macro_rules! register_kernels {
             inventory::submit!(
                 Registration::new(&REDUCTION, $backend, "", &REDUCTION_KERNEL, file!()).generated().with_followers()
             );
+            const SCAN_KERNEL: ScanKernel = |op, call| $crate::scan($queue_of(call.iter().device())?, op, call);
+            inventory::submit!(Registration::new(&SCAN, $backend, "", &SCAN_KERNEL, file!()).generated());
+    register_kernel!(unsafe ROWWISE, $backend, |op, call| $crate::rowwise($queue_of(call.iter().device())?, op, call));
     register_kernel!(unsafe GATHER, $backend, |iter| $crate::gather($queue_of(iter.device())?, iter));
     register_kernel!(unsafe CROSS, $backend, cross_by_components);
         };

@@ -6,7 +6,7 @@ use polyop_core::{Category, DType};
 /// What a device can do.
 #[derive(Clone, Copy, Debug)]
 pub struct Limits {
-    /// The threads in a block: 128 or 256.
+    /// The most threads in a block: 128 or 256.
     pub threads: usize,
     /// How many neighbouring threads [`Op::ShuffleDown`](crate::ir::Op::ShuffleDown) reaches: a power of two from 4
     /// to 128.

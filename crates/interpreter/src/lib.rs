@@ -18,17 +18,22 @@ mod memory;
 #[cfg(test)]
 mod planted;
 mod primitive;
+mod rows;
 mod walk;
 
 use polyop::kernel::{
-    Backend, CROSS, GATHER, POINTWISE, REDUCTION, cross_by_components, register_backend, register_kernel,
+    Backend, CROSS, Claim, GATHER, POINTWISE, REDUCTION, SCAN, cross_by_components, register_backend, register_kernel,
 };
 use polyop::{Device, Result};
 
-register_backend!(Backend::new("interpreter", || Ok(1), |_| Ok(Box::new(memory::Memory::default()))));
+register_backend!(
+    Backend::new("interpreter", || Ok(1), |_| Ok(Box::new(memory::Memory::default())))
+        .with_claims(&[Claim::CommonOrder, Claim::Scans])
+);
 // SAFETY: unless it fails, each kernel has written every element of its outputs.
 register_kernel!(unsafe POINTWISE, "interpreter", kernels::pointwise);
-register_kernel!(unsafe REDUCTION, "interpreter", kernels::reduction);
+register_kernel!(unsafe REDUCTION, "interpreter", rows::reduction);
+register_kernel!(unsafe SCAN, "interpreter", rows::scan);
 register_kernel!(unsafe GATHER, "interpreter", kernels::gather);
 register_kernel!(unsafe CROSS, "interpreter", cross_by_components);
 

@@ -23,7 +23,12 @@ impl Machine {
 
     /// Sets the parts of an input that the program reads.
     pub fn set(&mut self, input: usize, parts: &[u64]) {
-        self.registers.assign(&self.program.inputs[input], parts.iter().copied());
+        self.set_from(input, 0, parts);
+    }
+
+    /// The same for its parts from number `first` on.
+    pub fn set_from(&mut self, input: usize, first: usize, parts: &[u64]) {
+        self.registers.assign(self.program.inputs[input].get(first..).unwrap_or_default(), parts.iter().copied());
     }
 
     pub fn run(&mut self) -> Result<()> {

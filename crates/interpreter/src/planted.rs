@@ -1,11 +1,13 @@
 //! Interpreters with a fault planted in each, which the conformance suite must catch.
 
-use polyop::kernel::{Backend, POINTWISE, PointwiseCall, PointwiseOp, register_backend, register_kernel};
+use polyop::kernel::{Backend, Claim, POINTWISE, PointwiseCall, PointwiseOp, REDUCTION, ReductionCall, SCAN, order};
+use polyop::kernel::{register_backend, register_kernel};
 use polyop::{DType, Device, Result};
 use polyop_conformance::{Report, Suite};
 
 use crate::kernels::map;
 use crate::memory::Memory;
+use crate::rows::{accumulate, reduce};
 use crate::walk::Walk;
 
 /// The device's ordinal says which fault it has.
@@ -51,6 +53,33 @@ fn faulty(op: &PointwiseOp, call: &PointwiseCall<'_>) -> Result<()> {
         _ => {}
     }
     Ok(())
+}
+
+/// These faults change only the order of a sum, in a backend that claims the common one.
+const BY_BATCH: usize = 1;
+const BY_LAYOUT: usize = 2;
+const BY_LENGTH: usize = 3;
+const OWN_ORDER: usize = 4;
+
+register_backend!(
+    Backend::new("disordered", || Ok(5), |_| Ok(Box::new(Memory::default())))
+        .with_claims(&[Claim::CommonOrder, Claim::Scans])
+);
+// SAFETY: these are the sound kernels, but for their order.
+register_kernel!(unsafe POINTWISE, "disordered", crate::kernels::pointwise);
+register_kernel!(unsafe REDUCTION, "disordered", |op, calls| calls.iter().try_for_each(|call| reduce(op, call, tree(call))));
+register_kernel!(unsafe SCAN, "disordered", |op, call| {
+    let is_one_by_one = call.iter().device().ordinal() == BY_LENGTH && call.counts().0 % 2 == 1;
+    accumulate(op, call, if is_one_by_one { |index| index.min(1) as u32 } else { usize::trailing_ones })
+});
+
+fn tree(call: &ReductionCall<'_>) -> fn(usize) -> usize {
+    let is_wrong = match call.iter().device().ordinal() {
+        BY_BATCH => call.counts().1 > 1,
+        BY_LAYOUT => call.iter().operands().last().is_some_and(|input| input.strides()[0] != 1),
+        fault => fault == OWN_ORDER,
+    };
+    if is_wrong { |states| states / 3 + 1 } else { order::first_part }
 }
 
 fn run(fault: usize, op: &str) -> Report {
@@ -121,4 +150,28 @@ fn a_missing_kernel_is_unsupported_and_fails_the_run() {
     let report = Suite::new().only(["neg", "sum"]).cases(2).run(&Device::open("planted", SOUND).unwrap());
     assert_eq!((report.total.passed, report.total.failed, report.total.unsupported), (14 * 2, 0, 15 * 2));
     assert!(!report.passed());
+}
+
+#[test]
+fn each_property_of_the_common_order_catches_its_fault() {
+    let run = |fault, op| {
+        Suite::new().only([op]).dtypes([DType::F32, DType::F64]).run(&Device::open("disordered", fault).unwrap())
+    };
+    for (fault, op, words) in [
+        (BY_BATCH, "sum", "the last row alone"),
+        (BY_BATCH, "softmax", "the last row alone"),
+        (BY_LAYOUT, "sum", "a transposed copy"),
+        (BY_LENGTH, "cumsum", "the scan of a prefix"),
+        (OWN_ORDER, "sum", "the cpu gives"),
+    ] {
+        let report = run(fault, op);
+        assert!(report.failures.iter().any(|failure| failure.message.contains(words)), "{words}: {report}");
+        assert!(run(SOUND, op).passed());
+    }
+}
+
+#[test]
+fn a_scan_that_a_backend_does_not_claim_is_listed_and_fails_nothing() {
+    let report = Suite::new().only(["neg", "cumsum"]).cases(2).run(&Device::open("planted", SOUND).unwrap());
+    assert!(report.passed() && report.total.lacking == 15 * 2, "{report}");
 }

@@ -58,8 +58,26 @@ impl Walk {
         Ok(())
     }
 
-    /// Gives a machine the inputs that differ from element to element.
-    pub fn load(&self, heap: &mut Heap, inputs: &[Slot], element: usize, machine: &mut Machine) -> Result<()> {
+    /// Gives a machine the inputs that differ from element to element, for each element of a run.
+    pub fn load(
+        &self,
+        heap: &mut Heap,
+        inputs: &[Slot],
+        run: impl IntoIterator<Item = usize>,
+        machine: &mut Machine,
+    ) -> Result<()> {
+        run.into_iter()
+            .enumerate()
+            .try_for_each(|(item, element)| self.load_item(heap, inputs, [item, element], machine))
+    }
+
+    fn load_item(
+        &self,
+        heap: &mut Heap,
+        inputs: &[Slot],
+        [item, element]: [usize; 2],
+        machine: &mut Machine,
+    ) -> Result<()> {
         for (input, slot) in inputs.iter().enumerate() {
             let value = match slot.source {
                 Source::Operand(operand) => self.read(heap, operand.into(), element)?,
@@ -69,7 +87,8 @@ impl Walk {
                     return Err(Error::new(ErrorKind::Unsupported, format!("the interpreter cannot read {other:?}")));
                 }
             };
-            machine.set(input, &to_parts(value, slot)?);
+            let parts = &to_parts(value, slot)?[..slot.dtype.size() / slot.dtype.real().size()];
+            machine.set_from(input, item * parts.len(), parts);
         }
         Ok(())
     }

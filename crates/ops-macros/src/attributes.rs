@@ -1,4 +1,4 @@
-//! The arguments of `#[pointwise(..)]` and `#[reduction(..)]`.
+//! The arguments of an op's macro, as in `#[pointwise(bools)]`.
 
 use proc_macro2::TokenStream;
 use quote::{format_ident, quote};

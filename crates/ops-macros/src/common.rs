@@ -1,4 +1,4 @@
-//! The parts of an op's expansion that elementwise ops and reductions share.
+//! The parts of an op's expansion that all kinds of op share.
 
 use proc_macro2::{Span, TokenStream};
 use quote::{format_ident, quote};
@@ -10,7 +10,7 @@ use crate::signature::{Formula, Mode, Param, Role};
 
 const MAX_OPERANDS: usize = 16;
 /// Which inputs are absent is a `u32`, and a reduction's states are two more inputs.
-const MAX_PARAMS: usize = 30;
+pub const MAX_PARAMS: usize = 30;
 const OWN_METHODS: [&str; 8] = ["with", "op", "call", "call_", "call_out", "foreach", "foreach_", "foreach_out"];
 
 pub struct Op {
@@ -107,6 +107,19 @@ pub fn formula_impl(
     }
 }
 
+/// Stores the value of `call`, a formula for a category and its lanes, in the outputs from `first` on.
+pub fn store_results(
+    roles: &[Role],
+    call: &TokenStream,
+    first: usize,
+    (category, lanes): (usize, &TokenStream),
+) -> TokenStream {
+    let types: Vec<_> = roles.iter().map(|role| role.lanes(category, lanes)).collect();
+    let results: Vec<_> = (0..types.len()).map(|index| private(&format!("result{index}"))).collect();
+    let (io, pattern, indices) = (private("io"), tuple(&results), first..first + types.len());
+    quote!(let #pattern = #call; #(<#types as ::polyop::__private::Value<_>>::store(#results, #io, #indices);)*)
+}
+
 impl Op {
     pub fn validate(&self, formulas: &[&Formula]) -> syn::Result<()> {
         if let Some(extra) = self.params.iter().filter(|param| param.is_operand()).nth(MAX_OPERANDS) {
@@ -146,12 +159,9 @@ impl Op {
         Ok(())
     }
 
-    /// Stores the value of `call`, a formula for a category and its lanes, in the outputs from `first` on.
-    pub fn store_results(&self, call: &TokenStream, first: usize, category: usize, lanes: &TokenStream) -> TokenStream {
-        let types: Vec<_> = self.results[category].iter().flatten().map(|role| role.lanes(category, lanes)).collect();
-        let results: Vec<_> = (0..types.len()).map(|index| private(&format!("result{index}"))).collect();
-        let (io, pattern, indices) = (private("io"), tuple(&results), first..first + types.len());
-        quote!(let #pattern = #call; #(<#types as ::polyop::__private::Value<_>>::store(#results, #io, #indices);)*)
+    /// The number of a step's parameter among the op's.
+    pub fn index_of(&self, param: &Param) -> usize {
+        self.params.iter().take_while(|known| known.label() != param.label()).count()
     }
 
     pub fn serves(&self) -> [bool; 4] {
@@ -189,7 +199,12 @@ impl Op {
 
     /// The value of the core's `Signature`.
     pub fn signature(&self) -> TokenStream {
-        let params = self.params.iter().map(|param| {
+        self.signature_with(&self.params, &self.results)
+    }
+
+    /// The `Signature` of a part of the op.
+    pub fn signature_with(&self, params: &[Param], results: &[Option<Vec<Role>>; 4]) -> TokenStream {
+        let params = params.iter().map(|param| {
             let (name, role) = (param.label(), param.role);
             let mode = match &param.mode {
                 Mode::Input => quote!(Input),
@@ -201,7 +216,7 @@ impl Op {
             };
             quote!(::polyop::__private::Param { name: #name, role: #role, mode: ::polyop::__private::Mode::#mode })
         });
-        let results = self.results.iter().map(|results| match results {
+        let results = results.iter().map(|results| match results {
             Some(roles) => quote!(::core::option::Option::Some(&[#(#roles),*])),
             None => quote!(::core::option::Option::None),
         });
@@ -251,11 +266,12 @@ impl Op {
         }
     }
 
-    /// The type that holds the options and the formulas, with the forms as its methods and as functions.
+    /// The type that holds the options and the formulas, with the forms as its methods and as functions. A *switch*
+    /// is an option that no formula sees, given by its name and documentation.
     pub fn definition(
         &self,
         (formulas, formula_visibility): (&[&Formula], TokenStream),
-        forms: &[Form],
+        (forms, switches): (&[Form], &[(&str, &str)]),
         op_type: &TokenStream,
         op: &TokenStream,
     ) -> TokenStream {
@@ -266,6 +282,8 @@ impl Op {
             )
             .unzip();
         let option_docs = options.iter().map(|option| format!("Sets the option `{option}`."));
+        let (switches, switch_docs): (Vec<_>, Vec<_>) =
+            switches.iter().map(|&(name, doc)| (format_ident!("{name}"), doc)).unzip();
         let formulas = formulas.iter().map(|formula| {
             let ItemFn { attrs, sig, block, .. } = &formula.function;
             quote!(#(#attrs)* #[doc = "\n\nThis runs on lanes, and other formulas may call it."] #[::polyop::formula] #formula_visibility #sig #block)
@@ -283,19 +301,25 @@ impl Op {
             #[allow(non_camel_case_types)]
             #[non_exhaustive]
             #[must_use]
-            #visibility struct #name { #(#options: ::polyop::Scalar),* }
+            #visibility struct #name { #(#options: ::polyop::Scalar,)* #(#switches: bool,)* }
 
             #allowed
             impl #name {
                 /// The default options.
                 #[inline]
                 pub const fn with() -> Self {
-                    Self { #(#options: #defaults),* }
+                    Self { #(#options: #defaults,)* #(#switches: false,)* }
                 }
                 #(#[doc = #option_docs]
                 #[inline]
                 pub fn #options(mut self, value: impl ::core::convert::Into<::polyop::Scalar>) -> Self {
                     self.#options = value.into();
+                    self
+                })*
+                #(#[doc = #switch_docs]
+                #[inline]
+                pub fn #switches(mut self, value: bool) -> Self {
+                    self.#switches = value;
                     self
                 })*
                 /// The op as backends see it.

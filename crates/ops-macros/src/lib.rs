@@ -5,11 +5,12 @@ mod common;
 mod formula;
 mod inline;
 mod pointwise;
-mod reduction;
+mod rows;
 mod signature;
 
 use proc_macro::TokenStream;
 use quote::ToTokens;
+use rows::Kind;
 
 fn expand(result: syn::Result<proc_macro2::TokenStream>) -> TokenStream {
     result.unwrap_or_else(syn::Error::into_compile_error).into()
@@ -24,7 +25,19 @@ pub fn pointwise(arguments: TokenStream, item: TokenStream) -> TokenStream {
 /// Turns a module of formulas into a reduction.
 #[proc_macro_attribute]
 pub fn reduction(arguments: TokenStream, item: TokenStream) -> TokenStream {
-    expand(reduction::expand(arguments.into(), item.into()))
+    expand(rows::expand(Kind::Reduction, arguments.into(), item.into()))
+}
+
+/// Turns a module of formulas into a row-wise op.
+#[proc_macro_attribute]
+pub fn rowwise(arguments: TokenStream, item: TokenStream) -> TokenStream {
+    expand(rows::expand(Kind::Rowwise, arguments.into(), item.into()))
+}
+
+/// Turns a module of formulas into a scan.
+#[proc_macro_attribute]
+pub fn scan(arguments: TokenStream, item: TokenStream) -> TokenStream {
+    expand(rows::expand(Kind::Scan, arguments.into(), item.into()))
 }
 
 /// Marks a helper function that formulas call.

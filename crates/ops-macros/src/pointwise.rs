@@ -5,7 +5,7 @@ use quote::{format_ident, quote};
 use syn::{Error, Ident, Item};
 
 use crate::attributes::Attributes;
-use crate::common::{Form, Op, Receiver, formula_impl, functions, head, private, tuple, unpack};
+use crate::common::{Form, Op, Receiver, formula_impl, functions, head, private, store_results, tuple, unpack};
 use crate::signature::{Formula, Mode, Param, Role};
 
 const ARGUMENTS: &[&str] = &[
@@ -28,12 +28,12 @@ pub fn expand(arguments: TokenStream, item: TokenStream) -> syn::Result<TokenStr
     let substitutes = op.attributes.by_order.then(|| quote!(.with_substitutes(::polyop::__private::exactly_ordered)));
     let definition = op.definition(
         (&formulas.iter().collect::<Vec<_>>(), quote!(pub)),
-        &forms(&op),
+        (&forms(&op), &[]),
         &quote!(::polyop::kernel::PointwiseOp),
         &quote!(::polyop::kernel::PointwiseOp::new(#signature, ::polyop::__private::trace::<#name>)#substitutes),
     );
     let (glue, schema) = (glue(&op, &formulas), (!op.attributes.unlisted).then(|| schema(&op)));
-    Ok(quote!(#definition #glue #schema ::polyop::__private::register_pointwise!(#name);))
+    Ok(quote!(#definition #glue #schema ::polyop::__private::register!(pointwise #name);))
 }
 
 fn parse(attributes: Attributes, item: Item) -> syn::Result<(Op, Vec<Formula>)> {
@@ -115,7 +115,7 @@ fn glue(op: &Op, formulas: &[Formula]) -> TokenStream {
             let (loads, arguments): (Vec<_>, Vec<_>) = (op.params.iter().enumerate())
                 .map(|(index, Param { name, mode, role, .. })| {
                     let ty = role.lanes(category, &lanes);
-                    let load = quote!(<#ty as ::polyop::__private::Value<_>>::load(#io, #index, 0));
+                    let load = quote!(<#ty as ::polyop::__private::Value<_>>::load(#io, #index));
                     match mode {
                         Mode::Mutable => (quote!(let mut #name = #load;), quote!(&mut #name)),
                         Mode::Optional => (quote!(), quote!(::polyop::__private::load_optional::<_, #ty>(#io, #index))),
@@ -124,7 +124,9 @@ fn glue(op: &Op, formulas: &[Formula]) -> TokenStream {
                 })
                 .unzip();
             let call = quote!(#name::#function::<#lanes>(#(#arguments),*));
-            let (results, indices) = (op.store_results(&call, mutables.len(), category, &lanes), 0..mutables.len());
+            let roles = op.results[category].as_deref().unwrap_or_default();
+            let (results, indices) =
+                (store_results(roles, &call, mutables.len(), (category, &lanes)), 0..mutables.len());
             quote!(#(#loads)* #results #(::polyop::__private::Value::store(#mutables, #io, #indices);)*)
         },
     )

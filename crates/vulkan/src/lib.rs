@@ -10,11 +10,12 @@ mod spirv;
 
 use driver::Gpu;
 use exact::Grade;
-use polyop_core::kernel::{Backend, register_backend};
+use polyop_core::kernel::{Backend, Claim, register_backend};
 use polyop_core::{Device, Error, ErrorKind, Result};
 
 register_backend!(
     Backend::new("vulkan", || Ok(driver::adapters()?.len()), |ordinal| Ok(Box::new(Gpu::open(ordinal)?)))
+        .with_claims(Claim::ALL)
         .with_priority(50)
         .with_emulated(
             |ordinal| driver::adapters().is_ok_and(|all| all.get(ordinal).is_some_and(|one| one.is_software()))

@@ -17,7 +17,7 @@ type Function = dyn Fn(&[Option<Value>]) -> Option<f64> + Send + Sync;
 
 #[derive(Clone)]
 pub(crate) struct Closure {
-    arity: usize,
+    probe: Probe,
     ulps: f64,
     function: Arc<Function>,
 }
@@ -30,23 +30,40 @@ impl Closure {
         const { assert!(N > 0, "an op has at least one operand") };
         let function =
             move |row: &[Option<Value>]| function(std::array::from_fn(|i| row[i].map_or(0.0, Value::real))).into();
-        Self { arity: N, ulps, function: Arc::new(function) }
+        Self { probe: Probe { arity: N, has_dim: false }, ulps, function: Arc::new(function) }
     }
+}
 
-    /// A closure says nothing about dtypes, so the op is asked, with empty operands.
-    fn results(&self, schema: &Schema, dtype: DType) -> polyop::Result<Vec<DType>> {
+/// A closure says nothing about dtypes, so the op is asked, with empty operands.
+#[derive(Clone, Copy)]
+pub(super) struct Probe {
+    pub arity: usize,
+    /// Whether the closure takes rows.
+    pub has_dim: bool,
+}
+
+impl Probe {
+    fn results(self, schema: &Schema, dtype: DType) -> polyop::Result<Vec<Tensor>> {
         let empty = Tensor::zeros([0], dtype, &Device::cpu())?;
         let name = format!("{}::{}", schema.module(), schema.spelling(Form::New));
         let operands = (0..self.arity).map(|_| empty.view().into()).collect();
-        Ok(table::call(&name, operands, Vec::new())?.iter().map(Tensor::dtype).collect())
+        table::call(&name, operands, self.has_dim.then(|| ("dim", 0.into())).into_iter().collect())
     }
 
-    /// Why it cannot be the reference of an op, if so.
-    pub fn misfit(&self, schema: &Schema) -> Option<String> {
-        let dtype = schema.dtypes().into_iter().rfind(|&dtype| self.covers(dtype))?;
+    /// The dtype of the result, for operands of `dtype`.
+    pub fn result(self, schema: &Schema, dtype: DType) -> DType {
+        self.results(schema, dtype).map_or(dtype, |results| results[0].dtype())
+    }
+
+    pub fn misfit(self, schema: &Schema) -> Option<String> {
+        let dtype = schema.dtypes().into_iter().rfind(|dtype| dtype.category() != Category::Complex)?;
         let cause = match self.results(schema, dtype) {
-            Ok(results) if results.len() == 1 => return None,
-            Ok(results) => format!("it has {} results", results.len()),
+            Ok(results) if results.len() > 1 => format!("it has {} results", results.len()),
+            Ok(results) if results.iter().any(|result| result.rank() == 1) => return None,
+            Ok(_) => "it does not give each element a result".into(),
+            Err(_) if !self.has_dim && Self { has_dim: true, ..self }.misfit(schema).is_none() => {
+                "it works on rows, so use `check_row_op` or `Suite::row_reference`".into()
+            }
             Err(error) => error.to_string(),
         };
         Some(format!(
@@ -62,10 +79,14 @@ impl Reference for Closure {
         dtype.category() != Category::Complex
     }
 
+    fn misfit(&self, schema: &Schema) -> Option<String> {
+        self.probe.misfit(schema)
+    }
+
     fn case(&self, draw: &mut Draw) -> Case {
         let (form, rank, dtype) = (draw.form(), draw.rank(), draw.dtype);
-        let (kinds, common) = kinds(draw, self.arity, 0, rank, dtype);
-        let result = self.results(draw.schema, dtype).map_or(dtype, |results| results[0]);
+        let (kinds, common) = kinds(draw, self.probe.arity, 0, rank, dtype);
+        let result = self.probe.result(draw.schema, dtype);
         // A formula promises nothing where its steps overflow, so the values are moderate or not finite.
         let values = pick(&mut draw.data, &[Values::Ordinary, Values::Positive, Values::Few, Values::Spiked(4)]);
         // Ordinary integers are not moderate as floats.

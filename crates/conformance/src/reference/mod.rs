@@ -9,11 +9,16 @@ mod elementwise;
 mod movement;
 mod random;
 mod reduction;
+mod row_closure;
+mod rowwise;
 mod scalar;
+mod scan;
 mod statistics;
 
 pub(crate) use closure::Closure;
 use polyop::DType;
+use polyop::table::Schema;
+pub(crate) use row_closure::RowClosure;
 
 use crate::case::Case;
 use crate::draw::Draw;
@@ -21,6 +26,11 @@ use crate::draw::Draw;
 pub(crate) trait Reference: Send + Sync {
     /// Whether it can answer for operands of `dtype`. Except for `bool`, the op must then take them.
     fn covers(&self, dtype: DType) -> bool;
+
+    /// Why it cannot be the reference of an op, if so.
+    fn misfit(&self, _schema: &Schema) -> Option<String> {
+        None
+    }
 
     fn case(&self, draw: &mut Draw) -> Case;
 }
@@ -41,6 +51,7 @@ impl Reference for Plain {
 pub(crate) fn builtin(name: &str) -> Option<Box<dyn Reference>> {
     let any = |_| true;
     let floats = |dtype: DType| dtype.category() == polyop::Category::Float;
+    let real = |dtype: DType| dtype.category() != polyop::Category::Complex;
     Some(Box::new(match name {
         "cross" => Plain(|dtype| dtype != DType::Bool, cross::case),
         "cast" => Plain(any, movement::cast),
@@ -51,6 +62,10 @@ pub(crate) fn builtin(name: &str) -> Option<Box<dyn Reference>> {
         "rand" | "randn" | "uniform" | "normal" => Plain(floats, random::case),
         "dist" => Plain(reduction::is_inexact, reduction::dist),
         "renorm" => Plain(reduction::is_inexact, reduction::renorm),
+        "softmax" | "log_softmax" => Plain(floats, rowwise::softmax),
+        "layer_norm" | "rms_norm" => Plain(floats, rowwise::normalize),
+        "cumsum" => Plain(any, scan::case),
+        "cumprod" | "cummax" | "cummin" | "logcumsumexp" => Plain(real, scan::case),
         _ => {
             let elementwise = scalar::find(name).map(|op| Box::new(op) as Box<dyn Reference>);
             return elementwise.or_else(|| Some(Box::new(reduction::find(name)?)));

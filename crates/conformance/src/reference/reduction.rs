@@ -9,6 +9,7 @@ use crate::array::{offsets, row_major};
 use crate::case::{Arg, Case, Expected, Outcome};
 use crate::draw::{Draw, Layout, Values, one_in, pick};
 use crate::format::Format;
+use crate::properties::{self, Along};
 use crate::value::Value;
 use crate::want::Want;
 
@@ -38,7 +39,7 @@ pub(super) fn is_inexact(dtype: DType) -> bool {
     dtype.category() >= Category::Float
 }
 
-fn widened(dtype: DType) -> DType {
+pub(super) fn widened(dtype: DType) -> DType {
     match dtype {
         DType::U16 | DType::U32 | DType::U64 => DType::U64,
         _ if is_inexact(dtype) => dtype,
@@ -76,7 +77,7 @@ pub(super) fn find(name: &str) -> Option<Reduction> {
 }
 
 /// For each result, the row-major indices of its elements.
-fn groups(shape: &[usize], reduced: &[bool]) -> Vec<Vec<usize>> {
+pub(super) fn groups(shape: &[usize], reduced: &[bool]) -> Vec<Vec<usize>> {
     let strides = row_major(shape);
     let only = |wanted: bool| -> Vec<_> {
         (0..shape.len()).map(|dim| if reduced[dim] == wanted { shape[dim] } else { 1 }).collect()
@@ -88,7 +89,7 @@ fn groups(shape: &[usize], reduced: &[bool]) -> Vec<Vec<usize>> {
         .collect()
 }
 
-fn members(values: &[Value], group: &[usize]) -> Vec<Value> {
+pub(super) fn members(values: &[Value], group: &[usize]) -> Vec<Value> {
     group.iter().map(|&index| values[index]).collect()
 }
 
@@ -144,7 +145,8 @@ impl Reference for Reduction {
         };
         let results = self.outputs.iter().map(result).collect();
         let needs_elements = matches!(self.kind, Kind::Extreme | Kind::Position) || parameter.is_infinite();
-        unportable(draw.case(form, vec![Arg::Tensor(x)], options, results), needs_elements && count == 0)
+        let along = Along { shape, dims: reduced, kind: properties::Kind::Reduction };
+        unportable(draw.case(form, vec![Arg::Tensor(x)], options, results).along(along), needs_elements && count == 0)
     }
 }
 
@@ -186,7 +188,8 @@ pub(super) fn renorm(draw: &mut Draw) -> Case {
     let (values, format) = (x.values(), Format::of(dtype.compute()));
     let relative = (statistics::norm_ulps(p) + 2.0) * format.ulp(1.0);
     let mut elements = vec![Want::Open; values.len()];
-    for group in groups(&shape, &(0..rank).map(|other| other != dim).collect::<Vec<_>>()) {
+    let dims: Vec<_> = (0..rank).map(|other| other != dim).collect();
+    for group in groups(&shape, &dims) {
         let (root, unit) = statistics::norm_factors(&members(&values, &group), p);
         for index in group {
             let shrunk = values[index].complex() / unit * (maxnorm / (root + 1e-7 / unit));
@@ -199,5 +202,6 @@ pub(super) fn renorm(draw: &mut Draw) -> Case {
         }
     }
     let options = vec![("p", Arg::scalar(p)), ("dim", draw.dim(dim, rank)), ("maxnorm", Arg::scalar(maxnorm))];
-    unportable(draw.case(form, vec![Arg::Tensor(x)], options, vec![Expected { dtype, shape, elements }]), false)
+    let along = Along { shape: shape.clone(), dims, kind: properties::Kind::Rowwise };
+    draw.case(form, vec![Arg::Tensor(x)], options, vec![Expected { dtype, shape, elements }]).along(along)
 }

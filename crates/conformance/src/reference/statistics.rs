@@ -9,10 +9,10 @@ use crate::value::Value;
 use crate::want::Want;
 
 /// The promised accuracy of a sum, in ULP of the sum of magnitudes.
-const SUM_ULPS: f64 = 16.0;
+pub(super) const SUM_ULPS: f64 = 16.0;
 
 /// A compensated sum, which is as good as one in twice the precision.
-fn total(terms: impl Iterator<Item = f64>) -> f64 {
+pub(super) fn total(terms: impl Iterator<Item = f64>) -> f64 {
     let (sum, lost) = terms.fold((0.0, 0.0), |(sum, lost): (f64, f64), term| {
         let next = sum + term;
         (next, lost + if sum.abs() >= term.abs() { (sum - next) + term } else { (term - next) + sum })
@@ -25,7 +25,7 @@ fn complex_total(terms: &[c128]) -> c128 {
 }
 
 /// The elements in units of a power of two that brings the greatest finite part near 1, and that unit.
-fn scaled(elements: &[Value]) -> (Vec<c128>, f64) {
+pub(super) fn scaled(elements: &[Value]) -> (Vec<c128>, f64) {
     let parts = elements.iter().flat_map(|value| [value.complex().re, value.complex().im]);
     let greatest = parts.filter(|part| part.is_finite()).fold(f64::MIN_POSITIVE, |a, b| a.max(b.abs()));
     let unit = two_to(libm::frexp(greatest).1 - 1);
@@ -89,18 +89,26 @@ pub(super) fn prod(elements: &[Value], dtype: DType) -> Want {
     Want::near(product, roundings * format.ulp(1.0) * size(product) + underflow)
 }
 
-pub(super) fn logsumexp(elements: &[Value], dtype: DType) -> Want {
+/// The greatest element, the sum of the others' `exp` relative to it, and the error that a logarithm carries from that
+/// sum. If the greatest is not finite, there is only that.
+pub(super) fn lesser_terms(elements: &[Value], format: Format) -> Result<(f64, f64, f64), f64> {
     let greatest = elements.iter().map(|value| value.real()).fold(f64::NEG_INFINITY, maximum);
     if !greatest.is_finite() {
-        return greatest.into();
+        return Err(greatest);
     }
     let mut gaps: Vec<_> = elements.iter().map(|value| value.real() - greatest).collect();
     gaps.swap_remove(gaps.iter().position(|&gap| gap == 0.0).expect("one is the greatest"));
-    let (format, log) = (format(dtype), libm::log1p(total(gaps.iter().map(|&gap| libm::exp(gap)))));
     // The error is relative to the lesser terms, each of which also has that of its rounded exponent.
     let weights = gaps.iter().filter(|gap| gap.is_finite()).map(|&gap| libm::exp(gap) * (SUM_ULPS - gap));
     let carried = total(weights).min(SUM_ULPS) * format.ulp(1.0) + gaps.len() as f64 * format.ulp(0.0);
-    Want::rounded(greatest + log, &[log; 2], carried, format)
+    Ok((greatest, total(gaps.iter().map(|&gap| libm::exp(gap))), carried))
+}
+
+pub(super) fn logsumexp(elements: &[Value], dtype: DType) -> Want {
+    lesser_terms(elements, format(dtype)).map_or_else(Want::from, |(greatest, lesser, carried)| {
+        let log = libm::log1p(lesser);
+        Want::rounded(greatest + log, &[log; 2], carried, format(dtype))
+    })
 }
 
 /// The greatest or least element.

@@ -17,7 +17,7 @@ use crate::operand::{Operand, Target};
 use crate::trace::Summary;
 use crate::{DType, Result, Tensor};
 
-/// One validated use of an op of the kind `O`: a [`PointwiseCall`](crate::kernel::PointwiseCall) or a
+/// One validated use of an op of the kind `O`, such as a [`PointwiseCall`](crate::kernel::PointwiseCall) or a
 /// [`ReductionCall`](crate::kernel::ReductionCall).
 #[derive(Debug)]
 pub struct OpCall<'a, O: 'static> {
@@ -87,6 +87,10 @@ impl<'a, O> OpCall<'a, O> {
         self.summary
     }
 
+    pub(crate) fn types(&self) -> Types {
+        self.types
+    }
+
     /// Keeps a tensor that it reads alive.
     pub(crate) fn keep(&mut self, tensor: Tensor) {
         self.iter.created.push(tensor);
@@ -149,11 +153,11 @@ pub(crate) fn fill(results: Results<'_>) -> impl FnMut(Tensor) {
 
 /// The results of a call that has `targets` destinations, for a caller that does not know their number.
 pub(crate) fn collect(
-    op: &impl Op,
+    signature: &Signature,
     targets: usize,
     call: impl FnOnce(Results<'_>) -> Result<()>,
 ) -> Result<Vec<Tensor>> {
-    let mut results = vec![None; op.signature().output_count() - targets];
+    let mut results = vec![None; signature.output_count() - targets];
     call(&mut results).map(|()| results.into_iter().flatten().collect())
 }
 

@@ -14,6 +14,24 @@ pub struct Backend {
     pub(crate) priority: i32,
     pub(crate) variants: fn() -> Result<Vec<&'static str>>,
     pub(crate) is_emulated: fn(usize) -> bool,
+    claims: &'static [Claim],
+}
+
+/// Something that a backend may promise, beyond kernels for elementwise ops, reductions, `gather` and `cross`. The
+/// conformance suite fails a backend only on what it claims.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Claim {
+    /// Its sums follow the common [`order`](crate::kernel::order), so that every op gives the CPU's bits.
+    CommonOrder,
+    /// It has a kernel for [`SCAN`](crate::kernel::SCAN).
+    Scans,
+}
+
+impl Claim {
+    /// What polyop's own backends claim. The list grows, so another backend names its claims one by one.
+    #[doc(hidden)]
+    pub const ALL: &'static [Self] = &[Self::CommonOrder, Self::Scans];
 }
 
 inventory::collect!(Backend);
@@ -26,7 +44,7 @@ impl Backend {
         count: fn() -> Result<usize>,
         open: fn(usize) -> Result<Box<dyn Driver>>,
     ) -> Self {
-        Self { name, count, open, priority: -1, variants: || Ok(Vec::new()), is_emulated: |_| false }
+        Self { name, count, open, priority: -1, variants: || Ok(Vec::new()), is_emulated: |_| false, claims: &[] }
     }
 
     /// Its rank for [`Device::best`](crate::Device::best). The CPU has 0, Vulkan 50 and CUDA 100; the default of -1
@@ -44,6 +62,16 @@ impl Backend {
     /// The variants of kernels that this machine can run, best first, such as SIMD levels.
     pub const fn with_variants(self, variants: fn() -> Result<Vec<&'static str>>) -> Self {
         Self { variants, ..self }
+    }
+
+    /// What it promises beyond the kernels that every backend has.
+    pub const fn with_claims(self, claims: &'static [Claim]) -> Self {
+        Self { claims, ..self }
+    }
+
+    /// Whether it makes this promise.
+    pub fn claims(&self, claim: Claim) -> bool {
+        self.claims.contains(&claim)
     }
 
     /// Its name, which starts the names of its devices.

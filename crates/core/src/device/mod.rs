@@ -9,7 +9,7 @@ use std::fmt;
 use std::str::FromStr;
 use std::sync::{Arc, OnceLock};
 
-pub use backend::{Backend, Driver, MemoryStats};
+pub use backend::{Backend, Claim, Driver, MemoryStats};
 
 use crate::error::{Error, Result, error};
 

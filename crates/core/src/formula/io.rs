@@ -44,9 +44,9 @@ pub trait Io<M: Machine> {
 pub trait Value<M: Machine>: Lanes {
     /// Reads an item of an input.
     fn read(input: impl Items<M>, item: usize) -> Self;
-    /// Reads an item of the input with this number.
-    fn load(io: &impl Io<M>, input: usize, item: usize) -> Self {
-        Self::read(io.input(input), item)
+    /// Reads the input with this number.
+    fn load(io: &impl Io<M>, input: usize) -> Self {
+        Self::read(io.input(input), 0)
     }
     /// Writes an output.
     fn store(self, io: &impl Io<M>, output: usize);
@@ -110,14 +110,14 @@ pub trait Formula: 'static {
 /// Reads an input that may be absent.
 #[inlined]
 pub fn load_optional<M: Machine, V: Value<M>>(io: &impl Io<M>, input: usize) -> Option<V> {
-    if io.has(input) { Some(V::load(io, input, 0)) } else { None }
+    if io.has(input) { Some(V::load(io, input)) } else { None }
 }
 
 /// Reads an input as a run.
 #[inlined]
 pub fn load_run<M: Machine, V: Value<M>>(io: &impl Io<M>, input: usize) -> impl Run<V> {
     let input = io.input(input);
-    crate::lanes::run::from_fn(io.run_len(), move |item| V::read(input, item))
+    crate::lanes::run::from_items(io.run_len(), move |item| V::read(input, item))
 }
 
 /// Passes a reduction's state to and from an operand, as one integer item for each part.

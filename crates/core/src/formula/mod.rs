@@ -1,4 +1,4 @@
-//! What `#[pointwise]` and `#[reduction]` share: an op's signature, its dtype rule, and how a formula gets
+//! What all kinds of op share: an op's signature, its dtype rule, and how a formula gets
 //! at its operands.
 
 pub(crate) mod io;

@@ -191,6 +191,23 @@ impl Signature {
         crate::dtype::unsupported_dtype(dtype, &self.dtypes())
     }
 
+    /// Puts each destination where it is also read: in `&mut` parameters, and for [`Dest`](crate::Dest).
+    #[inline]
+    pub(crate) fn read_destinations<'a>(&self, operands: &mut [Operand<'a>], targets: &[Target<'a>]) -> Result<()> {
+        let mut mutable = targets.iter();
+        for (param, operand) in self.params.iter().zip(operands) {
+            let target = match (param.mode, operand.0) {
+                (Mode::Mutable, _) => mutable.next(),
+                (_, Input::Dest) => targets.first(),
+                _ => continue,
+            };
+            let target = target
+                .ok_or_else(|| error!(Argument, "`{}` is `Dest`, but this form has no destination", param.name))?;
+            *operand = Operand(Input::Tensor(target.raw()));
+        }
+        Ok(())
+    }
+
     /// Checks that operands are absent only where they may be.
     #[inline]
     pub(crate) fn check_presence(&self, operands: &[Operand<'_>]) -> Result<()> {

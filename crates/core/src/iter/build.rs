@@ -52,8 +52,25 @@ pub(crate) struct Request<'r, 'a> {
     pub outputs: usize,
     pub shape: &'r [usize],
     pub squashed: Option<usize>,
-    /// A bit for each reduced dimension, if this is a reduction. Outputs have length 1 in them.
-    pub reduced: Option<u32>,
+    pub rows: Option<Rows>,
+}
+
+/// The dimensions that an op works along. The plan calls them reduced, also if the outputs keep them.
+#[derive(Clone, Copy)]
+pub(crate) struct Rows {
+    /// A bit for each.
+    pub dims: u32,
+    /// Whether the outputs have length 1 in them.
+    pub is_reduced: bool,
+    /// The operand whose layout counts most: the first input, which may also be an output.
+    pub leader: usize,
+}
+
+impl Rows {
+    /// Those of a reduction with this many outputs.
+    pub fn reduced(dims: u32, outputs: usize) -> Self {
+        Self { dims, is_reduced: true, leader: outputs }
+    }
 }
 
 impl Request<'_, '_> {
@@ -66,12 +83,12 @@ impl Request<'_, '_> {
         let (device, output_shape) = (self.common_device()?, self.check_outputs()?);
         let operands = self.operands.iter().map(|operand| self.align(operand)).collect();
         let mut iter = TensorIterator::new(device, Shape::new(), operands, self.outputs, 0);
-        let order = self.order(&iter);
+        let (order, in_row) = (self.order(&iter, self.shape), self.order_in_row(&iter));
         for (operand, given) in iter.operands.iter_mut().zip(self.operands) {
             if let Unplanned::New(dtype) = *given {
-                let layout = match self.reduced {
-                    Some(_) => Layout::contiguous(&output_shape)?,
-                    None => Layout::dense(&output_shape, order.iter().copied()),
+                let layout = match self.is_reduction() {
+                    true => Layout::contiguous(&output_shape)?,
+                    false => Layout::dense(&output_shape, order.iter().copied()),
                 };
                 // SAFETY: passed on to the caller.
                 let tensor = unsafe { Tensor::uninit(layout, output_shape.iter().product(), dtype, &iter.device)? };
@@ -79,7 +96,7 @@ impl Request<'_, '_> {
                 created(tensor);
             }
         }
-        self.coalesce(&mut iter, &order);
+        self.coalesce(&mut iter, [in_row.as_ref().unwrap_or(&order), &order]);
         if iter.numel() == 1 {
             self.step_like_a_longer_call(&mut iter);
         }
@@ -100,17 +117,25 @@ impl Request<'_, '_> {
     fn step_like_a_longer_call(&self, iter: &mut TensorIterator<'_>) {
         for (index, (operand, given)) in iter.operands.iter_mut().zip(self.operands).enumerate() {
             let is_uniform = given.tensor().is_some_and(|raw| raw.shape().len() < self.shape.len());
-            operand.strides[0] = isize::from(!is_uniform && (self.reduced.is_none() || index >= self.outputs));
+            operand.strides[0] = isize::from(!is_uniform && (!self.is_reduction() || index >= self.outputs));
         }
     }
 
     fn is_reduced(&self, dim: usize) -> bool {
-        self.reduced.is_some_and(|dims| dims >> dim & 1 == 1)
+        self.rows.is_some_and(|rows| rows.dims >> dim & 1 == 1)
+    }
+
+    fn is_reduction(&self) -> bool {
+        self.rows.is_some_and(|rows| rows.is_reduced)
+    }
+
+    fn leader(&self) -> usize {
+        self.rows.map_or(0, |rows| rows.leader.min(self.operands.len() - 1))
     }
 
     fn check_outputs(&self) -> Result<Shape> {
-        let want: Shape =
-            (0..self.shape.len()).map(|dim| if self.is_reduced(dim) { 1 } else { self.shape[dim] }).collect();
+        let len = |dim: usize| if self.is_reduction() && self.is_reduced(dim) { 1 } else { self.shape[dim] };
+        let want: Shape = (0..self.shape.len()).map(len).collect();
         for have in self.operands[..self.outputs].iter().filter_map(Unplanned::tensor).map(Raw::shape) {
             ensure!(*have == *want, Shape, "the destination has shape {have:?}, but the result has shape {want:?}");
         }
@@ -124,7 +149,7 @@ impl Request<'_, '_> {
             Unplanned::Tensor(raw) => return self.strided(&raw.layout, raw.data(), raw.dtype),
             Unplanned::New(_) => smallvec![0; rank],
             Unplanned::Position => {
-                let counted = (0..rank).rev().filter(|&dim| self.reduced.is_none() || self.is_reduced(dim));
+                let counted = (0..rank).rev().filter(|&dim| self.rows.is_none() || self.is_reduced(dim));
                 Layout::dense(self.shape, counted).strides
             }
         };
@@ -137,27 +162,36 @@ impl Request<'_, '_> {
         IterOperand { data, dtype, strides: layout.broadcast_strides(self.shape), squashed }
     }
 
-    /// Elementwise work follows its outputs first, and a reduction its inputs.
-    fn order(&self, iter: &TensorIterator<'_>) -> Shape {
+    /// Elementwise work follows its outputs first, and work along dimensions its inputs.
+    fn order(&self, iter: &TensorIterator<'_>, shape: &[usize]) -> Shape {
         let (outputs, inputs) = iter.operands.split_at(self.outputs);
-        let (first, second) = if self.reduced.is_some() { (inputs, outputs) } else { (outputs, inputs) };
-        let strides: SmallVec<[&[isize]; 4]> = first.iter().chain(second).map(IterOperand::strides).collect();
-        memory_order(self.shape, &strides)
+        let (first, second) = if self.rows.is_some() { (inputs, outputs) } else { (outputs, inputs) };
+        let in_place = self.rows.and_then(|rows| outputs.get(rows.leader));
+        let strides: SmallVec<[&[isize]; 4]> =
+            in_place.into_iter().chain(first).chain(second).map(IterOperand::strides).collect();
+        memory_order(shape, &strides)
+    }
+
+    /// The order within a row of several dimensions, which is that of its sum. The other rows must have no say in it.
+    fn order_in_row(&self, iter: &TensorIterator<'_>) -> Option<Shape> {
+        let row = |dim: usize| if self.is_reduced(dim) { self.shape[dim] } else { 1 };
+        let has_several = self.rows.is_some_and(|rows| rows.dims.count_ones() > 1);
+        has_several.then(|| self.order(iter, &(0..self.shape.len()).map(row).collect::<Shape>()))
     }
 
     /// Puts the dimensions in order, drops those of length 1, turns backward ones around, and joins neighbours.
-    fn coalesce(&self, iter: &mut TensorIterator<'_>, order: &[usize]) {
+    /// A row is never turned around, since that would change the order of its sum.
+    fn coalesce(&self, iter: &mut TensorIterator<'_>, [in_row, order]: [&[usize]; 2]) {
         let mut logical: SmallVec<[Strides; 4]> =
             iter.operands.iter_mut().map(|o| std::mem::take(&mut o.strides)).collect();
-        let leader = if self.reduced.is_some() { self.outputs.min(logical.len() - 1) } else { 0 };
-        let is_empty = self.shape.contains(&0);
-        for reduced in [true, false].into_iter().skip(usize::from(self.reduced.is_none())) {
+        let (leader, is_empty) = (self.leader(), self.shape.contains(&0));
+        for reduced in [true, false].into_iter().skip(usize::from(self.rows.is_none())) {
             let start = iter.shape.len();
             let walked =
                 |&&dim: &&usize| self.is_reduced(dim) == reduced && self.squashed != Some(dim) && self.shape[dim] != 1;
-            for &dim in order.iter().filter(walked) {
+            for &dim in if reduced { in_row } else { order }.iter().filter(walked) {
                 let len = self.shape[dim];
-                if !is_empty && logical.get(leader).is_some_and(|strides| strides[dim] < 0) {
+                if !is_empty && !reduced && logical.get(leader).is_some_and(|strides| strides[dim] < 0) {
                     for (operand, strides) in iter.operands.iter_mut().zip(&mut logical) {
                         operand.advance((len as isize - 1) * strides[dim]);
                         strides[dim] = -strides[dim];

@@ -1,7 +1,7 @@
 //! The way to a [`TensorIterator`] for hand-written kernels.
 
 use super::TensorIterator;
-use super::build::{Request, Unplanned};
+use super::build::{Request, Rows, Unplanned};
 use crate::dtype::promotion::Promotion;
 use crate::error::{Error, Result, ensure, error, named};
 use crate::layout::{Shape, broadcast, checked_numel, wrap_dim};
@@ -122,8 +122,8 @@ impl<'a> IterBuilder<'a> {
             let operands: Vec<_> =
                 self.outputs.iter().copied().chain(self.inputs.iter().map(|raw| Unplanned::Tensor(raw))).collect();
             ensure!(!operands.is_empty(), Argument, "there are no operands");
-            let request =
-                Request { operands: &operands, outputs: self.outputs.len(), shape: &shape, squashed, reduced };
+            let rows = reduced.map(|dims| Rows::reduced(dims, self.outputs.len()));
+            let request = Request { operands: &operands, outputs: self.outputs.len(), shape: &shape, squashed, rows };
             let mut created = Vec::new();
             // SAFETY: the plan keeps the new outputs, which are zeroed unless the caller vouched for them.
             let iter = unsafe { request.plan(&mut |tensor| created.push(tensor))? };

@@ -3,6 +3,7 @@
 mod access;
 pub(crate) mod build;
 mod builder;
+mod derive;
 mod order;
 mod walk;
 
@@ -22,7 +23,8 @@ use crate::{DType, Device, Tensor};
 ///
 /// Dimension 0 is the fastest. There is always at least one dimension, and only a lone one has length 1.
 /// Outputs come before inputs. In a reduction, the reduced dimensions come first, at least one and perhaps
-/// of length 1, and outputs have stride 0 in them.
+/// of length 1, and outputs have stride 0 in them. A scan's plan has its dimension there too, but its outputs
+/// move along it.
 ///
 /// ```
 /// use polyop::kernel::TensorIterator;
@@ -150,19 +152,6 @@ impl<'a> TensorIterator<'a> {
     pub(crate) fn duplicate<'m>(&self) -> TensorIterator<'m> {
         let operands = self.operands.iter().map(|o| IterOperand { strides: copied(&o.strides), ..*o }).collect();
         TensorIterator::new(self.device.clone(), copied(&self.shape), operands, self.outputs, self.reduced)
-    }
-
-    /// The plan with each step along the squashed dimension as an operand of its own.
-    pub(crate) fn unsquashed(&self) -> TensorIterator<'_> {
-        let steps = self.operands.iter().flat_map(|operand| {
-            (0..operand.squashed_len()).map(|index| {
-                let mut step = IterOperand { squashed: (1, 0), ..operand.clone() };
-                step.advance(index as isize * operand.squashed_stride());
-                step
-            })
-        });
-        let outputs = self.operands[..self.outputs].iter().map(IterOperand::squashed_len).sum();
-        TensorIterator::new(self.device.clone(), self.shape.clone(), steps.collect(), outputs, self.reduced)
     }
 }
 

@@ -2,6 +2,7 @@
 
 use super::types::MaskLanes;
 use super::{Fault, Lanes};
+use crate::__private::inlined;
 
 /// Passes the table of primitives to a macro: `Variant method(argument: Type, ..) -> Type;`.
 macro_rules! primitives {
@@ -111,6 +112,7 @@ macro_rules! declare {
 }
 
 /// One reading of formulas, at one lane width: a SIMD level, or the tracer.
+#[inlined]
 pub trait Machine: Copy + 'static {
     /// The width of float and integer lanes: 32 or 64.
     const BITS: u32;
@@ -144,6 +146,24 @@ pub trait Machine: Copy + 'static {
     fn fail_if(mask: Self::Mask, fault: Fault);
     /// Runs `body`, compiled once as a function of its own.
     fn out_of_line<R>(body: impl FnOnce() -> R) -> R;
+
+    /// See [`Run::reduce`](super::Run::reduce). `get` must pass its index on to [`item`](Self::item).
+    fn reduce<S: Lanes<Mask = MaskLanes<Self>>>(
+        count: usize,
+        get: impl Fn(usize) -> S,
+        combine: impl Fn(S, S) -> S,
+    ) -> S {
+        let mut total = get(0);
+        for index in 1..count {
+            total = combine(total, get(index));
+        }
+        total
+    }
+
+    /// Reads one of a run's `count` elements. A wrong index gives the last, so that it cannot read outside an operand.
+    fn item<S: Lanes<Mask = MaskLanes<Self>>>(index: usize, count: usize, read: impl Fn(usize) -> S) -> S {
+        read(index.min(count - 1))
+    }
 }
 
 /// Visits the primitive parts of two values of one type, and builds a third.

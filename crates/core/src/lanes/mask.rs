@@ -70,6 +70,10 @@ pub trait Mask: Lanes<Mask = Self> + From<bool> + Bitwise<Self> + Not<Output = S
 
     #[doc(hidden)]
     fn repeat<S: Lanes<Mask = Self>>(start: S, unfinished: impl Fn(S) -> Self, step: impl Fn(S) -> S) -> S;
+    #[doc(hidden)]
+    fn reduce_run<S: Lanes<Mask = Self>>(count: usize, get: impl Fn(usize) -> S, combine: impl Fn(S, S) -> S) -> S;
+    #[doc(hidden)]
+    fn run_item<S: Lanes<Mask = Self>>(index: usize, count: usize, read: impl Fn(usize) -> S) -> S;
 }
 
 /// A `while` loop in each lane: applies `step` to the state for as long as `unfinished` holds for it.
@@ -117,6 +121,12 @@ impl<M: Machine> Mask for MaskLanes<M> {
     }
     fn repeat<S: Lanes<Mask = Self>>(start: S, unfinished: impl Fn(S) -> Self, step: impl Fn(S) -> S) -> S {
         M::repeat(start, unfinished, step)
+    }
+    fn reduce_run<S: Lanes<Mask = Self>>(count: usize, get: impl Fn(usize) -> S, combine: impl Fn(S, S) -> S) -> S {
+        M::reduce(count, get, combine)
+    }
+    fn run_item<S: Lanes<Mask = Self>>(index: usize, count: usize, read: impl Fn(usize) -> S) -> S {
+        M::item(index, count, read)
     }
 }
 

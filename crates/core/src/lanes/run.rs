@@ -1,6 +1,6 @@
 //! The few elements that a reduction folds at a time.
 
-use super::Lanes;
+use super::{Lanes, Mask};
 use crate::__private::inlined;
 use crate::kernel::MAX_RUN;
 
@@ -31,11 +31,7 @@ pub trait Run<T>: Copy + Sealed {
     where
         T: Lanes,
     {
-        let mut total = self.get(0);
-        for index in 1..self.count() {
-            total = combine(total, self.get(index));
-        }
-        total
+        T::Mask::reduce_run(self.count(), move |index| self.get(index), combine)
     }
 }
 
@@ -44,10 +40,16 @@ pub trait Sealed {}
 #[derive(Clone, Copy)]
 struct FromFn<F>(usize, F);
 
-/// The run of `get(0)` to `get(count - 1)`.
+/// The run of `get(0)` to `get(count - 1)`, where `get` only passes its index on to other runs.
 #[inlined]
 pub fn from_fn<T>(count: usize, get: impl Fn(usize) -> T + Copy) -> impl Run<T> {
     FromFn(count, get)
+}
+
+/// The run of `read(0)` to `read(count - 1)`. It gives `read` no other index.
+#[inlined]
+pub(crate) fn from_items<T: Lanes>(count: usize, read: impl Fn(usize) -> T + Copy) -> impl Run<T> {
+    FromFn(count, move |index| T::Mask::run_item(index, count, read))
 }
 
 /// The elements, computed once for several passes. The first is repeated after them.
@@ -69,7 +71,6 @@ impl<T, F: Fn(usize) -> T + Copy> Run<T> for FromFn<F> {
     }
 
     fn get(self, index: usize) -> T {
-        // Clamped, so that a wrong index cannot read outside the operand.
-        self.1(index.min(self.0 - 1))
+        self.1(index)
     }
 }

@@ -100,6 +100,12 @@ pub(super) fn moderate_exp<T: Float>(x: T) -> T {
     factor * power.value()
 }
 
+/// `e^x` for `x <= 0`, as a term of a sum. It takes an `x` below `least` as that, which saves the tests for underflow.
+#[formula]
+pub(crate) fn exp_term<T: Float>(x: T, least: f64) -> T {
+    moderate_exp(x.lt(least).select(T::from(least), x))
+}
+
 #[formula]
 pub(crate) fn exp2<T: Float>(x: T) -> T {
     let power = Power(x + T::EXP_ROUNDER);

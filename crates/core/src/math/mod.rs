@@ -20,7 +20,7 @@ mod trig;
 mod wide;
 
 pub(crate) use erf::erf;
-pub(crate) use exp::{exp, exp2, expm1, sigmoid};
+pub(crate) use exp::{exp, exp_term, exp2, expm1, sigmoid};
 pub(crate) use format::{stored_exponent, times_two_to};
 pub(crate) use hyperbolic::{cosh, sinh, tanh};
 pub(crate) use hypot::hypot;

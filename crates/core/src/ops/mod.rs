@@ -1,19 +1,22 @@
 //! The built-in ops. `docs/ops.md` says what each means.
 //!
 //! An elementwise op `f` has the forms `f`, `f_` (in place), `f_out`, `foreach_f` and `foreach_f_`. A
-//! reduction has `f` and `f_out`. Options are set through the type of the op's name, as in
+//! reduction has `f` and `f_out`. A row-wise op or a scan has those, and `f_` if it has one result. Options are set through the type of the op's name, as in
 //! `add::with().alpha(2).call(&a, &b)`.
 
 mod arithmetic;
 mod bitwise;
 mod compare;
 pub(crate) mod cross;
+mod cumulative;
 mod elementary;
 pub(crate) mod exact_order;
 mod extrema;
 pub(crate) mod gather;
 mod join;
 mod norm;
+mod normalize;
+mod probabilities;
 mod product;
 pub(crate) mod random;
 mod rounding;
@@ -27,11 +30,14 @@ pub use arithmetic::*;
 pub use bitwise::*;
 pub use compare::*;
 pub use cross::{cross, cross_out};
+pub use cumulative::*;
 pub use elementary::*;
 pub use extrema::*;
 pub use gather::{gather, index_select};
 pub use join::{cat, stack};
 pub use norm::{dist, dist_out, foreach_norm, norm, norm_out, renorm, renorm_, renorm_out};
+pub use normalize::{layer_norm, layer_norm_, layer_norm_out, rms_norm, rms_norm_, rms_norm_out};
+pub use probabilities::*;
 pub use product::*;
 pub use random::{rand, randn};
 pub use rounding::*;
@@ -46,51 +52,46 @@ pub mod __internal {
     pub use super::cross::cross_components;
     pub use super::exact_order::exact_order;
     pub use super::norm::formulas::*;
+    pub use super::normalize::formulas::*;
     pub use super::random::formulas::*;
     pub use super::sequence::{arange, copy, linspace};
 }
 
-/// Passes each built-in elementwise op to a macro.
+/// Passes each built-in op, after its kind, to a macro.
 #[doc(hidden)]
 #[macro_export]
-macro_rules! __builtin_pointwise {
+macro_rules! __builtin_ops {
     ($callback:ident) => {
-        $crate::__each_op!($callback:
+        $crate::__each_op!($callback, pointwise:
             add sub mul div div_trunc div_floor pow remainder fmod minimum maximum neg square conj abs sign
             gcd lcm bitwise_and bitwise_or bitwise_xor bitwise_not
             eq ne lt le gt ge isnan isinf isfinite logical_and logical_or logical_xor logical_not
             sqrt reciprocal exp log sin cos tanh sigmoid angle rsqrt exp2 expm1 log2 log10 log1p
             tan asin acos atan sinh cosh erf atan2 hypot copysign
             ceil floor round trunc clamp lerp where_cond addcmul addcdiv;
-            cross_components exact_order arange linspace rescale uniform_blocks normal_blocks
+            cross_components exact_order arange linspace uniform_blocks normal_blocks
         );
-    };
-}
-
-/// Passes each built-in reduction to a macro.
-#[doc(hidden)]
-#[macro_export]
-macro_rules! __builtin_reductions {
-    ($callback:ident) => {
-        $crate::__each_op!($callback:
+        $crate::__each_op!($callback, reduction:
             sum prod mean logsumexp any all amax amin argmax argmin var std_dev var_mean;
-            dist_0 dist_1 dist_2 dist_max dist_min dist_p norm_2 shrink_2 shrink_p
+            dist_0 dist_1 dist_2 dist_max dist_min dist_p norm_2
         );
+        $crate::__each_op!($callback, rowwise: softmax log_softmax; layer_norm_rows rms_norm_rows renorm_2 renorm_p);
+        $crate::__each_op!($callback, scan: cumsum cumprod cummax cummin logcumsumexp;);
     };
 }
 
 #[doc(hidden)]
 #[macro_export]
 macro_rules! __each_op {
-    ($callback:ident: $($public:ident)*; $($internal:ident)*) => {
-        $($callback!($crate::ops::$public);)*
-        $($callback!($crate::ops::__internal::$internal);)*
+    ($callback:ident, $kind:ident: $($public:ident)*; $($internal:ident)*) => {
+        $($callback!($kind $crate::ops::$public);)*
+        $($callback!($kind $crate::ops::__internal::$internal);)*
     };
 }
 
 /// Core knows no backend, so the CPU backend registers the built-ins from their list.
 macro_rules! registered_by_backends {
-    ($op:ty) => {};
+    ($kind:ident $op:ty) => {};
 }
 
 /// A built-in's methods need no trait.

@@ -4,7 +4,7 @@ use crate::lanes::{Mask, Number, Ordered, Run};
 use crate::{formula, reduction};
 
 /// `(m, low, high)` stands for `m * 2^(low + high * 2^16)`. Two integers hold the exponent of any number of factors.
-type Scaled<T> = (T, <T as Number>::Int, <T as Number>::Int);
+pub(super) type Scaled<T> = (T, <T as Number>::Int, <T as Number>::Int);
 
 /// `x * 2^exponent` as a value near 1 and the exponent that goes with it. A subnormal needs this twice.
 #[formula]
@@ -17,6 +17,12 @@ fn normalised<T: Number>((x, exponent): (T, T::Int)) -> (T, T::Int) {
 fn scaled<T: Number>(product: (T, T::Int), high: T::Int) -> Scaled<T> {
     let (m, low) = normalised(product);
     (m, low & 0xffff, high + (low >> 16))
+}
+
+/// One factor as a state.
+#[formula]
+pub(super) fn factor<T: Number>(x: T) -> Scaled<T> {
+    scaled(normalised((x, T::Int::from(0))), T::Int::from(0))
 }
 
 /// The product, in the dtype that `sum` gives. It is finite and nonzero wherever the exact product is.

@@ -1,6 +1,7 @@
 //! Sums and their kin. Backends combine in a tree, so rounding errors do not grow with length.
 
 use crate::lanes::{Float, Inexact, Mask, Number, Run};
+use crate::math::exp_term;
 use crate::{formula, reduction};
 
 /// The sum. Integers and `bool` give `i64`, except that `u16`, `u32` and `u64` give `u64`.
@@ -53,6 +54,15 @@ fn shift<T: Float>(greatest: T) -> T {
     greatest.is_finite().select(greatest, 0.0)
 }
 
+/// The sum of `exp(x - greatest)`, less the 1 of one greatest element. If that is not finite, the sum has no meaning.
+#[formula]
+fn others<T: Float>(x: impl Run<T>, greatest: T, exp: impl Fn(T) -> T + Copy) -> T {
+    let zero = T::from(0);
+    let terms = x.map(move |x| x.lt(greatest).select((exp(x - greatest), zero), (zero, T::from(1))));
+    let (lesser, ties) = terms.reduce(|a, b| (a.0 + b.0, a.1 + b.1));
+    lesser + (ties - 1.0)
+}
+
 /// `log(sum(exp(x)))`, without overflow. Integers and `bool` give `f32`.
 #[reduction]
 pub mod logsumexp {
@@ -63,10 +73,13 @@ pub mod logsumexp {
     /// drown a tiny sum.
     fn fold<T: Float>(x: impl Run<T>) -> (T, T) {
         let greatest = x.reduce(|a, b| a.max(b));
-        let (by, zero) = (shift(greatest), T::from(0));
-        let terms = x.map(move |x| x.eq(greatest).select((zero, T::from(1)), ((x - by).exp(), zero)));
-        let (lesser, ties) = terms.reduce(|a, b| (a.0 + b.0, a.1 + b.1));
-        (greatest, lesser + (ties - 1.0))
+        if x.count() == 1 {
+            return (greatest, T::from(0));
+        }
+        // Terms below `exp(least)` count only in a sum that is tiny itself.
+        let (least, tiny) = if T::BITS == 32 { (-80.0, 1e-24) } else { (-700.0, 1e-280) };
+        let sum = others(x, greatest, move |gap| exp_term(gap, least));
+        (greatest, sum.lt(tiny).rarely(sum, move || others(x, greatest, |gap| gap.exp())))
     }
     fn combine<T: Float>(a: (T, T), b: (T, T)) -> (T, T) {
         let (high, low) = a.0.lt(b.0).select((b, a), (a, b));

@@ -6,7 +6,7 @@ use crate::{formula, reduction};
 
 /// The count, the mean as a sum of two terms, and the squared distances from the mean. The second term is
 /// what rounding took from the first, which matters when the mean dwarfs the spread.
-type Moments<T> = (<T as Inexact>::Real, T, T, Squares<<T as Inexact>::Real>);
+pub(super) type Moments<T> = (<T as Inexact>::Real, T, T, Squares<<T as Inexact>::Real>);
 
 /// The mean's two terms, and the sum of squared distances. Distances are taken times `zoom`.
 #[formula]

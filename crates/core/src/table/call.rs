@@ -1,6 +1,6 @@
 //! A call by name, with its op looked up.
 
-use super::{Argument, Body, Schema, find, pointwise, reduction};
+use super::{Argument, Body, Schema, find, pointwise, rows};
 use crate::error::{Result, ensure, error};
 use crate::formula::signature::{Mode, Signature};
 use crate::host::UsualFloats;
@@ -70,7 +70,9 @@ impl<'a> Call<'a> {
         let _mode = UsualFloats::enter();
         let results = match self.schema.body {
             Body::Pointwise(op, modes) => pointwise::run(op, modes, self),
-            Body::Reduction(op) => reduction::run(op, self),
+            Body::Reduction(op) => rows::reduction(op, self),
+            Body::Rowwise(op) => rows::rowwise(op, self),
+            Body::Scan(op) => rows::scan(op, self),
             Body::Custom(custom) => (custom.call)(self),
         };
         results.map_err(|error| error.in_op(self.schema.spelling(self.form)))

@@ -13,17 +13,19 @@
 mod argument;
 pub(crate) mod call;
 mod pointwise;
-mod reduction;
+mod rows;
 
 pub use argument::Argument;
 pub use call::{Call, Form, required};
 use linkme::distributed_slice;
 
-use crate::device::Backend;
+use crate::device::{Backend, Claim};
 use crate::error::{Result, ensure, error};
 use crate::formula::signature::{Mode, Signature};
 use crate::pointwise::PointwiseOp;
-use crate::reduction::ReductionOp;
+use crate::rows::reduction::ReductionOp;
+use crate::rows::rowwise::RowwiseOp;
+use crate::rows::scan::ScanOp;
 use crate::{DType, Tensor};
 
 #[doc(hidden)]
@@ -45,6 +47,8 @@ pub struct Schema {
 enum Body {
     Pointwise(&'static PointwiseOp, Modes),
     Reduction(&'static ReductionOp),
+    Rowwise(&'static RowwiseOp),
+    Scan(&'static ScanOp),
     Custom(Custom),
 }
 
@@ -115,6 +119,14 @@ impl Schema {
         Self { module, doc, body: Body::Reduction(op) }
     }
 
+    pub const fn rowwise(module: &'static str, doc: &'static str, op: &'static RowwiseOp) -> Self {
+        Self { module, doc, body: Body::Rowwise(op) }
+    }
+
+    pub const fn scan(module: &'static str, doc: &'static str, op: &'static ScanOp) -> Self {
+        Self { module, doc, body: Body::Scan(op) }
+    }
+
     pub const fn custom(module: &'static str, doc: &'static str, custom: Custom) -> Self {
         Self { module, doc, body: Body::Custom(custom) }
     }
@@ -126,6 +138,8 @@ impl Schema {
         match &self.body {
             Body::Pointwise(op, _) => op.name(),
             Body::Reduction(op) => op.name(),
+            Body::Rowwise(op) => op.name(),
+            Body::Scan(op) => op.name(),
             Body::Custom(custom) => custom.name,
         }
     }
@@ -153,6 +167,8 @@ impl Schema {
                 describe(&op.signature, modes.map(|(name, modes)| format!("{name}=none/{}", values(modes))))
             }
             Body::Reduction(op) => describe(&op.signature, Some("dim, keepdim=false".into())),
+            Body::Rowwise(op) => describe(&op.signature, Some("dim".into())),
+            Body::Scan(op) => describe(&op.signature, Some("dim, reverse=false, exclusive=false".into())),
             Body::Custom(custom) => custom.parameters.into(),
         };
         format!("{}({parameters})", self.name())
@@ -163,6 +179,8 @@ impl Schema {
         match &self.body {
             Body::Pointwise(op, _) => pointwise::forms(&op.signature),
             Body::Reduction(_) => &[Form::New, Form::Out],
+            Body::Rowwise(op) => rows::forms(&op.signature),
+            Body::Scan(op) => rows::forms(&op.signature),
             Body::Custom(custom) => custom.forms,
         }
     }
@@ -172,6 +190,8 @@ impl Schema {
         match &self.body {
             Body::Pointwise(op, _) => op.signature.dtypes(),
             Body::Reduction(op) => op.signature.dtypes(),
+            Body::Rowwise(op) => op.signature.dtypes(),
+            Body::Scan(op) => op.signature.dtypes(),
             Body::Custom(custom) => DType::ALL.iter().copied().filter(|&dtype| (custom.dtypes)(dtype)).collect(),
         }
     }
@@ -181,8 +201,15 @@ impl Schema {
         match &self.body {
             Body::Pointwise(op, _) => op.stub().supports(backend),
             Body::Reduction(op) => op.stub().supports(backend),
+            Body::Rowwise(op) => op.runs_on(backend),
+            Body::Scan(op) => op.stub().supports(backend),
             Body::Custom(custom) => (custom.backends)(backend),
         }
+    }
+
+    /// The claim by which a backend promises to run it. `None` means that every backend should.
+    pub fn claim(&self) -> Option<Claim> {
+        matches!(self.body, Body::Scan(_)).then_some(Claim::Scans)
     }
 
     /// The name that calls one of its forms.

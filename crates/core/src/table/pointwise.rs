@@ -7,7 +7,7 @@ use crate::formula::signature::{Mode, Param, Signature};
 use crate::operand::{AsOperandList, Input, Operand, Target};
 use crate::pointwise::PointwiseOp;
 
-fn is_operand(param: &Param) -> bool {
+pub(super) fn is_operand(param: &Param) -> bool {
     matches!(param.mode, Mode::Input | Mode::Optional | Mode::Mutable)
 }
 
@@ -66,7 +66,7 @@ pub(super) fn run(op: &'static PointwiseOp, modes: Modes, call: &mut Call<'_>) -
     }
     let operands: Vec<_> = lists.iter().map(|list| list.list_item(0)).collect();
     let targets: Vec<_> = targets.into_iter().flatten().collect();
-    crate::call::collect(op, targets.len(), |results| op.apply(&operands, &targets, results))
+    crate::call::collect(&op.signature, targets.len(), |results| op.apply(&operands, &targets, results))
 }
 
 pub(super) fn out_targets<'b>(signature: &Signature, out: &'b mut Argument<'_>) -> Result<Vec<Target<'b>>> {

@@ -6,8 +6,8 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use super::{Block, LOOP_TURNS, Primitive, Program, Step, Summary, Type, Value};
 use crate::lanes::machine::{Machine, Zip, primitives};
-use crate::lanes::types::MaskLanes;
-use crate::lanes::{Fault, Lanes};
+use crate::lanes::types::{IntLanes, MaskLanes};
+use crate::lanes::{Fault, Lanes, Mask, Number, Ordered};
 
 /// What following a formula has found so far.
 #[derive(Debug, Default)]
@@ -18,7 +18,13 @@ pub struct Recording {
     keeps: bool,
     /// The numbers of the blocks that the formula is in, the outermost first.
     open: Vec<u64>,
+    /// The counters of the loops over runs that it is in. Counter `n` stands in a run's index as `usize::MAX - n`.
+    counters: Vec<Traced>,
 }
+
+/// The steps for one element from which a run is traced as a loop. A driver takes seconds to compile 16 copies of so
+/// many, and picking the element adds little to their time.
+const LARGE_ELEMENT: usize = 200;
 
 thread_local! {
     /// Constants have no lanes to carry a recording in, so it belongs to the thread.
@@ -222,5 +228,39 @@ impl<const BITS: u32> Machine for Tracer<BITS> {
 
     fn out_of_line<R>(body: impl FnOnce() -> R) -> R {
         body()
+    }
+
+    fn reduce<S: Lanes<Mask = MaskLanes<Self>>>(
+        count: usize,
+        get: impl Fn(usize) -> S,
+        combine: impl Fn(S, S) -> S,
+    ) -> S {
+        let steps = || RECORDING.with_borrow(|recording| recording.summary.steps);
+        let (before, first) = (steps(), get(0));
+        if count <= 2 || steps() - before < LARGE_ELEMENT {
+            return (1..count).fold(first, |total, index| combine(total, get(index)));
+        }
+        let step = |(counter, total): (IntLanes<Self, true>, S)| {
+            let depth =
+                RECORDING.with_borrow_mut(|recording| (recording.counters.len(), recording.counters.push(counter.0)).0);
+            let next = get(usize::MAX - depth);
+            RECORDING.with_borrow_mut(|recording| recording.counters.pop());
+            (counter + 1, combine(total, next))
+        };
+        Self::repeat((IntLanes::from(1), first), |(counter, _)| counter.lt(count as i64), step).1
+    }
+
+    fn item<S: Lanes<Mask = MaskLanes<Self>>>(index: usize, count: usize, read: impl Fn(usize) -> S) -> S {
+        let Some(counter) = RECORDING.with_borrow(|recording| recording.counters.get(usize::MAX - index).copied())
+        else {
+            return read(index.min(count - 1));
+        };
+        // Each bit of the counter halves the candidates.
+        let mut items: Vec<S> = (0..count).map(read).collect();
+        for bit in 0..count.next_power_of_two().ilog2() {
+            let is_clear = (IntLanes::<Self, true>(counter) & (1_i64 << bit)).eq(0);
+            items = items.chunks(2).map(|pair| is_clear.select(pair[0], pair[pair.len() - 1])).collect();
+        }
+        items[0]
     }
 }

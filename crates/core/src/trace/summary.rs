@@ -20,6 +20,19 @@ pub struct Summary {
     pub(crate) leaks: bool,
 }
 
+impl Summary {
+    /// Of this formula, and of another that runs so many `times` for each run of this.
+    pub(crate) fn and(self, other: Self, times: usize) -> Self {
+        Self {
+            cost: self.cost.saturating_add(other.cost.saturating_mul(times)),
+            steps: self.steps + other.steps,
+            can_fail: self.can_fail || other.can_fail,
+            leaks: self.leaks || other.leaks,
+            ..self
+        }
+    }
+}
+
 /// An op's summaries so far. It is a list that only grows, so that a lookup takes no lock.
 #[derive(Debug)]
 pub(crate) struct Summaries(OnceLock<Box<Entry>>);

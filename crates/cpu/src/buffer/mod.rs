@@ -2,6 +2,8 @@
 //! another checks its bounds. Planners and drivers work on those alone, so a mistake in them is a panic and not a
 //! stray access.
 
+mod lattice;
+mod rows;
 mod scratch;
 mod window;
 
@@ -9,7 +11,9 @@ use std::cell::Cell;
 use std::marker::PhantomData;
 
 use bytemuck::Pod;
+pub(crate) use lattice::{Axis, Lattice};
 use polyop_core::DType;
+pub(crate) use rows::{RowOperands, Spot};
 pub(crate) use scratch::Scratch;
 pub(crate) use window::{Operands, Window, check_device};
 
@@ -105,6 +109,16 @@ impl<'a> Rect<'a> {
     pub fn part(self, (column, row): Size, size: Size) -> Self {
         assert!(column + size.0 <= self.size.0 && row + size.1 <= self.size.1);
         Self { grid: self.grid.at(column, row), size, ..self }
+    }
+
+    /// It with its columns as rows.
+    #[inline(always)]
+    pub fn turned(self) -> Self {
+        Self {
+            grid: Grid { column: self.grid.row, row: self.grid.column, ..self.grid },
+            size: (self.size.1, self.size.0),
+            ..self
+        }
     }
 
     /// It at another size, which may be larger where it has one element or does not step. That element then repeats.

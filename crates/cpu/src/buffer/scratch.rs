@@ -12,17 +12,28 @@ use super::{Content, Grid, Rect};
 struct Line(#[allow(dead_code, reason = "reached through pointers")] Cell<[u8; 64]>);
 
 thread_local! {
-    static KEPT: Cell<Vec<Line>> = const { Cell::new(Vec::new()) };
+    /// For the thread's own buffers, and for those that it shares with its helpers.
+    static KEPT: [Cell<Vec<Line>>; 2] = const { [const { Cell::new(Vec::new()) }; 2] };
 }
 
 /// Memory that is aligned to a cache line, and goes back to its thread when dropped.
-pub(crate) struct Scratch(Vec<Line>);
+pub(crate) struct Scratch(Vec<Line>, usize);
 
 impl Scratch {
     /// At least that many bytes, which hold whatever they held last.
     pub fn new(bytes: usize) -> Self {
-        let (lines, count) = (KEPT.try_with(Cell::take).unwrap_or_default(), bytes.div_ceil(size_of::<Line>()));
-        Self(if lines.len() < count { vec![Line([0; _].into()); count] } else { lines })
+        Self::take(bytes, 0)
+    }
+
+    /// The same, for memory that lives while the thread uses other scratch memory.
+    pub fn shared(bytes: usize) -> Self {
+        Self::take(bytes, 1)
+    }
+
+    fn take(bytes: usize, place: usize) -> Self {
+        let (lines, count) =
+            (KEPT.try_with(|kept| kept[place].take()).unwrap_or_default(), bytes.div_ceil(size_of::<Line>()));
+        Self(if lines.len() < count { vec![Line([0; _].into()); count] } else { lines }, place)
     }
 
     /// All of it, as one row of bytes.
@@ -32,12 +43,23 @@ impl Scratch {
         let grid = Grid::dense(self.0.as_ptr().cast_mut().cast(), DType::U8, bytes);
         Rect { grid, size: (bytes, 1), content: Content::Writable, memory: PhantomData }
     }
+
+    /// Rows of these many bytes, each of which starts a cache line.
+    #[inline]
+    pub fn split<const N: usize>(&self, sizes: [usize; N]) -> [Rect<'_>; N] {
+        let mut next = 0;
+        sizes.map(|bytes| {
+            let start = next;
+            next += bytes.next_multiple_of(size_of::<Line>());
+            self.bytes().part((start, 0), (bytes, 1))
+        })
+    }
 }
 
 impl Drop for Scratch {
     #[inline]
     fn drop(&mut self) {
         // While the thread is ending, the memory is simply freed.
-        let _ = KEPT.try_with(|kept| kept.set(std::mem::take(&mut self.0)));
+        let _ = KEPT.try_with(|kept| kept[self.1].set(std::mem::take(&mut self.0)));
     }
 }

@@ -90,14 +90,10 @@ impl<'a> Window<'a> {
     /// The values of one of the call's slots, unless it is absent.
     #[inline(always)]
     pub fn slot(&self, slot: &'a Slot) -> Option<Rect<'a>> {
-        match &slot.source {
-            &Source::Operand(index) => Some(self.operand(index.into())),
-            &Source::Position(index) => Some(Rect { content: Content::Positions, ..self.operand(index.into()) }),
-            Source::Scalar(bytes) => {
-                let grid = Grid { start: bytes.as_ptr().cast_mut(), dtype: slot.dtype, column: 0, row: 0 };
-                Some(Rect { grid, size: self.tile.size, content: Content::Readable, memory: PhantomData })
-            }
-            _ => None,
+        match slot.source {
+            Source::Operand(index) => Some(self.operand(index.into())),
+            Source::Position(index) => Some(Rect { content: Content::Positions, ..self.operand(index.into()) }),
+            _ => Rect::scalar(slot).map(|scalar| Rect { size: self.tile.size, ..scalar }),
         }
     }
 }

@@ -13,7 +13,7 @@ use polyop_core::{DType, Result};
 use smallvec::SmallVec;
 
 use crate::buffer::{Operands, check_device};
-use crate::dense::Loop;
+use crate::dense::{Loop, Plain};
 use crate::lanes::context;
 use crate::level::Level;
 use crate::narrow::{Passes, Table};
@@ -26,7 +26,7 @@ const TINY: usize = 512;
 
 /// The kernel of formula `F` at level `L`.
 pub fn kernel<F: Formula, L: Level>(op: &'static PointwiseOp, calls: &[PointwiseCall<'_>]) -> Result<()> {
-    run(op, calls, Some(Loop::of::<F, L::Lanes32, L::Lanes64, true>), L::movers(), L::passes())
+    run(op, calls, Some(Loop::of::<F, L::Lanes32, L::Lanes64, Plain<true>>), L::movers(), L::passes())
 }
 
 /// The kernel of `copy`, which moves elements in their own dtypes.

@@ -7,7 +7,7 @@ use polyop_gpu::{Cache, Launch, Limits};
 
 use super::memory::outside_capture;
 use super::{call, query, sys, unavailable};
-use crate::ptx::{Features, THREADS};
+use crate::ptx::Features;
 
 #[derive(Clone, Copy)]
 pub(super) struct Kernel {
@@ -21,8 +21,14 @@ impl Kernel {
     /// # Safety
     /// Its context is current, and it was generated for these parameters and for that way of launching.
     #[inline]
-    pub unsafe fn launch(self, stream: sys::CUstream, blocks: u32, params: &mut [u32], overlaps: bool) -> Result<()> {
-        let (mut arguments, none, threads) = ([params.as_mut_ptr().cast()], std::ptr::null_mut(), THREADS as u32);
+    pub unsafe fn launch(
+        self,
+        stream: sys::CUstream,
+        [blocks, threads]: [u32; 2],
+        params: &mut [u32],
+        overlaps: bool,
+    ) -> Result<()> {
+        let (mut arguments, none) = ([params.as_mut_ptr().cast()], std::ptr::null_mut());
         let arguments = arguments.as_mut_ptr();
         if !overlaps {
             // SAFETY: passed on to the caller.

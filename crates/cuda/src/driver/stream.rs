@@ -122,11 +122,11 @@ impl Queue for Stream {
 
     fn launch(&self, mut launch: Launch<'_>) -> Result<()> {
         let current = self.gpu.enter()?;
-        let ((kernel, tag), blocks) = (self.gpu.kernel(&current, &launch)?, launch.blocks);
+        let ((kernel, tag), size) = (self.gpu.kernel(&current, &launch)?, [launch.blocks, launch.threads]);
         let params = launch.params(self.faults.report, tag);
         self.launched.fetch_add(1, Relaxed);
         // SAFETY: the kernel was generated for this GPU and these parameters, which describe validated operands.
-        unsafe { kernel.launch(self.handle, blocks, params, self.gpu.features.overlaps && !self.captures()) }
+        unsafe { kernel.launch(self.handle, size, params, self.gpu.features.overlaps && !self.captures()) }
     }
 }
 

@@ -238,6 +238,20 @@ impl Builder {
         self.function.body.push(Instruction::When { mask, body });
     }
 
+    /// Runs `body` for `start`, `start + step` and so on, below `end`.
+    pub fn count(&mut self, [start, end]: [Value; 2], step: impl Into<Operand>, body: impl FnOnce(&mut Self, Value)) {
+        let counter = self.variable(start);
+        let has_next = |b: &mut Self| {
+            let next = b.get(counter);
+            (b.lt(next, end), next)
+        };
+        self.repeat(has_next, |b, next| {
+            body(b, next);
+            let after = b.add(next, step);
+            b.set(counter, after);
+        });
+    }
+
     /// Runs `body` while `condition` gives a true mask. What else that gives is passed on.
     pub fn repeat<T>(&mut self, condition: impl FnOnce(&mut Self) -> (Value, T), body: impl FnOnce(&mut Self, T)) {
         let (test, (mask, passed)) = self.nested(condition);

@@ -72,6 +72,24 @@ impl Bound<'_> {
         moved
     }
 
+    /// Starts the loads of `count` groups that lie `step` elements apart in dimension 0, from a place on.
+    pub fn load_spaced(&self, b: &mut Builder, place: &Place, step: Value, count: usize) -> Vec<Vec<Option<Loaded>>> {
+        let mut loaded = vec![vec![None; self.addresses.len()]; count];
+        for (index, tensor) in self.operands.tensors.iter().enumerate().filter(|(index, _)| self.operands.reads(*index))
+        {
+            let (mut accesses, size) = (self.accesses(b, index, place), tensor.dtype.size());
+            let gap = if tensor.pattern.needs_strides() { b.mul(step, self.strides[index][0]) } else { step };
+            let firsts = accesses.clone();
+            for (group, loaded) in loaded.iter_mut().enumerate() {
+                for (access, first) in accesses.iter_mut().zip(&firsts).filter(|_| tensor.pattern != Pattern::Uniform) {
+                    access.0 = b.address(first.0, gap, group * size);
+                }
+                loaded[index] = Some(self.load_from(b, index, &accesses));
+            }
+        }
+        loaded
+    }
+
     /// A fold's inputs, from loads of `group` elements each.
     pub fn runs(&self, b: &mut Builder, loaded: &[Vec<Option<Loaded>>], group: usize) -> Vec<Vec<Value>> {
         let elements: Vec<_> = loaded.iter().flat_map(|loaded| self.inputs(b, loaded, group)).collect();
@@ -101,7 +119,9 @@ impl Bound<'_> {
         };
         let first = at(b, 0);
         match tensor.pattern {
-            Pattern::Dense | Pattern::Vector if !tensor.is_position => vec![(first, 0, count)],
+            Pattern::Dense | Pattern::Vector if !tensor.is_position => {
+                (0..count).step_by(16 / size).map(|item| (first, item * size, count.min(16 / size))).collect()
+            }
             Pattern::Dense | Pattern::Vector | Pattern::Unaligned => {
                 (0..count).map(|item| (first, item * size, 1)).collect()
             }

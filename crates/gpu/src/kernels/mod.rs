@@ -5,10 +5,7 @@ mod gather;
 mod linear;
 mod operands;
 mod pointwise;
-mod reduce;
-mod reduce_plan;
-mod short;
-mod team;
+mod rows;
 mod tiled;
 
 use std::hash::{Hash, Hasher};
@@ -17,10 +14,10 @@ use bound::Bound;
 pub use gather::gather;
 use operands::Operands;
 pub use pointwise::pointwise;
-use polyop_core::kernel::{OpCall, PointwiseOp, ReductionOp, Stage, TensorIterator};
+use polyop_core::kernel::{OpCall, PointwiseOp, ReductionOp, RowwiseOp, ScanOp, Stage, TensorIterator};
 use polyop_core::trace::Program;
 use polyop_core::{DType, Error, ErrorKind, Result};
-pub use reduce_plan::reduction;
+pub use rows::{reduction, rowwise, scan};
 
 use crate::Limits;
 use crate::ir::{Builder, Value};
@@ -31,6 +28,10 @@ use crate::parts::{Faults, Reader};
 pub(crate) trait Template {
     /// The last word of its kernels' names.
     fn name(&self) -> &'static str;
+    /// The threads in a block.
+    fn threads(&self, limits: &Limits) -> usize {
+        limits.threads
+    }
     /// Writes what a thread does.
     fn generate(&self, b: &mut Builder, entry: Entry<'_>);
 }
@@ -42,7 +43,7 @@ pub(crate) struct Entry<'a> {
     pub reader: Reader,
     pub faults: Faults,
     pub bound: Bound<'a>,
-    /// Traces the formula, or a stage of a reduction.
+    /// Traces a stage, or else the formula for an element.
     pub trace: &'a dyn Fn(Option<Stage>) -> Program,
 }
 
@@ -97,6 +98,8 @@ fn check_dtypes(limits: &Limits, iter: &TensorIterator<'_>) -> Result<()> {
 pub(crate) enum Op {
     Pointwise(&'static PointwiseOp),
     Reduction(&'static ReductionOp),
+    Rowwise(&'static RowwiseOp),
+    Scan(&'static ScanOp),
     Gather,
 }
 
@@ -105,6 +108,8 @@ impl Op {
         match self {
             Self::Pointwise(op) => op.name(),
             Self::Reduction(op) => op.name(),
+            Self::Rowwise(op) => op.name(),
+            Self::Scan(op) => op.name(),
             Self::Gather => "gather",
         }
     }
@@ -114,6 +119,8 @@ impl Op {
         match self {
             Self::Pointwise(op) => std::ptr::from_ref(op).addr(),
             Self::Reduction(op) => std::ptr::from_ref(op).addr(),
+            Self::Rowwise(op) => std::ptr::from_ref(op).addr(),
+            Self::Scan(op) => std::ptr::from_ref(op).addr(),
             Self::Gather => 0,
         }
     }
@@ -122,7 +129,8 @@ impl Op {
 impl PartialEq for Op {
     #[inline]
     fn eq(&self, other: &Self) -> bool {
-        self.address() == other.address()
+        // A row-wise op may start with its reduction.
+        self.address() == other.address() && std::mem::discriminant(self) == std::mem::discriminant(other)
     }
 }
 
@@ -139,8 +147,8 @@ impl Hash for Op {
 pub(crate) enum Walk {
     Linear(linear::Linear),
     Tiled(tiled::Tiled),
-    Reduce(reduce::Reduce),
-    Short(short::Short),
+    Rows(rows::Rows),
+    Short(rows::short::Short),
     Gather(gather::Gather),
 }
 
@@ -149,7 +157,7 @@ impl Walk {
         match self {
             Self::Linear(template) => template,
             Self::Tiled(template) => template,
-            Self::Reduce(template) => template,
+            Self::Rows(template) => template,
             Self::Short(template) => template,
             Self::Gather(template) => template,
         }

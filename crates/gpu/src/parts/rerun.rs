@@ -39,13 +39,8 @@ impl Builder {
         self.when(is_suspect, |b| {
             b.set(faults.least, earlier_faults);
             // The exact formula is long, so the elements take turns in one copy of it.
-            let zero = b.constant(Ty::U32, 0);
-            let next = b.variable(zero);
-            let has_next = |b: &mut Builder| {
-                let element = b.get(next);
-                (b.lt(element, elements.len()), element)
-            };
-            b.repeat(has_next, |b, element| {
+            let turns = [0, elements.len() as u64].map(|number| b.constant(Ty::U32, number));
+            b.count(turns, 1_usize, |b, element| {
                 let is_turn: Vec<_> = (0..elements.len()).map(|index| b.eq(element, index)).collect();
                 let exact = Rendering { floors: &Floors::new(program, |_| false), ..fast };
                 let inputs = b.pick(&is_turn, elements);
@@ -54,7 +49,6 @@ impl Builder {
                     .iter()
                     .zip(&variables)
                     .for_each(|(&is_turn, own)| b.when(is_turn, |b| b.set_all(own, &results)));
-                b.update(next, |b, element| b.add(element, 1_usize));
             });
         });
         let read = |(ports, variables): (&Ports, &Vec<_>)| {

@@ -69,7 +69,7 @@ impl Queue for Collector {
         let mut kernels = self.kernels.lock().unwrap();
         let kernel = kernels.entry(launch.key.clone()).or_insert_with(launch.generate);
         let shared: usize = kernel.function.shared.iter().map(|array| array.len * array.cell_bytes()).sum();
-        assert!(launch.blocks > 0 && shared <= self.limits.shared_bytes && kernel.threads == self.limits.threads);
+        assert!(launch.blocks > 0 && shared <= self.limits.shared_bytes && kernel.threads <= self.limits.threads);
         assert!(launch.params(0, 0).len() == kernel.param_words && kernel.param_words <= self.limits.param_words);
         self.launches.lock().unwrap().push((launch.key.clone(), launch.blocks));
         Ok(())

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use polyop_core::table::{self, Argument, Form};
-use polyop_core::{DType, Device, Generator, Result, Tensor, TensorView, ops};
+use polyop_core::{Category, DType, Device, Generator, Result, Tensor, TensorView, ops};
 use polyop_gpu::Limits;
 use polyop_gpu::ir::Kernel;
 
@@ -19,8 +19,20 @@ pub fn kernels(limits: Limits, dtypes: [DType; 4], layouts: [DType; 2]) -> Resul
 
     let kernels: Vec<_> = collector(&device).kernels.lock().unwrap().drain().map(|(_, kernel)| kernel).collect();
     let kinds: BTreeSet<_> = kernels.iter().map(|kernel| kernel.name.splitn(4, '_').last().unwrap()).collect();
-    let expected =
-        ["fold", "fold_list", "linear", "linear_list", "merge", "merge_list", "short", "tiled", "tiled_list"];
+    let expected = [
+        "carry",
+        "fold",
+        "fold_list",
+        "linear",
+        "linear_list",
+        "merge",
+        "merge_list",
+        "rows",
+        "scan",
+        "short",
+        "tiled",
+        "tiled_list",
+    ];
     assert_eq!(Vec::from_iter(kinds), expected);
     Ok(kernels)
 }
@@ -34,6 +46,8 @@ fn every_op(device: &Device, dtypes: [DType; 4]) -> Result<()> {
             let x = Tensor::zeros([700, 3], dtype, device)?;
             let options = match op.name() {
                 "renorm" => vec![("p", 3.into()), ("dim", 0.into()), ("maxnorm", 1.into())],
+                "layer_norm" | "rms_norm" => vec![("normalized_shape", Argument::List(vec![700.into(), 3.into()]))],
+                _ if signature.contains("; dim)") || op.claim().is_some() => vec![("dim", 0.into())],
                 _ => Vec::new(),
             };
             table::call(op.name(), (0..operands).map(|_| Argument::from(x.view())).collect(), options)?;
@@ -70,6 +84,10 @@ fn every_layout(device: &Device, dtype: DType) -> Result<()> {
         view.contiguous()?.add_(view)?;
         view.sum(..)?;
         view.sum(0)?;
+        ops::cumsum::with().exclusive(view.rank() == 2).call(view, 0)?;
+        if dtype.category() >= Category::Float {
+            view.renorm(2, 0, 1)?;
+        }
         view.index_select(0, &Tensor::zeros([9], DType::I64, device)?)?;
     }
     x.narrow(0, 0, 0)?.sum(0)?;

@@ -106,3 +106,17 @@ fn where_fma_flushes_a_polynomial_needs_few_tests_and_a_sum_none() -> Result<()>
     assert_eq!(instructions(&device, || x.sum(..), is_test), 0);
     Ok(())
 }
+
+#[test]
+fn rows_that_fit_a_tile_take_one_launch_and_a_long_one_takes_many_blocks() -> Result<()> {
+    let device = device(MOST);
+    let x = Tensor::zeros([512, 8192], DType::F32, &device)?;
+    let kinds = |launches: Vec<(String, u32)>| Vec::from_iter(launches.into_iter().map(|(kind, _)| kind));
+    assert_eq!(kinds(launches(&device, || x.softmax(1))), ["rows"]);
+    assert_eq!(kinds(launches(&device, || x.cumsum(1))), ["scan"]);
+    assert_eq!(kinds(launches(&device, || x.softmax(..))), ["fold", "merge", "linear"]);
+    let long = launches(&device, || x.reshape_view([1 << 22])?.cumsum(0));
+    assert!(long[0].1 >= 1024 && long[2].1 == long[0].1, "{long:?}");
+    assert_eq!(kinds(long), ["fold", "carry", "scan"]);
+    Ok(())
+}

@@ -1,9 +1,9 @@
 //! A reduction for each kind of `p`. Most measure `a - b`, and a norm is then the distance from the scalar 0.
 
-use crate::lanes::run::{from_fn, stored};
+use crate::lanes::run::{from_items, stored};
 use crate::lanes::{Float, Inexact, Mask, Ordered, Run, out_of_line};
 use crate::ops::squares::{self, Squares, down, is_huge, is_tiny, up};
-use crate::{formula, pointwise, reduction};
+use crate::{formula, reduction, rowwise};
 
 macro_rules! plain {
     ($(#[$doc:meta])* $name:ident: |$difference:ident| $map:expr, |$a:ident, $b:ident| $combine:expr $(, $empty:literal)?) => {
@@ -98,28 +98,39 @@ fn relative_power<T: Float>(x: T, unit: T, p: T) -> T {
     base.pow(exponent)
 }
 
+/// Whether powers relative to `unit` are plain products. That takes a small whole `p`, and an ordinary reciprocal.
+#[formula]
+fn is_product<T: Float>(unit: T, p: T) -> T::Mask {
+    (p.eq(3) | p.eq(4)) & unit.gt(1e-30) & unit.lt(1e30)
+}
+
+#[formula]
+fn whole_power<T: Float>(ratio: T, p: T) -> T {
+    ratio * ratio * p.eq(3).select(ratio, ratio * ratio)
+}
+
 #[formula]
 fn sum_of_powers<T: Float>(magnitudes: impl Run<T>, p: T) -> Powers<T> {
     let (sign, elements) = (T::from(1).copysign(p), &stored(magnitudes));
-    let magnitudes = from_fn(magnitudes.count(), move |index| elements[index]);
+    let magnitudes = from_items(magnitudes.count(), move |index| elements[index]);
     let unit = magnitudes.map(move |x| x * sign).reduce(|a, b| a.max(b)).abs();
-    // Small whole powers are products, and where the unit has an ordinary reciprocal they need no division.
-    let is_product = (p.eq(3) | p.eq(4)) & unit.gt(1e-30) & unit.lt(1e30);
     let products = move || {
-        let (inverse, is_cube) = (unit.recip(), p.eq(3));
-        let power = move |ratio: T| ratio * ratio * is_cube.select(ratio, ratio * ratio);
-        magnitudes.map(move |x| power(x * inverse)).reduce(|a, b| a + b)
+        let inverse = unit.recip();
+        magnitudes.map(move |x| whole_power(x * inverse, p)).reduce(|a, b| a + b)
     };
     (
         unit,
-        is_product.branch(products, move || magnitudes.map(move |x| relative_power(x, unit, p)).reduce(|a, b| a + b)),
+        is_product(unit, p)
+            .branch(products, move || magnitudes.map(move |x| relative_power(x, unit, p)).reduce(|a, b| a + b)),
     )
 }
 
 #[formula]
 fn join_powers<T: Float>(a: Powers<T>, b: Powers<T>, p: T) -> Powers<T> {
     let (major, minor) = (a.0.lt(b.0) ^ p.lt(0)).select((b, a), (a, b));
-    (major.0, minor.1.mul_add(relative_power(minor.0, major.0, p), major.1))
+    let share = is_product(major.0, p)
+        .branch(move || whole_power(minor.0 / major.0, p), move || relative_power(minor.0, major.0, p));
+    (major.0, minor.1.mul_add(share, major.1))
 }
 
 /// The `p`-norm as a product of two factors.
@@ -160,12 +171,9 @@ fn shrinking<T: Float>((root, unit): (T, T), maxnorm: T) -> (T, T) {
     norm.gt(maxnorm).select((first, maxnorm / root.mul_add(unit * first, first * 1e-7)), (one, one))
 }
 
-/// The factors of `renorm` with `p = 2`.
-#[reduction(unlisted, no_promotion, name = "renorm")]
-pub mod shrink_2 {
-    fn empty<T: Inexact>() -> Squares<T::Real> {
-        dist_2::empty::<T>()
-    }
+/// `renorm` with `p = 2`.
+#[rowwise(unlisted, no_promotion, name = "renorm")]
+pub mod renorm_2 {
     fn fold<T: Inexact>(x: impl Run<T>) -> Squares<T::Real> {
         sum_of_squares(x)
     }
@@ -175,14 +183,14 @@ pub mod shrink_2 {
     fn finish<T: Inexact>(squares: Squares<T::Real>, #[option(default = 1)] maxnorm: T::Real) -> (T::Real, T::Real) {
         shrinking(root_of_squares(squares), maxnorm)
     }
+    fn apply<T: Inexact>(factors: (T::Real, T::Real), x: T) -> T {
+        x.scale(factors.0).scale(factors.1)
+    }
 }
 
-/// The factors of `renorm` with any other `p`.
-#[reduction(unlisted, no_promotion, name = "renorm")]
-pub mod shrink_p {
-    fn empty<T: Inexact>() -> Powers<T::Real> {
-        dist_p::empty::<T>()
-    }
+/// `renorm` with any other `p`.
+#[rowwise(unlisted, no_promotion, name = "renorm")]
+pub mod renorm_p {
     fn fold<T: Inexact>(x: impl Run<T>, #[option(default = 2)] p: T::Real) -> Powers<T::Real> {
         sum_of_powers(x.map(|x| x.magnitude()), p)
     }
@@ -196,10 +204,7 @@ pub mod shrink_p {
     ) -> (T::Real, T::Real) {
         shrinking(root_of_powers(powers, p), maxnorm)
     }
-}
-
-/// `x * first * second`.
-#[pointwise(unlisted, no_promotion, name = "renorm")]
-pub fn rescale<T: Inexact>(x: T, first: T::Real, second: T::Real) -> T {
-    x.scale(first).scale(second)
+    fn apply<T: Inexact>(factors: (T::Real, T::Real), x: T) -> T {
+        renorm_2::apply(factors, x)
+    }
 }

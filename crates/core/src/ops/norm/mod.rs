@@ -2,17 +2,18 @@
 
 pub(crate) mod formulas;
 
-use formulas::{dist_0, dist_1, dist_2, dist_max, dist_min, dist_p, norm_2, rescale, shrink_2, shrink_p};
+use formulas::{dist_0, dist_1, dist_2, dist_max, dist_min, dist_p, norm_2, renorm_2, renorm_p};
 use smallvec::{SmallVec, smallvec};
 
+use crate::call::collect;
 use crate::error::{Result, ensure, named};
 use crate::kernel::ReductionOp;
-use crate::layout::{Layout, wrap_dim};
+use crate::layout::wrap_dim;
 use crate::operand::{Input, Target};
 use crate::table::call::dims;
 use crate::table::{Argument, Call, Custom, Form, required};
 use crate::{AsOperand, AsOperandList, Category, DType, Data, DataMut, Dest, Destination, Dims, Operand, Scalar};
-use crate::{Tensor, TensorBase, TensorView, keepdim, register_op};
+use crate::{Tensor, TensorBase, register_op};
 
 /// The reduction for `p`, and its operands.
 fn distance<'a>(
@@ -39,7 +40,7 @@ const ORIGIN: Operand<'static> = Operand(Input::Scalar(Scalar::Bool(false)));
 
 fn measure<'a>(a: Operand<'a>, b: Operand<'a>, p: Scalar, dims: &Dims, out: &[Target<'a>]) -> Result<Vec<Tensor>> {
     let (op, operands) = distance(a, b, p)?;
-    crate::call::collect(op, out.len(), |results| op.apply(&operands, dims, out, results))
+    collect(&op.signature, out.len(), |results| op.apply(&operands, dims, out, results))
 }
 
 /// The vector `p`-norm over `dims`. `p` is any real number: 0 counts the nonzero elements, and the
@@ -79,24 +80,22 @@ pub fn foreach_norm(list: impl AsOperandList, p: impl Into<Scalar>) -> Result<Ve
     })
 }
 
-/// The two factors for each slice, in the compute precision.
-fn shrink_factors(x: &TensorView<'_>, p: Scalar, dim: isize, maxnorm: Scalar) -> Result<[Tensor; 2]> {
+/// Runs `renorm` on an operand of this shape.
+fn limit<'a>(
+    (x, shape): (Operand<'a>, &[usize]),
+    (p, dim, maxnorm): (Scalar, isize, Scalar),
+    out: &[Target<'a>],
+) -> Result<Vec<Tensor>> {
     let (p, maxnorm) = (p.real("p")?, maxnorm.real("maxnorm")?);
     ensure!(p > 0.0, Argument, "`p` is {p}, but must be above 0");
     ensure!(maxnorm >= 0.0, Argument, "`maxnorm` is {maxnorm}, but must be at least 0");
-    ensure!(x.rank() >= 2, Shape, "shape {:?} has no slices to measure: it needs at least 2 dimensions", x.shape());
-    let axis = wrap_dim(dim, x.rank())?;
-    let others: Vec<_> = (0..x.rank() as isize).filter(|&other| other != axis as isize).collect();
-    let shape: Vec<_> = (0..x.rank()).map(|dim| if dim == axis { x.shape()[dim] } else { 1 }).collect();
-    // SAFETY: the reduction writes every element, and the tensors are dropped if it fails.
-    let factor =
-        || unsafe { Tensor::uninit(Layout::contiguous(&shape)?, shape[axis], x.dtype().compute().real(), x.device()) };
-    let (mut first, mut second) = (factor()?, factor()?);
-    match p {
-        2.0 => shrink_2::with().maxnorm(maxnorm).call_out(x, keepdim(others), &mut first, &mut second)?,
-        _ => shrink_p::with().p(p).maxnorm(maxnorm).call_out(x, keepdim(others), &mut first, &mut second)?,
-    }
-    Ok([first, second])
+    ensure!(shape.len() >= 2, Shape, "shape {shape:?} has no slices to measure: it needs at least 2 dimensions");
+    let axis = wrap_dim(dim, shape.len())?;
+    let others: Vec<_> = (0..shape.len() as isize).filter(|&other| other != axis as isize).collect();
+    let [order, maxnorm] = [p, maxnorm].map(|number| Operand(Input::Scalar(number.into())));
+    let (op, operands) =
+        if p == 2.0 { (renorm_2::op(), &[x, maxnorm][..]) } else { (renorm_p::op(), &[x, order, maxnorm][..]) };
+    collect(&op.signature, out.len(), |results| op.apply(operands, &others.into(), out, results))
 }
 
 /// Scales each slice along `dim` whose `p`-norm exceeds `maxnorm` by `maxnorm / (norm + 1e-7)`.
@@ -106,11 +105,7 @@ pub fn renorm(
     dim: isize,
     maxnorm: impl Into<Scalar>,
 ) -> Result<Tensor> {
-    named("renorm", || {
-        // SAFETY: `renorm_out` writes every element, and the tensor is dropped if it fails.
-        let mut result = unsafe { Tensor::uninit(x.raw.dense_layout(), x.numel(), x.dtype(), x.device())? };
-        renorm_out(x, p, dim, maxnorm, &mut result).map(|()| result)
-    })
+    named("renorm", || Ok(limit((x.operand(), x.shape()), (p.into(), dim, maxnorm.into()), &[])?.remove(0)))
 }
 
 /// [`renorm`] in place.
@@ -121,8 +116,8 @@ pub fn renorm_(
     maxnorm: impl Into<Scalar>,
 ) -> Result<()> {
     named("renorm", || {
-        let [first, second] = shrink_factors(&x.view(), p.into(), dim, maxnorm.into())?;
-        rescale::with().call_out(Dest, first, second, x)
+        let target = x.target()?;
+        limit((Dest.operand(), target.raw().shape()), (p.into(), dim, maxnorm.into()), &[target]).map(drop)
     })
 }
 
@@ -134,10 +129,7 @@ pub fn renorm_out(
     maxnorm: impl Into<Scalar>,
     out: &mut impl Destination,
 ) -> Result<()> {
-    named("renorm", || {
-        let [first, second] = shrink_factors(&x.view(), p.into(), dim, maxnorm.into())?;
-        rescale::with().call_out(x, first, second, out)
-    })
+    named("renorm", || limit((x.operand(), x.shape()), (p.into(), dim, maxnorm.into()), &[out.target()?]).map(drop))
 }
 
 impl<S: Data> TensorBase<S> {

@@ -1,14 +1,13 @@
 //! The kernel for results of a few elements each, such as the lengths of 3-vectors. A thread takes a few whole
-//! results. It is the one kernel that is specialised on a size: loops over so few elements cost more than they do.
+//! results. It is specialised on their number: loops over so few elements cost more than they do.
 
 use polyop_core::kernel::{MAX_RUN, ReductionCall, Stage};
 
-use super::bound::Place;
-use super::operands::{Operands, Pattern};
-use super::reduce_plan::longest_run;
-use super::{Entry, Template, Walk};
 use crate::Limits;
 use crate::ir::{Builder, Ty};
+use crate::kernels::bound::Place;
+use crate::kernels::operands::{Operands, Pattern};
+use crate::kernels::{Entry, Template, Walk};
 use crate::parts::{Param, Record, Shape};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -23,8 +22,8 @@ pub(crate) struct Short {
     unroll: u8,
 }
 
-pub(super) fn suits(limits: &Limits, call: &ReductionCall<'_>) -> bool {
-    (1..=longest_run(limits, call)).contains(&call.counts().0) && call.iter().fits_32_bits()
+pub(super) fn suits(call: &ReductionCall<'_>) -> bool {
+    (1..=MAX_RUN).contains(&call.counts().0) && call.iter().fits_32_bits()
 }
 
 pub(super) fn plan(
@@ -36,7 +35,7 @@ pub(super) fn plan(
     let (iter, (reduced, _), (count, results)) = (call.iter(), call.shapes(), call.counts());
     let widest = operands.widest_input();
     let (group, unroll) = ((16 / widest).min(1 << count.trailing_zeros()), (64 / (count * widest)).clamp(1, 4));
-    let unroll = if longest_run(limits, call) < MAX_RUN { 1 } else { unroll };
+    let unroll = if limits.growth(call.compute()) > 1 && call.summary().steps > 300 { 1 } else { unroll };
     operands.choose_patterns(|index| {
         if index < iter.output_count() { Pattern::Uniform } else { Pattern::of(iter, index, group) }
     });

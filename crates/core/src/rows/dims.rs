@@ -1,4 +1,4 @@
-//! Which dimensions a reduction removes.
+//! Which dimensions an op works along.
 
 use std::ops::RangeFull;
 
@@ -7,7 +7,7 @@ use smallvec::SmallVec;
 use crate::error::{Result, ensure};
 use crate::layout::wrap_dim;
 
-/// The dimensions to reduce: `..` for all, `-1` for one, or `[0, 2]` for several.
+/// The dimensions to reduce, or that a row-wise op works along: `..` for all, `-1` for one, or `[0, 2]` for several.
 ///
 /// ```
 /// # use polyop::prelude::*;

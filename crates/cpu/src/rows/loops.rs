@@ -1,0 +1,212 @@
+//! The loops that an op along dimensions has beside the plain one: a fold of whole leaves, and `combine`.
+
+use std::marker::PhantomData;
+use std::mem::MaybeUninit;
+
+use polyop_core::__private::{Formula, Io, Items, Stages, inlined};
+use polyop_core::DType;
+use polyop_core::kernel::MAX_RUN;
+use polyop_core::kernel::order::LEAF_RUNS;
+
+use crate::dense::{Body, Input, Loop, Pairing, Plain, Vectors, step};
+use crate::lanes::Memory;
+use crate::lanes::isa::prefetch;
+use crate::level::Level;
+use crate::prefetch::{LINE, Lookahead};
+
+/// The loops of an op's stages, in one compute dtype.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Loops {
+    /// For runs of any length.
+    pub fold: Loop,
+    /// For whole leaves along rows.
+    pub fold_leaves: Loop,
+    pub combine: Loop,
+    pub empty: Loop,
+    pub finish: Loop,
+}
+
+impl Loops {
+    /// Those of a reduction.
+    pub fn of<S: Stages, L: Level>(compute: DType) -> Self {
+        let loops = Self::with::<S, L, Plain<false>>(compute);
+        let unrolled = Loop::find::<S::Fold, L::Lanes32, L::Lanes64, WholeLeaves<S::Combine>>(compute);
+        Self { fold_leaves: unrolled.unwrap_or(loops.fold), ..loops }
+    }
+
+    /// Those of a scan, or of any op with `B` as the body of `finish`.
+    pub fn with<S: Stages, L: Level, B: Body>(compute: DType) -> Self {
+        let fold = Loop::of::<S::Fold, L::Lanes32, L::Lanes64, Plain<true>>(compute);
+        Self {
+            fold,
+            fold_leaves: fold,
+            combine: Loop::of::<S::Combine, L::Lanes32, L::Lanes64, Pairs>(compute),
+            empty: Loop::of::<S::Empty, L::Lanes32, L::Lanes64, Plain<false>>(compute),
+            finish: Loop::of::<S::Finish, L::Lanes32, L::Lanes64, B>(compute),
+        }
+    }
+}
+
+/// A fold that is unrolled, prefetches, and combines the lowest levels with `C` while it waits for memory. The general
+/// loops spend more on addresses, and on a pass for each level, than on the arithmetic of a sum.
+///
+/// Its output is a stack of vectors. Each new one is pushed, and the top two are paired as a counter carries.
+struct WholeLeaves<C>(PhantomData<C>);
+
+/// The most inputs with which [`WholeLeaves`] takes halves.
+const WIDENED: usize = 8;
+
+/// A whole run of each input, where those of `f16` or `bf16` are widened.
+struct Unrolled<'a, F, M: Memory> {
+    at: &'a Vectors<'a, F, M>,
+    /// The place on the stack that it writes. A combination reads that and the next.
+    place: usize,
+    widened: &'a [[MaybeUninit<M::Float>; MAX_RUN]; WIDENED],
+}
+
+#[inlined]
+impl<C: Formula> Body for WholeLeaves<C> {
+    const HALVES_UP_TO: usize = WIDENED;
+    const IS_UNROLLED: bool = true;
+
+    fn step<F: Formula, M: Memory, const KIND: char>(at: &Vectors<'_, F, M>) {
+        let mut widened = [const { [const { MaybeUninit::uninit() }; MAX_RUN] }; WIDENED];
+        // If the compiler could see through the buffers, it would choose between them and the input at each item.
+        let widened = std::hint::black_box(&mut widened);
+        // The last two inputs are states.
+        for input in 0..F::INPUTS - 2 {
+            let run = at.items(input);
+            // With the run in a buffer, the unrolled fold needs no branch at each item.
+            if const { M::HALVES }
+                && let Some(dtype) = run.half
+            {
+                let widen = |buffer: &mut [MaybeUninit<M::Float>; MAX_RUN], dtype| {
+                    for (item, place) in buffer.iter_mut().enumerate() {
+                        Lookahead::EveryLine.ask(run.first, item * 2 * LEAF_RUNS);
+                        place.write(Items::<M>::float(
+                            Input { half: Some(dtype), item: 2 * LEAF_RUNS as isize, ..run },
+                            item,
+                        ));
+                    }
+                };
+                let buffer = &mut widened[input % WIDENED];
+                if matches!(dtype, DType::F16) { widen(buffer, DType::F16) } else { widen(buffer, DType::BF16) }
+            }
+        }
+        let levels = if let Pairing::Levels(levels) = at.extent.pairing { levels.into() } else { 0_u32 };
+        let index = (at.row as usize * LEAF_RUNS + at.column as usize) / M::LANES;
+        let low = index & ((1 << levels) - 1);
+        let top = (index >> levels) + low.count_ones() as usize;
+        step::<F, M, KIND>(&Unrolled { at, place: top, widened });
+        let (mut carries, mut place) = (low, top);
+        while carries & 1 == 1 {
+            (carries, place) = (carries >> 1, place - 1);
+            step::<C, M, KIND>(&Unrolled { at, place, widened });
+        }
+        // In place of its first state, a row-wise op has the output that it will write next.
+        let (output, first) = (at.cursor(F::INPUTS - 2), at.items(F::INPUTS - 2).first);
+        if output.item != 0 {
+            for item in (0..MAX_RUN).step_by(if output.item < LINE as isize { 2 } else { 1 }) {
+                prefetch(first.wrapping_offset(item as isize * output.item));
+            }
+        }
+    }
+}
+
+#[inlined]
+impl<F: Formula, M: Memory> Io<M> for Unrolled<'_, F, M> {
+    fn has(&self, _: usize) -> bool {
+        true
+    }
+    fn run_len(&self) -> usize {
+        MAX_RUN
+    }
+    fn input(&self, input: usize) -> impl Items<M> {
+        let (run, first) = (self.at.items(input), self.widened[input % WIDENED].as_ptr().cast());
+        Stream(if run.half.is_some() { first } else { run.first }, self.at.extent.lookahead)
+    }
+    fn word(&self, input: usize, index: usize) -> M::Int {
+        let stack = self.at.items(F::INPUTS);
+        let pair = Input { first: stack.first.wrapping_add(self.place * size_of::<M::Int>()), ..stack };
+        M::float_to_bits(Items::<M>::complex(pair, index)[usize::from(input + 1 == F::INPUTS)])
+    }
+    fn set_int(&self, output: usize, item: usize, value: M::Int) {
+        self.at.write(output, item, self.place, value);
+    }
+    // A state is integers alone.
+    fn set_float(&self, _: usize, _: M::Float) {}
+    fn set_mask(&self, _: usize, _: M::Mask) {}
+    fn set_complex(&self, _: usize, _: [M::Float; 2]) {}
+}
+
+/// The items of a run in a leaf, after which memory further on is read.
+#[derive(Clone, Copy)]
+struct Stream(*const u8, Lookahead);
+
+#[inlined]
+impl Stream {
+    fn items(self, element: usize, item: usize) -> Input {
+        self.1.ask(self.0, item * LEAF_RUNS * element);
+        Input { first: self.0, item: (LEAF_RUNS * element) as isize, half: None }
+    }
+}
+
+#[inlined]
+impl<M: Memory> Items<M> for Stream {
+    fn float(self, item: usize) -> M::Float {
+        M::float_from_bits(Items::<M>::int(self, item))
+    }
+    fn int(self, item: usize) -> M::Int {
+        Items::<M>::int(self.items(M::BITS as usize / 8, item), item)
+    }
+    fn mask(self, item: usize) -> M::Mask {
+        Items::<M>::mask(self.items(1, item), item)
+    }
+    fn complex(self, item: usize) -> [M::Float; 2] {
+        Items::<M>::complex(self.items(M::BITS as usize / 4, item), item)
+    }
+}
+
+/// The body of `combine`, which finds its states as the extent's [`Pairing`] says.
+struct Pairs;
+
+struct Paired<'a, F, M>(&'a Vectors<'a, F, M>);
+
+#[inlined]
+impl Body for Pairs {
+    fn step<F: Formula, M: Memory, const KIND: char>(at: &Vectors<'_, F, M>) {
+        step::<F, M, KIND>(&Paired(at));
+    }
+}
+
+#[inlined]
+impl<F: Formula, M: Memory> Io<M> for Paired<'_, F, M> {
+    fn has(&self, _: usize) -> bool {
+        true
+    }
+    fn run_len(&self) -> usize {
+        1
+    }
+    fn input(&self, input: usize) -> impl Items<M> {
+        self.0.items(input)
+    }
+    fn word(&self, input: usize, index: usize) -> M::Int {
+        let (pairs, is_second) = (self.0.items(F::INPUTS - 1), input + 1 == F::INPUTS);
+        match self.0.extent.pairing {
+            Pairing::Neighbours => M::float_to_bits(Items::<M>::complex(pairs, index)[usize::from(is_second)]),
+            Pairing::Woven if is_second => M::float_to_bits(Items::<M>::complex(pairs, index)[0]),
+            _ => Items::<M>::int(self.0.items(input), index),
+        }
+    }
+    fn set_int(&self, output: usize, item: usize, value: M::Int) {
+        if !matches!(self.0.extent.pairing, Pairing::Woven) {
+            return self.0.set_int(output, item, value);
+        }
+        let firsts = self.0.items(F::INPUTS - 2);
+        let next = Items::<M>::float(Input { first: firsts.first.wrapping_add(M::BITS as usize / 8), ..firsts }, item);
+        self.0.write(output, item, 0, M::interleave([M::float_from_bits(value), next]));
+    }
+    fn set_float(&self, _: usize, _: M::Float) {}
+    fn set_mask(&self, _: usize, _: M::Mask) {}
+    fn set_complex(&self, _: usize, _: [M::Float; 2]) {}
+}

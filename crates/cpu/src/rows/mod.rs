@@ -1,0 +1,18 @@
+//! The kernels of ops along dimensions: reductions, row-wise ops and scans.
+//!
+//! `plan` cuts a call into tasks. In a task, `feed` brings the elements to the loops, `runner` calls those with checked
+//! memory, and `states` combines what they give. `reduce`, `rowwise` and `scan` put these together.
+
+mod feed;
+mod loops;
+mod plan;
+mod reduce;
+mod rowwise;
+mod runner;
+mod scan;
+mod states;
+mod worker;
+
+pub use reduce::kernel as reduction;
+pub use rowwise::kernel as rowwise;
+pub use scan::kernel as scan;

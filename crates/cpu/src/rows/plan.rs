@@ -1,0 +1,297 @@
+//! How a call along dimensions is cut into tasks. The order of combination is fixed, so this affects only the speed.
+//!
+//! A task takes a *batch* of neighbouring rows, or one *split* of their length. It works through that in *blocks* whose
+//! states stay in the cache. Both are a power of two of *items*: runs in a reduction, and elements in a scan.
+
+use std::ops::Range;
+
+use polyop_core::kernel::order::{LEAF_RUNS, run_count};
+use polyop_core::kernel::{MAX_RUN, Slot, Source, TensorIterator};
+
+use crate::dense::Vector;
+use crate::lanes::MAX_LANES;
+
+/// The elements in a leaf of the common order.
+pub(super) const LEAF: usize = LEAF_RUNS * MAX_RUN;
+/// The elements that pass through a buffer at a time, so that it stays in L1.
+pub(super) const STAGED: usize = 4096;
+/// The most elements in a block of a row-wise op, and the most bytes in a block's states.
+const BLOCK: usize = 1 << 15;
+const STATE_BYTES: usize = 32 << 10;
+/// The rows in a batch that is read in place with a lane for each, and in one whose leaves go through a buffer.
+const WIDE_BATCH: usize = 512;
+const STAGED_BATCH: usize = 64;
+/// From this length on, a scan takes a row alone. Shorter ones would spend too long on the top of their tree.
+const LONG_SCAN: usize = 2048;
+/// Tasks for each thread, so that a late one delays little.
+const TASKS_PER_THREAD: usize = 4;
+
+/// What a vector's lanes hold.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum Facing {
+    /// Neighbouring elements of one row.
+    Along,
+    /// One element of each of some rows.
+    Across,
+    /// The elements of a few interleaved rows, as they lie in memory.
+    Packed,
+}
+
+/// What a plan needs to know of a call.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Survey {
+    /// The elements in a row, and the rows.
+    pub count: usize,
+    pub rows: usize,
+    /// The kept dimension that batches run along, and its length.
+    pub batch_dim: usize,
+    pub side: usize,
+    /// Whether neighbouring rows lie nearer than a row's neighbouring elements.
+    pub is_interleaved: bool,
+    /// Whether a loop can take whole vectors of rows from each input as it is, or one value for all of them.
+    pub is_direct_across: bool,
+    pub state_bytes: usize,
+}
+
+impl Survey {
+    pub fn of<'a>(
+        iter: &TensorIterator<'_>,
+        inputs: impl Iterator<Item = &'a Slot> + Clone,
+        vector: Vector,
+        state_bytes: usize,
+    ) -> Self {
+        let (shape, kept) = (iter.shape(), iter.reduced_dims());
+        let (count, rows) = (shape[..kept].iter().product(), shape[kept..].iter().product());
+        let operands = inputs.filter_map(|slot| match slot.source {
+            Source::Operand(index) => Some((slot, &iter.operands()[usize::from(index)])),
+            _ => None,
+        });
+        let is_interleaved = |dim: usize| {
+            shape[dim] > 1
+                && operands.clone().all(|(_, input)| input.strides()[dim].abs() <= input.strides()[0].abs().max(1))
+        };
+        let batch_dim = match shape[kept] >= MAX_LANES || (count >= LEAF && is_interleaved(kept)) {
+            true => kept,
+            false => (kept..shape.len()).max_by_key(|&dim| shape[dim]).unwrap_or(kept),
+        };
+        let is_direct_across = kept == 1
+            && operands.clone().all(|(slot, input)| match input.strides()[batch_dim] {
+                1 => vector.takes_as_is(slot, input.dtype()),
+                stride => stride == 0,
+            });
+        let is_interleaved = is_interleaved(batch_dim);
+        Self { count, rows, batch_dim, side: shape[batch_dim], is_interleaved, is_direct_across, state_bytes }
+    }
+
+    /// How to give each element a result, where rows from `long` elements on are worth walking along.
+    pub fn facing_for_results(&self, long: usize) -> Facing {
+        let is_few = self.side < MAX_LANES / 2;
+        let is_along = if is_few { self.count >= 2 * MAX_LANES } else { self.count >= long && !self.is_interleaved };
+        if is_along { Facing::Along } else { Facing::Across }
+    }
+}
+
+/// Neighbouring rows.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) struct Batch {
+    /// The index in the batch dimension.
+    pub first: usize,
+    /// The index among the other kept dimensions.
+    pub outer: usize,
+    pub len: usize,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Plan {
+    pub survey: Survey,
+    pub facing: Facing,
+    /// The most rows in a batch.
+    pub batch_len: usize,
+    pub batches: usize,
+    /// The rows on each side that are in even batches. The few after them are a batch of their own.
+    even: usize,
+    /// The items in a row, in a block and in a split.
+    pub items: usize,
+    pub block: usize,
+    pub split: usize,
+    pub splits: usize,
+    /// The most elements of an operand that are in a buffer at a time.
+    pub buffered: usize,
+}
+
+fn floor_power_of_two(value: usize) -> usize {
+    1 << value.max(1).ilog2()
+}
+
+fn whole_vectors(rows: usize) -> usize {
+    (rows / MAX_LANES).max(1) * MAX_LANES
+}
+
+impl Plan {
+    /// The plan of a reduction, or of that in a row-wise op.
+    pub fn of_reduction(survey: Survey, threads: usize, is_rowwise: bool) -> Self {
+        let Survey { count, rows, side, is_interleaved, is_direct_across, state_bytes, .. } = survey;
+        let share = count.saturating_mul(rows) / (TASKS_PER_THREAD * threads);
+        // A row-wise op reads its block again. Along rows, most of the room for states is seldom touched.
+        let (most, room) = if is_rowwise { (BLOCK, 1) } else { (4 * BLOCK, if is_interleaved { 1 } else { 4 }) };
+        let block = floor_power_of_two(share.clamp(STAGED, most).min(room * STATE_BYTES / state_bytes * MAX_RUN));
+        let (facing, batch_len) = match count {
+            LEAF.. if is_interleaved && side < STAGED_BATCH => (Facing::Packed, side),
+            _ if is_interleaved && is_direct_across => {
+                // Long rows are read fastest side by side, but each batch's splits are merged by one thread.
+                let most = if count < LEAF { WIDE_BATCH } else { 4 * WIDE_BATCH };
+                (Facing::Across, whole_vectors(2 * rows / threads).clamp(WIDE_BATCH, most))
+            }
+            ..LEAF => (Facing::Across, whole_vectors(STAGED / count.max(1)).min(WIDE_BATCH)),
+            _ if is_interleaved => (Facing::Across, STAGED_BATCH),
+            // What follows the whole leaves of a row is folded across rows, and so wants a vector of them.
+            _ if block / count >= MAX_LANES || (count <= STAGED && !count.is_multiple_of(LEAF)) => {
+                (Facing::Along, whole_vectors(block / count).min(STAGED_BATCH))
+            }
+            _ => (Facing::Along, (block / count).max(1)),
+        };
+        let (items, batch_len) = (run_count(count), batch_len.min(side));
+        let block = match facing {
+            Facing::Along if batch_len > 1 => items.next_power_of_two(),
+            // A leaf that goes through a buffer must be taken whole, and a wide batch's states would not fit in L1.
+            Facing::Across if is_direct_across && count >= LEAF => floor_power_of_two(block / MAX_RUN / batch_len),
+            _ => floor_power_of_two(block / MAX_RUN / batch_len).max(LEAF_RUNS),
+        };
+        // A leaf of each row passes through a buffer, or else at most the single elements after the runs.
+        let each = if facing == Facing::Across && is_direct_across { MAX_RUN } else { count.min(LEAF) };
+        let buffered = STAGED.max(each * batch_len.next_multiple_of(MAX_LANES));
+        let plan = Self { buffered, ..Self::unsplit(survey, facing, batch_len, items, block) };
+        if is_rowwise { plan.split_if_idle(threads) } else { plan.split_for(threads) }
+    }
+
+    pub fn of_scan(survey: Survey, threads: usize) -> Self {
+        let (Survey { count, rows, .. }, facing) = (survey, survey.facing_for_results(LONG_SCAN));
+        let states = floor_power_of_two(STAGED.min(STATE_BYTES / survey.state_bytes)).max(2 * MAX_LANES);
+        let batch_len = match facing {
+            Facing::Across if survey.is_interleaved => whole_vectors(rows / threads).clamp(STAGED_BATCH, WIDE_BATCH),
+            Facing::Across => whole_vectors(states / count).min(WIDE_BATCH),
+            _ => 1,
+        };
+        let batch_len = batch_len.min(survey.side);
+        let width = if facing == Facing::Along { 1 } else { batch_len.next_multiple_of(MAX_LANES) };
+        let block = floor_power_of_two(states / width).max(2);
+        Self::unsplit(survey, facing, batch_len, count, block).split_if_idle(threads)
+    }
+
+    fn unsplit(survey: Survey, facing: Facing, batch_len: usize, items: usize, block: usize) -> Self {
+        let is_in_place = facing == Facing::Across && survey.is_direct_across && survey.side >= MAX_LANES;
+        let even = if is_in_place { whole_vectors(survey.side) } else { survey.side };
+        let batches = (even.div_ceil(batch_len) + usize::from(even < survey.side)) * (survey.rows / survey.side);
+        let split = items.next_power_of_two().max(block);
+        Self { survey, facing, batch_len, batches, even, items, block, split, splits: 1, buffered: STAGED }
+    }
+
+    fn split_for(self, threads: usize) -> Self {
+        if threads == 1 || self.batches >= TASKS_PER_THREAD * threads {
+            return self;
+        }
+        let split =
+            floor_power_of_two(self.items / (TASKS_PER_THREAD * threads).div_ceil(self.batches)).max(self.block);
+        Self { split, splits: self.items.div_ceil(split).max(1), ..self }
+    }
+
+    /// For an op that must read a split row twice.
+    fn split_if_idle(self, threads: usize) -> Self {
+        if 2 * self.batches <= threads { self.split_for(threads) } else { self }
+    }
+
+    /// The batch and the split of a task. Neighbouring tasks read neighbouring memory.
+    pub fn task(&self, task: usize) -> (usize, usize) {
+        match self.facing {
+            _ if self.splits == 1 => (task, 0),
+            Facing::Across => (task % self.batches, task / self.batches),
+            _ => (task / self.splits, task % self.splits),
+        }
+    }
+
+    pub fn batch(&self, index: usize) -> Batch {
+        let (side, even_batches) = (self.survey.side, self.even.div_ceil(self.batch_len));
+        let per_side = even_batches + usize::from(self.even < side);
+        let (outer, index) = if index < per_side { (0, index) } else { (index / per_side, index % per_side) };
+        let (first, end) = if index < even_batches { (index * self.batch_len, self.even) } else { (self.even, side) };
+        Batch { first, outer, len: self.batch_len.min(end - first) }
+    }
+
+    /// The batch and the items of the block that a thread will likely take after the one that ends at `end`.
+    pub fn after(&self, batch: Batch, end: usize) -> Option<(Batch, Range<usize>)> {
+        let next = Batch {
+            first: batch.first + batch.len,
+            len: batch.len.min(self.survey.side - batch.first - batch.len),
+            ..batch
+        };
+        let (batch, start) = if end < self.items { (batch, end) } else { (next, 0) };
+        (batch.len > 0).then(|| (batch, start..self.items.min(start + self.block)))
+    }
+
+    /// The items of each block in a split.
+    pub fn blocks(&self, split: usize) -> impl ExactSizeIterator<Item = Range<usize>> + use<> {
+        let (block, end) = (self.block, self.items.min((split + 1) * self.split));
+        (split * self.split..end).step_by(block).map(move |start| start..end.min(start + block))
+    }
+
+    /// The columns that a state for each row of a batch takes.
+    pub fn width(&self) -> usize {
+        self.batch_len.next_multiple_of(MAX_LANES)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    fn survey(count: usize, side: usize, is_interleaved: bool) -> Survey {
+        Survey {
+            count,
+            rows: side,
+            batch_dim: 1,
+            side,
+            is_interleaved,
+            is_direct_across: is_interleaved,
+            state_bytes: 4,
+        }
+    }
+
+    proptest! {
+        #[test]
+        fn the_tasks_hold_each_item_of_each_row_once_in_aligned_blocks(
+            count in prop_oneof![1..600_usize, 1..100_000_usize],
+            (side, outer) in (prop_oneof![1..20_usize, 1..1200_usize], 1..3_usize),
+            (is_interleaved, is_scan, threads, words) in (any::<bool>(), any::<bool>(), 1..20_usize, 1..40_usize),
+        ) {
+            let survey = Survey { rows: side * outer, state_bytes: 8 * words, ..survey(count, side, is_interleaved) };
+            let plan = if is_scan { Plan::of_scan(survey, threads) } else { Plan::of_reduction(survey, threads, false) };
+            prop_assert!(plan.block.is_power_of_two() && plan.split.is_power_of_two() && plan.split >= plan.block);
+            let mut next = vec![0; survey.rows];
+            for (batch, split) in (0..plan.batches * plan.splits).map(|task| plan.task(task)) {
+                let (Batch { first, outer, len }, blocks) = (plan.batch(batch), Vec::from_iter(plan.blocks(split)));
+                prop_assert!(blocks.windows(2).all(|pair| pair[0].end == pair[1].start && pair[0].len() == plan.block));
+                for next in &mut next[outer * side + first..][..len] {
+                    prop_assert_eq!(std::mem::replace(next, blocks[blocks.len() - 1].end), blocks[0].start);
+                }
+            }
+            prop_assert!(next.iter().all(|&end| end == plan.items));
+        }
+    }
+
+    #[test]
+    fn the_layout_picks_what_the_lanes_hold() {
+        let facing =
+            |count, side, is_interleaved| Plan::of_reduction(survey(count, side, is_interleaved), 2, false).facing;
+        assert_eq!(facing(2048, 2048, false), Facing::Along);
+        assert_eq!([facing(49, 2048, false), facing(2048, 2048, true)], [Facing::Across; 2]);
+        assert_eq!(facing(100_000, 10, true), Facing::Packed);
+    }
+
+    #[test]
+    fn a_scan_splits_its_rows_only_if_threads_would_be_idle() {
+        let splits = |rows| Plan::of_scan(survey(1 << 20, rows, false), 8).splits;
+        assert!(splits(1) >= 8 && splits(8) == 1);
+    }
+}

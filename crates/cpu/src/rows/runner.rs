@@ -1,0 +1,233 @@
+//! Calls the loops of an op along dimensions, once it has checked all memory that they will reach.
+
+use std::marker::PhantomData;
+
+use polyop_core::DType;
+use polyop_core::kernel::order::LEAF_RUNS;
+use polyop_core::kernel::{MAX_RUN, Slot, Source};
+use smallvec::{SmallVec, smallvec};
+
+use super::plan::LEAF;
+use crate::buffer::{Axis, Lattice, Rect};
+use crate::dense::{Cursor, Extent, Loop, Pairing, half};
+use crate::lanes::{MAX_LANES, context};
+use crate::prefetch::{Lookahead, Upcoming};
+use crate::transfer::Movers;
+
+/// The bytes that a scalar input needs: a leaf of any dtype.
+pub(super) const SCALAR_BYTES: usize = LEAF * 16;
+
+/// The cursors of a call's inputs, with room for the states and outputs that follow them.
+pub(super) struct Runner<'a> {
+    cursors: SmallVec<[Cursor; 10]>,
+    /// The bytes from one plane to the next, for each cursor.
+    planes: SmallVec<[isize; 10]>,
+    inputs: usize,
+    /// A bit for each input that is an operand, and for each that is absent.
+    operands: u32,
+    absent: u32,
+    words: usize,
+    word: DType,
+    has_leaves: bool,
+    pub upcoming: Upcoming,
+    scalars: PhantomData<Rect<'a>>,
+}
+
+/// One run of a loop, while it is given its memory. The axes of each lattice are items, rows and planes.
+pub(super) struct Pass<'r, 'a> {
+    runner: &'r mut Runner<'a>,
+    code: &'r Loop,
+    /// The lanes that count, and the planes.
+    width: usize,
+    planes: usize,
+    extent: Extent,
+    /// A bit for each input that the loop reads and that it has not been given.
+    missing: u32,
+    /// The next cursor after the inputs.
+    next: usize,
+}
+
+impl<'a> Runner<'a> {
+    /// `scalars` has [`SCALAR_BYTES`] for each input. Only a runner that `has_leaves` can run an unrolled loop.
+    pub fn new(
+        slots: &[Slot],
+        (word, words): (DType, usize),
+        (scalars, has_leaves): (Rect<'a>, bool),
+        movers: &Movers,
+    ) -> Self {
+        let (len, mut operands, mut absent) = (slots.len(), 0, 0);
+        let mut cursors: SmallVec<[Cursor; _]> = smallvec![Cursor::UNUSED; len];
+        for (index, slot) in slots.iter().enumerate() {
+            if let Some(scalar) = Rect::scalar(slot) {
+                let vector = scalars
+                    .part((index * SCALAR_BYTES, 0), (SCALAR_BYTES, 1))
+                    .holding(slot.dtype, (if has_leaves { LEAF } else { MAX_LANES }, 1));
+                movers.copy(scalar.stretched(vector.size()), vector);
+                cursors[index].start = vector.source().start;
+            } else {
+                *(if slot.source == Source::Absent { &mut absent } else { &mut operands }) |= 1 << index;
+            }
+        }
+        Self {
+            cursors,
+            planes: smallvec![0; len],
+            inputs: slots.len(),
+            operands,
+            absent,
+            words,
+            word,
+            has_leaves,
+            upcoming: Upcoming::default(),
+            scalars: PhantomData,
+        }
+    }
+
+    /// Starts a pass over `rows` of `width` lanes, which reads the operands that have a bit in `reads`. Each of its
+    /// lattices must have room for whole vectors. The lanes past the width hold anything, and cannot fail or loop.
+    #[inline(always)]
+    pub fn pass<'r>(&'r mut self, code: &'r Loop, (width, rows): (usize, usize), reads: u32) -> Pass<'r, 'a> {
+        if self.cursors.len() < code.slots {
+            self.cursors.resize(code.slots, Cursor::UNUSED);
+            self.planes.resize(code.slots, 0);
+        }
+        let padded = (width + code.vector.lanes - 1) & !(code.vector.lanes - 1);
+        let extent = Extent { absent: self.absent, ..Extent::new(padded, rows) };
+        Pass { code, width, planes: 1, extent, missing: self.operands & reads, next: self.inputs, runner: self }
+    }
+}
+
+impl<'r> Pass<'r, '_> {
+    /// Makes it a fold of runs of this length, in some planes. This comes before any memory, as the next does.
+    #[inline(always)]
+    pub fn folding(self, run: usize, planes: usize) -> Self {
+        assert!(planes == 1 || self.width == self.extent.width);
+        Self { planes, extent: Extent { run, ..self.extent }, ..self }
+    }
+
+    #[inline(always)]
+    pub fn looking(self, lookahead: Lookahead) -> Self {
+        Self { extent: Extent { lookahead, ..self.extent }, ..self }
+    }
+
+    #[inline(always)]
+    pub fn pairing(self, pairing: Pairing) -> Self {
+        Self { extent: Extent { pairing, ..self.extent }, ..self }
+    }
+
+    #[inline(always)]
+    pub fn code(&self) -> &Loop {
+        self.code
+    }
+
+    /// The width in whole vectors.
+    #[inline(always)]
+    pub fn padded(&self) -> usize {
+        self.extent.width
+    }
+
+    /// `spread` is the elements for each lane: 0 where one vector stands for a row, and 2 for pairs.
+    #[inline(always)]
+    fn set(&mut self, index: usize, lattice: Lattice<'r>, items: usize, spread: usize, writes: bool) -> DType {
+        assert!(lattice.width() >= (spread * self.extent.width).max(self.code.vector.lanes));
+        let (first, [item, row, plane]) = lattice.walk([items, self.extent.rows, self.planes], writes);
+        let column = (spread * first.dtype.size()) as isize;
+        self.runner.cursors[index] = Cursor { start: first.start, column, row, item, half: half(first.dtype) };
+        self.runner.planes[index] = plane;
+        first.dtype
+    }
+
+    #[inline(always)]
+    fn set_values(&mut self, index: usize, slot: &Slot, lattice: Lattice<'r>, writes: bool) {
+        let spread = usize::from(writes || lattice.width() >= self.extent.width);
+        let dtype = self.set(index, lattice, if writes { 1 } else { self.extent.run }, spread, writes);
+        assert!(dtype == self.code.vector.takes(slot, dtype));
+    }
+
+    /// Gives it an operand. A lattice that is one vector wide stands for whole rows.
+    #[inline(always)]
+    pub fn input(&mut self, index: usize, slot: &Slot, lattice: Lattice<'r>) {
+        self.set_values(index, slot, lattice, false);
+        let cursor = &self.runner.cursors[index];
+        assert!(!self.code.is_unrolled || (cursor.item == LEAF_RUNS as isize * cursor.column && cursor.item > 0));
+        self.missing &= !(1 << index);
+    }
+
+    /// Gives it the next of a row's values, or else of its outputs.
+    #[inline(always)]
+    pub fn values(&mut self, slot: &Slot, lattice: Lattice<'r>, writes: bool) {
+        self.set_values(self.next, slot, lattice, writes);
+        self.next += 1;
+    }
+
+    /// Gives it the next of its two states, and then the states that it writes. `None` is a state that it does not read.
+    /// Their rows start `step` columns apart, and their planes `rows * step`.
+    #[inline(always)]
+    pub fn states(&mut self, states: Option<Rect<'r>>, step: usize) {
+        let (index, Extent { width, rows, pairing, .. }) = (self.next, self.extent);
+        self.next += 1;
+        let Some(states) = states else {
+            self.runner.cursors[index] = Cursor::UNUSED;
+            return;
+        };
+        let (spread, more) = match (pairing, index - self.runner.inputs) {
+            (Pairing::Neighbours | Pairing::Woven, 1) | (Pairing::Woven, 2) => (2, 0),
+            (Pairing::Woven, _) => (1, 1),
+            _ => (1, 0),
+        };
+        let (words, writes) = (self.runner.words, index == self.runner.inputs + 2);
+        if self.code.is_unrolled {
+            let Pairing::Levels(levels) = pairing else { unreachable!("an unrolled fold has its levels") };
+            let (total, axes) = (
+                (rows * width) >> levels,
+                [Axis::down(words, 1), Axis::NONE, Axis::right(self.planes, (rows * width) >> levels)],
+            );
+            assert!(
+                width == LEAF_RUNS && rows.trailing_zeros() >= levels.into() && states.grid().dtype == self.runner.word
+            );
+            self.set(index, states.lattice(total + usize::from(levels) * MAX_LANES, axes), words, 0, writes);
+            return;
+        }
+        let axes = [Axis::down(words, 1), Axis::right(rows, step), Axis::right(self.planes, rows * step)];
+        let dtype = self.set(index, states.lattice(spread * width + more, axes), words, spread, writes);
+        assert!(dtype == self.runner.word);
+    }
+
+    /// Gives a fold, in place of its first state, memory that it only asks for.
+    #[inline(always)]
+    pub fn announce(&mut self, lattice: Option<Lattice<'r>>) {
+        let Some(lattice) = lattice else { return self.states(None, 0) };
+        self.set(self.next, lattice, self.extent.run, 1, false);
+        self.next += 1;
+    }
+
+    #[inline(always)]
+    pub fn run(self) {
+        let Self { runner, code, width, planes, extent, missing, next } = self;
+        assert!(
+            missing == 0 && next == code.slots && (!code.is_unrolled || (runner.has_leaves && extent.run == MAX_RUN))
+        );
+        runner.upcoming.step();
+        let (cursors, whole) = (&mut runner.cursors[..next], width & !(code.vector.lanes - 1));
+        // SAFETY: each cursor that the stage uses is a scalar's vector, or was checked against the extent and the
+        // planes. They move on only within those.
+        let call = |cursors: &[Cursor], width| unsafe { (code.run)(cursors.as_ptr(), &Extent { width, ..extent }) };
+        if whole > 0 {
+            call(cursors, whole);
+        }
+        for _ in 1..planes {
+            cursors
+                .iter_mut()
+                .zip(&runner.planes)
+                .for_each(|(cursor, &by)| cursor.start = cursor.start.wrapping_offset(by));
+            call(cursors, whole);
+        }
+        if whole < width {
+            cursors
+                .iter_mut()
+                .for_each(|cursor| cursor.start = cursor.start.wrapping_offset(whole as isize * cursor.column));
+            let outer = context::narrow((1 << (width - whole)) - 1);
+            call(cursors, code.vector.lanes);
+            context::restore(outer);
+        }
+    }
+}

@@ -1,0 +1,167 @@
+//! Arrays of states, and the trees that combine them.
+
+use polyop_core::DType;
+
+use super::loops::Loops;
+use super::runner::Runner;
+use crate::buffer::Rect;
+use crate::dense::Pairing;
+use crate::lanes::MAX_LANES;
+use crate::transfer::Movers;
+
+/// States side by side in columns, with each word of them in a row of its own.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct States<'a>(pub Rect<'a>);
+
+impl<'a> States<'a> {
+    /// Those from a column on.
+    #[inline(always)]
+    pub fn from(self, column: usize) -> Self {
+        let (width, words) = self.0.size();
+        Self(self.0.part((column, 0), (width - column, words)))
+    }
+
+    /// The first `width` of them.
+    #[inline(always)]
+    pub fn first(self, width: usize) -> Rect<'a> {
+        self.0.part((0, 0), (width, self.0.size().1))
+    }
+
+    /// One word of the first states, as a rectangle of this size.
+    pub fn word(self, word: usize, size: (usize, usize)) -> Rect<'a> {
+        self.0.part((0, word), (size.0 * size.1, 1)).holding(self.0.grid().dtype, size)
+    }
+}
+
+/// Combines states. Most of its methods take *lines* of them: one state for each of `width` rows of a batch.
+pub(super) struct Combiner<'a> {
+    pub runner: Runner<'a>,
+    pub loops: &'a Loops,
+    pub movers: &'a Movers,
+}
+
+impl Combiner<'_> {
+    /// Copies a line, with the lanes that fill its last vector. They are then as ordinary as the others, and so as quick.
+    #[inline]
+    pub fn copy(&self, from: States<'_>, to: States<'_>, width: usize) {
+        if width > 1 {
+            let width = width.next_multiple_of(MAX_LANES);
+            return self.movers.copy(from.first(width), to.first(width));
+        }
+        for word in 0..from.0.size().1 {
+            match from.0.grid().dtype {
+                DType::U32 => to.0.set(0, word, from.0.get::<u32>(0, word).expect("there is a state")),
+                _ => to.0.set(0, word, from.0.get::<u64>(0, word).expect("there is a state")),
+            }
+        }
+    }
+
+    /// Combines `lines` pairs of lines, which start `step` columns apart in all three arrays.
+    pub fn combine(&mut self, [a, b, into]: [States<'_>; 3], width: usize, lines: usize, step: usize) {
+        if lines > 0 {
+            let mut pass = self.runner.pass(&self.loops.combine, (width, lines), 0);
+            [a, b, into].into_iter().for_each(|states| pass.states(Some(states.0), step));
+            pass.run();
+        }
+    }
+
+    /// Combines `2 * pairs` states in pairs of neighbours. `into` may be `states`.
+    pub fn pair_up(&mut self, states: States<'_>, pairs: usize, into: States<'_>) {
+        let mut pass = self.runner.pass(&self.loops.combine, (pairs, 1), 0).pairing(Pairing::Neighbours);
+        [None, Some(states.0), Some(into.0)].into_iter().for_each(|states| pass.states(states, 0));
+        pass.run();
+    }
+
+    /// Makes `2 * pairs` states their prefixes. `before` has the prefix before each pair, and then that after the last.
+    pub fn weave(&mut self, before: States<'_>, states: States<'_>, pairs: usize) {
+        if pairs == 0 {
+            return;
+        }
+        let mut pass = self.runner.pass(&self.loops.combine, (pairs, 1), 0).pairing(Pairing::Woven);
+        [before, states, states].into_iter().for_each(|states| pass.states(Some(states.0), 0));
+        pass.run();
+    }
+
+    /// Combines `lines` lines, which start `pitch` columns apart, into the first.
+    pub fn total(&mut self, states: States<'_>, width: usize, lines: usize, pitch: usize) {
+        for gap in (0..lines.next_power_of_two().ilog2()).map(|level| 1 << level) {
+            let pairs = (lines - gap).div_ceil(2 * gap);
+            self.combine([states, states.from(gap * pitch), states], width, pairs, 2 * gap * pitch);
+        }
+    }
+
+    /// Writes the state of no elements to a line.
+    pub fn empty(&mut self, into: States<'_>, width: usize) {
+        let mut pass = self.runner.pass(&self.loops.empty, (width, 1), 0);
+        [None, None, Some(into.0)].into_iter().for_each(|states| pass.states(states, 0));
+        pass.run();
+    }
+}
+
+/// The states of equal stretches that arrive one after the other, combined as far as the order allows. After `n` of
+/// them it has a line for each binary digit of `n` that is set, as a counter does.
+#[derive(Clone, Copy)]
+pub(super) struct Tower<'a> {
+    /// Two lines for each digit: the state of its stretches, and that of all from the row's start to their end.
+    pub lines: States<'a>,
+    pub pitch: usize,
+}
+
+impl<'a> Tower<'a> {
+    /// The lines that it needs for so many stretches.
+    pub fn lines(stretches: usize) -> usize {
+        2 * (stretches.max(1).ilog2() as usize + 1)
+    }
+
+    fn own(self, digit: u32) -> States<'a> {
+        self.lines.from(2 * digit as usize * self.pitch)
+    }
+
+    fn prefix(self, digit: u32) -> States<'a> {
+        self.own(digit).from(self.pitch)
+    }
+
+    /// Adds stretch number `index`, whose line it may overwrite.
+    pub fn push(self, combiner: &mut Combiner<'_>, index: usize, line: States<'_>, width: usize) {
+        let digit = index.trailing_ones();
+        if digit == 0 {
+            combiner.copy(line, self.own(0), width);
+        }
+        for lower in 0..digit {
+            combiner.combine(
+                [self.own(lower), line, if lower + 1 == digit { self.own(digit) } else { line }],
+                width,
+                1,
+                0,
+            );
+        }
+    }
+
+    /// The state of all `count` stretches, in the order of a reduction.
+    pub fn total(self, combiner: &mut Combiner<'_>, count: usize, width: usize) -> States<'a> {
+        let total = self.own(count.trailing_zeros());
+        for digit in
+            (count.trailing_zeros() + 1..usize::BITS - count.leading_zeros()).filter(|digit| count >> digit & 1 == 1)
+        {
+            combiner.combine([self.own(digit), total, total], width, 1, 0);
+        }
+        total
+    }
+
+    /// The state up to the end of the `count` stretches so far, in the order of a scan. It must be asked after each.
+    /// `start` is the state before the first, unless that begins the row.
+    pub fn scanned(
+        self,
+        combiner: &mut Combiner<'_>,
+        count: usize,
+        start: Option<States<'_>>,
+        width: usize,
+    ) -> States<'a> {
+        let (digit, earlier) = (count.trailing_zeros(), count & (count - 1));
+        match if earlier > 0 { Some(self.prefix(earlier.trailing_zeros())) } else { start } {
+            Some(before) => combiner.combine([before, self.own(digit), self.prefix(digit)], width, 1, 0),
+            None => combiner.copy(self.own(digit), self.prefix(digit), width),
+        }
+        self.prefix(digit)
+    }
+}
