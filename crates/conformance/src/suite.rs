@@ -147,7 +147,7 @@ impl Suite {
     /// operand, and gives a result for each element. Each must match within `ulps` of the row's greatest result, in the
     /// precision that the op computes in.
     ///
-    /// The op runs in each real dtype that it takes, with its options at their defaults. Floats lie from -1 to 1, and a
+    /// The op runs in each real dtype that it takes, with its options at their defaults. Values lie from -1 to 1, and a
     /// mask is set where its operand is not 0.
     pub fn row_reference<const N: usize>(
         mut self,

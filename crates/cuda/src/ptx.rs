@@ -26,6 +26,7 @@ impl Features {
             threads: THREADS,
             subgroup: 32,
             shared_bytes: 48 << 10,
+            modest_shared_bytes: 36 << 10,
             param_words: if self.large_params { 8190 } else { 1024 },
             packs_bf16: self.ampere,
             has_long_atomics: true,

@@ -13,6 +13,8 @@ pub struct Limits {
     pub subgroup: usize,
     /// The bytes of a block's own memory: at least 16 KiB.
     pub shared_bytes: usize,
+    /// The most of them that leave room on the chip for enough other blocks.
+    pub modest_shared_bytes: usize,
     /// The most 32-bit words in a kernel's parameters: at least 1,024.
     pub param_words: usize,
     /// Whether it has [`Op::PackBf16`](crate::ir::Op::PackBf16).

@@ -159,7 +159,7 @@ fn each_property_of_the_common_order_catches_its_fault() {
     };
     for (fault, op, words) in [
         (BY_BATCH, "sum", "the last row alone"),
-        (BY_BATCH, "softmax", "the last row alone"),
+        (BY_BATCH, "softmax", "the cpu gives"),
         (BY_LAYOUT, "sum", "a transposed copy"),
         (BY_LENGTH, "cumsum", "the scan of a prefix"),
         (OWN_ORDER, "sum", "the cpu gives"),

@@ -66,10 +66,10 @@ impl Reference for RowClosure {
         let form = if form == Form::InPlace && result.category() > dtype.category() { Form::New } else { form };
         let (shape, dims): (_, Vec<_>) = (draw.shape(rank), (0..rank).map(|other| other == dim).collect());
         let family = pick(&mut draw.data, &[Values::Ordinary, Values::Positive, Values::Few]);
-        // Floats lie from -1 to 1, so that a long product stays in range. Integers are small.
+        // Values lie from -1 to 1, so that a long product stays in range.
         let value = |rng: &mut fastrand::Rng| match dtype.category() {
             Category::Float => Value::Float(family.one(dtype, rng).real() / 4.0),
-            _ => Values::Few.one(dtype, rng),
+            _ => Value::Int(Values::Few.one(dtype, rng).int().signum()),
         };
         let operand = |index: usize| {
             let layout = Layout::choose(&mut draw.pattern, rank, index == 0 && form == Form::InPlace);

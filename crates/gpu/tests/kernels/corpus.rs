@@ -47,7 +47,8 @@ fn every_op(device: &Device, dtypes: [DType; 4]) -> Result<()> {
             let options = match op.name() {
                 "renorm" => vec![("p", 3.into()), ("dim", 0.into()), ("maxnorm", 1.into())],
                 "layer_norm" | "rms_norm" => vec![("normalized_shape", Argument::List(vec![700.into(), 3.into()]))],
-                _ if signature.contains("; dim)") || op.claim().is_some() => vec![("dim", 0.into())],
+                "softmax" | "log_softmax" => vec![("dim", 0.into())],
+                _ if op.claim().is_some() => vec![("dim", 0.into())],
                 _ => Vec::new(),
             };
             table::call(op.name(), (0..operands).map(|_| Argument::from(x.view())).collect(), options)?;

@@ -179,6 +179,8 @@ impl Adapter {
             threads: if threads >= 256 { 256 } else { 128 },
             subgroup: or_least(subgroup, 4) as usize,
             shared_bytes: or_least(own.max_compute_shared_memory_size, 16 << 10).min(48 << 10) as usize,
+            // With twice as much, a variance takes twice as long on NVIDIA's driver, though not through CUDA.
+            modest_shared_bytes: 14_000,
             param_words: super::gpu::TABLE_WORDS,
             packs_bf16: false,
             has_long_atomics,

@@ -19,8 +19,6 @@ const BUSY: usize = 1024;
 pub(super) const LINE: usize = 128;
 /// The threads in a block whose tree takes long. More such blocks fit on the chip, and load while others combine.
 pub(super) const FEW_THREADS: u16 = 128;
-/// The most bytes of shared memory for a block, which leaves room for several.
-const CELL_BYTES: usize = 36 << 10;
 /// The most steps in an op of which a thread takes four leaves at once, and two. Each is a copy of the formulas.
 const SMALL_OP: [usize; 2] = [300, 1500];
 
@@ -63,7 +61,7 @@ impl Survey {
 
         let word = call.compute().lane_bits() as usize / 8;
         let (bytes, mut room) = (summary.state_len.max(parts) * word, 1 << 12);
-        while room > 1 && cells_for(room) * bytes > limits.shared_bytes.min(CELL_BYTES) {
+        while room > 1 && cells_for(room) * bytes > limits.modest_shared_bytes {
             room /= 2;
         }
         if room == 1 {
