@@ -6,6 +6,7 @@ use std::mem::MaybeUninit;
 
 use polyop_core::__private::{Formula, Io, Items, inlined};
 use polyop_core::DType;
+use polyop_core::kernel::order::LEAF_RUNS;
 use polyop_core::kernel::{Slot, Source};
 
 use crate::buffer::{Content, Grid, Rect, Size};
@@ -325,6 +326,7 @@ unsafe fn run_inlined<F: Formula, M: Memory, const KIND: char, B: Body>(given: *
         cursor.write(unsafe { given.add(slot).read() });
     }
     let (Extent { width, rows, .. }, halves) = (extent, const { takes_halves::<F, M, KIND, B>() });
+    let width = if B::IS_UNROLLED { LEAF_RUNS } else { width };
     for row in 0..rows as isize {
         let mut column = 0;
         while column < width as isize {

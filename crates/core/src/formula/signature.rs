@@ -44,6 +44,13 @@ pub struct Param {
     pub mode: Mode,
 }
 
+impl Param {
+    /// Whether a caller passes it by position.
+    pub(crate) fn is_operand(&self) -> bool {
+        matches!(self.mode, Mode::Input | Mode::Optional | Mode::Mutable)
+    }
+}
+
 /// The macro's arguments. `docs/writing-ops.md` explains each.
 #[derive(Clone, Copy, Debug)]
 #[allow(missing_docs)]

@@ -1,5 +1,7 @@
 //! A call by name, with its op looked up.
 
+use smallvec::SmallVec;
+
 use super::{Argument, Body, Schema, find, pointwise, rows};
 use crate::error::{Result, ensure, error};
 use crate::formula::signature::{Mode, Signature};
@@ -32,6 +34,9 @@ impl Form {
         }
     }
 }
+
+/// The argument for each of some names, where one was given.
+type Bound<'b, 'a> = SmallVec<[Option<&'b mut Argument<'a>>; 8]>;
 
 /// A call by name that can be run again and again. A hand-written op reads its arguments from it.
 #[derive(Debug)]
@@ -89,47 +94,37 @@ impl<'a> Call<'a> {
         Ok(crate::call::unpack(self.bind(&names)?))
     }
 
-    pub(super) fn bind(&mut self, names: &[&str]) -> Result<Vec<Option<&mut Argument<'a>>>> {
+    pub(super) fn bind(&mut self, names: &[&str]) -> Result<Bound<'_, 'a>> {
         let schema = self.schema;
         let positional = names.iter().position(|name| *name == "out").unwrap_or(names.len());
         let given = self.operands.len();
         ensure!(given <= positional, Argument, "{given} operands are too many for {}", schema.signature());
-        let mut bound: Vec<_> = self.operands.iter_mut().map(Some).collect();
-        bound.resize_with(names.len(), || None);
+        let mut operands = self.operands.iter_mut();
+        let mut bound: Bound<'_, 'a> = names.iter().map(|_| operands.next()).collect();
         for (name, value) in self.options.iter_mut().filter(|(_, value)| value.given().is_some()) {
             let index = names.iter().position(|known| known == name);
             let index =
                 index.ok_or_else(|| error!(Argument, "there is no option {name:?} in {}", schema.signature()))?;
             ensure!(bound[index].replace(value).is_none(), Argument, "`{name}` is given twice");
         }
-        Ok(bound.into_iter().map(|argument| argument.filter(|argument| argument.given().is_some())).collect())
+        bound.iter_mut().for_each(|argument| drop(argument.take_if(|argument| argument.given().is_none())));
+        Ok(bound)
     }
 
     /// The argument of each parameter of a formula, then those named in `more`.
-    pub(super) fn bind_params(
-        &mut self,
-        signature: &Signature,
-        more: &[&str],
-    ) -> Result<Vec<Option<&mut Argument<'a>>>> {
+    pub(super) fn bind_params(&mut self, signature: &Signature, more: &[&str]) -> Result<Bound<'_, 'a>> {
         // Operands come first in a call, wherever the formula has them.
-        let rank = |mode| match mode {
-            Mode::Input | Mode::Optional | Mode::Mutable => 0,
-            Mode::Option(_) => 1,
-            Mode::Position | Mode::Count => 2,
-        };
-        let params = signature.params;
-        let mut order: Vec<usize> = (0..params.len()).filter(|&index| rank(params[index].mode) < 2).collect();
-        order.sort_by_key(|&index| rank(params[index].mode));
-        let (operands, given) =
-            (order.iter().filter(|&&index| rank(params[index].mode) == 0).count(), self.operands.len());
-        ensure!(given <= operands, Argument, "{given} operands are too many for {}", self.schema.signature());
-        let names: Vec<_> = order.iter().map(|&index| params[index].name).chain(more.iter().copied()).collect();
-        let mut bound = self.bind(&names)?.into_iter();
-        let mut arguments: Vec<_> = params.iter().map(|_| None).collect();
-        for (index, argument) in order.into_iter().zip(&mut bound) {
-            arguments[index] = argument;
+        let (params, given) = (signature.params, self.operands.len());
+        let mut order: SmallVec<[_; 8]> = (0..params.len()).filter(|&index| params[index].is_operand()).collect();
+        ensure!(given <= order.len(), Argument, "{given} operands are too many for {}", self.schema.signature());
+        order.extend((0..params.len()).filter(|&index| matches!(params[index].mode, Mode::Option(_))));
+        let mut names: SmallVec<[_; 8]> = order.iter().map(|&index| params[index].name).collect();
+        names.extend_from_slice(more);
+        let mut bound = self.bind(&names)?;
+        let mut arguments: Bound<'_, 'a> = (0..params.len() + more.len()).map(|_| None).collect();
+        for (index, argument) in order.iter().copied().chain(params.len()..).zip(&mut bound) {
+            arguments[index] = argument.take();
         }
-        arguments.extend(bound);
         Ok(arguments)
     }
 }

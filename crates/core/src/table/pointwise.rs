@@ -1,18 +1,16 @@
 //! Calls an elementwise op by name.
 
+use smallvec::SmallVec;
+
 use super::{Argument, Call, Form, Modes, required};
 use crate::Tensor;
 use crate::error::{Result, ensure, error};
 use crate::formula::signature::{Mode, Param, Signature};
-use crate::operand::{AsOperandList, Input, Operand, Target};
+use crate::operand::{AsOperandList, Destination, Input, Operand, Target};
 use crate::pointwise::PointwiseOp;
 
-pub(super) fn is_operand(param: &Param) -> bool {
-    matches!(param.mode, Mode::Input | Mode::Optional | Mode::Mutable)
-}
-
 pub(super) fn forms(signature: &Signature) -> &'static [Form] {
-    let first = signature.params.iter().find(|param| is_operand(param));
+    let first = signature.params.iter().find(|param| param.is_operand());
     if signature.params.iter().any(|param| param.mode == Mode::Mutable) {
         &[Form::InPlace, Form::ForeachInPlace]
     } else if signature.result_count() == 1 && first.is_some_and(|param| param.mode == Mode::Input) {
@@ -40,32 +38,34 @@ pub(super) fn run(op: &'static PointwiseOp, modes: Modes, call: &mut Call<'_>) -
     let is_foreach = matches!(form, Form::Foreach | Form::ForeachInPlace);
     let has_mutable = params.iter().any(|param| param.mode == Mode::Mutable);
     let overwritten =
-        params.iter().position(is_operand).filter(|_| matches!(form, Form::InPlace | Form::ForeachInPlace));
+        params.iter().position(Param::is_operand).filter(|_| matches!(form, Form::InPlace | Form::ForeachInPlace));
 
-    let (mut lists, mut targets) = (Vec::<Box<dyn AsOperandList>>::new(), Vec::<Vec<Target<'_>>>::new());
-    for (index, (param, argument)) in params.iter().zip(arguments).enumerate() {
+    let (mut operands, mut targets) = (SmallVec::<[_; 6]>::new(), Vec::new());
+    let (mut lists, mut target_lists) = (Vec::new(), Vec::new());
+    for (index, (param, argument)) in params.iter().zip(&mut arguments).enumerate() {
         if if has_mutable { param.mode == Mode::Mutable } else { overwritten == Some(index) } {
-            let argument = required(argument, param.name)?;
-            if is_foreach { argument.list().map(drop) } else { argument.tensor_mut().map(drop) }?;
-            targets.push(argument.targets()?);
-            lists.push(Box::new(crate::Dest));
+            let argument = required(argument.take(), param.name)?;
+            if is_foreach {
+                argument.list()?;
+                target_lists.push(Ok(argument.targets()?));
+            } else {
+                targets.push(argument.tensor_mut()?.target()?);
+            }
+            operands.push(Operand(Input::Dest));
             continue;
         }
-        lists.push(match argument.map(|argument| &*argument) {
-            Some(list @ Argument::List(_)) if is_foreach => Box::new(list.operands()?),
-            argument => Box::new(operand(param, argument)?),
+        operands.push(match argument.take().map(|argument| &*argument) {
+            Some(list @ Argument::List(_)) if is_foreach => (lists.push((index, list.operands()?)), Operand::NONE).1,
+            argument => operand(param, argument)?,
         });
     }
     if is_foreach {
-        let lists: Vec<_> = lists.iter().map(|list| &**list).collect();
-        let mut results = op.apply_each(&lists, &targets.into_iter().map(Ok).collect::<Vec<_>>())?;
+        let mut all: Vec<_> = operands.iter().map(|operand| operand as &dyn AsOperandList).collect();
+        lists.iter().for_each(|(index, list)| all[*index] = list);
+        let mut results = op.apply_each(&all, &target_lists)?;
         return Ok(if results.len() == 1 { results.remove(0) } else { results.into_iter().flatten().collect() });
     }
-    if let Some(out) = out {
-        targets.push(out_targets(&op.signature, out)?);
-    }
-    let operands: Vec<_> = lists.iter().map(|list| list.list_item(0)).collect();
-    let targets: Vec<_> = targets.into_iter().flatten().collect();
+    let targets = out.map_or(Ok(targets), |out| out_targets(&op.signature, out))?;
     crate::call::collect(&op.signature, targets.len(), |results| op.apply(&operands, &targets, results))
 }
 

@@ -1,7 +1,7 @@
 //! Calls a reduction, a row-wise op or a scan by name.
 
 use super::call::dims;
-use super::pointwise::{is_operand, operand, out_targets};
+use super::pointwise::{operand, out_targets};
 use super::{Argument, Call, Form, required};
 use crate::call::{Results, collect, unpack};
 use crate::formula::signature::{Mode, Signature};
@@ -13,7 +13,7 @@ use crate::{Result, Tensor};
 
 /// The forms of an op that gives each element a result.
 pub(super) fn forms(signature: &Signature) -> &'static [Form] {
-    let first = signature.params.iter().find(|param| is_operand(param));
+    let first = signature.params.iter().find(|param| param.is_operand());
     if signature.result_count() == 1 && first.is_some_and(|param| param.mode == Mode::Input) {
         &[Form::New, Form::Out, Form::InPlace]
     } else {
@@ -52,9 +52,11 @@ fn run<const N: usize>(
     names: [&str; N],
     apply: impl for<'a> FnOnce(&[Operand<'a>], [Option<&mut Argument<'_>>; N], &[Target<'a>], Results<'_>) -> Result<()>,
 ) -> Result<Vec<Tensor>> {
-    let overwritten = signature.params.iter().position(is_operand).filter(|_| call.form() == Form::InPlace);
+    let overwritten =
+        signature.params.iter().position(|param| param.is_operand()).filter(|_| call.form() == Form::InPlace);
     let mut arguments = call.bind_params(signature, &[&["out"], &names[..]].concat())?;
-    let (options, mut out) = (unpack(arguments.split_off(signature.params.len() + 1)), arguments.pop().flatten());
+    let options = unpack(arguments.drain(signature.params.len() + 1..));
+    let mut out = arguments.pop().flatten();
     if let Some(index) = overwritten {
         out.insert(required(arguments[index].take(), signature.params[index].name)?).tensor_mut()?;
     }

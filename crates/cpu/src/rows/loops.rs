@@ -71,8 +71,6 @@ impl<C: Formula> Body for WholeLeaves<C> {
 
     fn step<F: Formula, M: Memory, const KIND: char>(at: &Vectors<'_, F, M>) {
         let mut widened = [const { [const { MaybeUninit::uninit() }; MAX_RUN] }; WIDENED];
-        // If the compiler could see through the buffers, it would choose between them and the input at each item.
-        let widened = std::hint::black_box(&mut widened);
         // The last two inputs are states.
         for input in 0..F::INPUTS - 2 {
             let run = at.items(input);
@@ -80,25 +78,15 @@ impl<C: Formula> Body for WholeLeaves<C> {
             if const { M::HALVES }
                 && let Some(dtype) = run.half
             {
-                let widen = |buffer: &mut [MaybeUninit<M::Float>; MAX_RUN], dtype| {
-                    for (item, place) in buffer.iter_mut().enumerate() {
-                        Lookahead::EveryLine.ask(run.first, item * 2 * LEAF_RUNS);
-                        place.write(Items::<M>::float(
-                            Input { half: Some(dtype), item: 2 * LEAF_RUNS as isize, ..run },
-                            item,
-                        ));
-                    }
-                };
-                let buffer = &mut widened[input % WIDENED];
-                if matches!(dtype, DType::F16) { widen(buffer, DType::F16) } else { widen(buffer, DType::BF16) }
+                widen::<M>(run.first, dtype, &mut widened[input % WIDENED]);
             }
         }
         let levels = if let Pairing::Levels(levels) = at.extent.pairing { levels.into() } else { 0_u32 };
         let index = (at.row as usize * LEAF_RUNS + at.column as usize) / M::LANES;
         let low = index & ((1 << levels) - 1);
         let top = (index >> levels) + low.count_ones() as usize;
-        step::<F, M, KIND>(&Unrolled { at, place: top, widened });
-        let (mut carries, mut place) = (low, top);
+        let (mut carries, mut place, widened) = (low, top, &widened);
+        step::<F, M, KIND>(&Unrolled { at, place, widened });
         while carries & 1 == 1 {
             (carries, place) = (carries >> 1, place - 1);
             step::<C, M, KIND>(&Unrolled { at, place, widened });
@@ -111,6 +99,22 @@ impl<C: Formula> Body for WholeLeaves<C> {
             }
         }
     }
+}
+
+/// Widens the items of a run in a leaf of halves. All folds share it.
+#[inlined]
+#[inline(never)]
+fn widen<M: Memory>(first: *const u8, dtype: DType, buffer: &mut [MaybeUninit<M::Float>; MAX_RUN]) {
+    M::enter(move || {
+        let mut fill = |dtype| {
+            let run = Input { first, item: 2 * LEAF_RUNS as isize, half: Some(dtype) };
+            for (item, place) in buffer.iter_mut().enumerate() {
+                Lookahead::EveryLine.ask(first, item * 2 * LEAF_RUNS);
+                place.write(Items::<M>::float(run, item));
+            }
+        };
+        if matches!(dtype, DType::F16) { fill(DType::F16) } else { fill(DType::BF16) }
+    });
 }
 
 #[inlined]

@@ -166,7 +166,7 @@ impl<'r> Pass<'r, '_> {
         let (index, Extent { width, rows, pairing, .. }) = (self.next, self.extent);
         self.next += 1;
         let Some(states) = states else {
-            self.runner.cursors[index] = Cursor::UNUSED;
+            (self.runner.cursors[index], self.runner.planes[index]) = (Cursor::UNUSED, 0);
             return;
         };
         let (spread, more) = match (pairing, index - self.runner.inputs) {
@@ -202,12 +202,17 @@ impl<'r> Pass<'r, '_> {
 
     #[inline(always)]
     pub fn run(self) {
-        let Self { runner, code, width, planes, extent, missing, next } = self;
+        let Self { runner, code, width, mut planes, mut extent, missing, next } = self;
         assert!(
             missing == 0 && next == code.slots && (!code.is_unrolled || (runner.has_leaves && extent.run == MAX_RUN))
         );
         runner.upcoming.step();
         let (cursors, whole) = (&mut runner.cursors[..next], width & !(code.vector.lanes - 1));
+        // An unrolled fold finds the place of a state by counting, so planes that adjoin are simply more rows.
+        let adjoins = |(cursor, &plane): (&Cursor, &isize)| cursor.row * extent.rows as isize == plane;
+        if code.is_unrolled && cursors[..next - 1].iter().zip(&runner.planes).all(adjoins) {
+            extent.rows *= std::mem::replace(&mut planes, 1);
+        }
         // SAFETY: each cursor that the stage uses is a scalar's vector, or was checked against the extent and the
         // planes. They move on only within those.
         let call = |cursors: &[Cursor], width| unsafe { (code.run)(cursors.as_ptr(), &Extent { width, ..extent }) };
