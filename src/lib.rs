@@ -167,7 +167,7 @@ pub mod vulkan {
 
 /// What most programs need: `use polyop::prelude::*`.
 pub mod prelude {
-    pub use crate::lanes::{Complex, Fault, Float, Inexact, Int, Mask, Number, Ordered, Run, repeat};
+    pub use crate::lanes::{Complex, Fault, Float, Inexact, Int, Lookup, Mask, Number, Ordered, Run, repeat};
     pub use crate::{DType, Dest, Device, Generator, Tensor, TensorView, TensorViewMut};
     pub use crate::{formula, keepdim, ops, pointwise, reduction, rowwise, scan};
 }

@@ -182,10 +182,11 @@ impl Suite {
             for job in jobs.take_while(|&job| job < runnable.len().saturating_mul(self.patterns.min(self.cases))) {
                 let index = runnable[job % runnable.len()];
                 for number in (job / runnable.len()..self.cases).step_by(self.patterns) {
-                    let verdict = match subjects[index].schema.claim() {
-                        Some(claim) if !device.backend().claims(claim) => Verdict::Lacking,
-                        _ => judge(&self.case(&subjects[index], number, 0, usize::MAX), device),
-                    };
+                    let verdict =
+                        match subjects[index].schema.claims().iter().all(|&claim| device.backend().claims(claim)) {
+                            true => judge(&self.case(&subjects[index], number, 0, usize::MAX), device),
+                            false => Verdict::Lacking,
+                        };
                     tallies[index].lock().expect("tallying does not panic").record(number, verdict);
                     progress(done.fetch_add(1, Ordering::Relaxed) + 1, runnable.len().saturating_mul(self.cases));
                 }

@@ -42,10 +42,13 @@ pub mod kernel {
     pub use crate::call::{Followers, OpCall};
     pub use crate::device::{Backend, Claim, Driver};
     pub use crate::dispatch::DispatchStub;
-    pub use crate::formula::slots::{Slot, Source};
+    pub use crate::formula::slots::{Elements, Slot, Source};
     pub use crate::iter::{Access, IterBuilder, IterOperand, Row, TensorIterator};
     pub use crate::ops::cross::{CROSS, cross_by_components};
     pub use crate::ops::gather::GATHER;
+    pub use crate::ops::scatter::{SCATTER, ScatterCall};
+    pub use crate::ops::select::{COMPACT, CompactCall};
+    pub use crate::ops::sort::{SORT, SortCall};
     pub use crate::pointwise::{POINTWISE, PointwiseCall, PointwiseKernel, PointwiseOp};
     pub use crate::rows::order::{self, MAX_RUN};
     pub use crate::rows::reduction::{REDUCTION, ReductionCall, ReductionKernel, ReductionOp};
@@ -70,17 +73,19 @@ pub mod __private {
     pub use crate::dispatch::Registration;
     pub use crate::dtype::unsupported_dtype;
     pub use crate::formula::io::{
-        Formula, Io, Items, Value, load_optional, load_run, load_state, state_of, store_state,
+        Entries, Formula, Io, Items, Value, load_optional, load_run, load_state, state_of, store_state,
     };
     pub use crate::formula::signature::{Flags, Mode, Param, Role, Signature};
     pub use crate::formula::tracing::{trace, trace_bits};
     pub use crate::host::{UsualFloats, pool_threads};
     pub use crate::lanes::literal::Literal;
+    pub use crate::lanes::lookup::of as lookup_of;
     pub use crate::lanes::machine::{Machine, Zip};
     pub use crate::lanes::run::from_fn as run_of;
     pub use crate::lanes::types::{ComplexLanes, FloatLanes, IntLanes, MaskLanes};
     pub use crate::operand::targets;
     pub use crate::ops::exact_order::exactly_ordered;
+    pub use crate::ops::sort::infinity_bits;
     pub(crate) use crate::ops::{methods, registered_by_backends as register};
     pub use crate::rows::rowwise::{ROWWISE, RowwiseCall, RowwiseKernel};
     pub use crate::rows::steps::Stages;

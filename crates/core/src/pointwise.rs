@@ -14,7 +14,7 @@ use crate::formula::slots::{Slot, Slots, Source, absent};
 use crate::formula::tracing::Trace;
 use crate::iter::TensorIterator;
 use crate::iter::build::{Request, broadcast_shape};
-use crate::operand::{AsOperandList, Operand, Substitute, Target};
+use crate::operand::{AsOperand, AsOperandList, Operand, Substitute, Target};
 use crate::trace::{Program, Summaries, Summary};
 use crate::{DType, Tensor};
 
@@ -133,19 +133,30 @@ impl PointwiseOp {
     ) -> Result<PointwiseCall<'m>> {
         let signature = &self.signature;
         let mut types = signature.types(operands, targets)?;
-        let shape = match broadcast_shape(operands.iter().filter_map(|operand| operand.tensor()))? {
+        let tensors = |are_lookups| {
+            let of_kind =
+                signature.params.iter().zip(operands).filter(move |(p, _)| (p.mode == Mode::Lookup) == are_lookups);
+            of_kind.filter_map(|(_, operand)| operand.tensor())
+        };
+        let shape = match broadcast_shape(tensors(false))? {
             Some(shape) => shape,
             None => targets.first().map(|target| target.raw().shape().into()).unwrap_or_default(),
         };
-        if shape.iter().product::<usize>() > i32::MAX as usize
-            && signature.params.iter().any(|p| p.mode == Mode::Position)
+        let is_long = |shape: &[usize]| shape.iter().product::<usize>() > i32::MAX as usize;
+        if (is_long(&shape) && signature.params.iter().any(|p| p.mode == Mode::Position))
+            || tensors(true).any(|lookup| is_long(lookup.shape()))
         {
             types.compute = types.compute.widest();
         }
-        let (slots, operands, outputs) = signature.bind(types, operands, targets)?;
-        let request = Request { operands: &operands, outputs, shape: &shape, squashed: None, rows: None };
-        // SAFETY: passed on to the caller.
-        self.call(unsafe { request.plan(created)? }, types, slots)
+        let (lookups, mut operands) =
+            (signature.lookups(types, operands, targets)?, SmallVec::<[_; 6]>::from_slice(operands));
+        lookups.copies.iter().for_each(|(index, copy)| operands[*index] = copy.operand());
+        let (slots, tensors, outputs) = signature.bind(types, &operands, targets)?;
+        let request = Request { device: lookups.device.as_ref(), ..Request::new(&tensors, outputs, &shape) };
+        // SAFETY: passed on to the caller, and the plan keeps the copies.
+        let mut call = self.call(unsafe { request.plan(created)? }, types, slots)?;
+        lookups.copies.iter().for_each(|(_, copy)| call.keep(copy.clone()));
+        Ok(call)
     }
 
     /// Runs the op over a plan whose operands are its outputs and then its inputs, all of them `T`.
@@ -195,7 +206,8 @@ impl Op for PointwiseOp {
         let substitutes = self.substitutes.map_or(Ok([None, None]), |find| find([operands[0], operands[1]]))?;
         if substitutes.iter().all(Option::is_none) {
             // SAFETY: passed on to the caller.
-            return unsafe { self.plan_as_given(&operands, targets, created) }.map(|call| (call, true));
+            return unsafe { self.plan_as_given(&operands, targets, created) }
+                .map(|call| (call, !self.signature.has_lookups()));
         }
         let operands = [0, 1].map(|index| substitutes[index].as_ref().map_or(operands[index], Substitute::operand));
         // SAFETY: passed on to the caller, and the plan keeps the substitutes.

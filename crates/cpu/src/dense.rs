@@ -4,13 +4,13 @@ use std::cell::Cell;
 use std::marker::PhantomData;
 use std::mem::MaybeUninit;
 
-use polyop_core::__private::{Formula, Io, Items, inlined};
+use polyop_core::__private::{Entries, Formula, Io, Items, inlined};
 use polyop_core::DType;
 use polyop_core::kernel::order::LEAF_RUNS;
 use polyop_core::kernel::{Slot, Source};
 
 use crate::buffer::{Content, Grid, Rect, Size};
-use crate::lanes::{MAX_LANES, Memory};
+use crate::lanes::{MAX_LANES, Memory, context};
 use crate::prefetch::Lookahead;
 
 /// The most inputs and outputs that the macros allow a formula.
@@ -23,7 +23,7 @@ pub(crate) struct Cursor {
     /// The size of an element, or 0 for one vector that stands for a whole row.
     pub column: isize,
     pub row: isize,
-    /// From one item of a run, or word of a state, to the next.
+    /// From one item of a run, or word of a state, to the next. Of a lookup, this is the length.
     pub item: isize,
     /// Whether floats lie there as `f16` or `bf16`, for a loop that takes [`halves`](Vector::halves).
     pub half: Option<DType>,
@@ -251,12 +251,18 @@ impl<'a> Frame<'a> {
         to.copy_packed(unsafe { Rect::new(grid, to.size(), Content::Readable) });
     }
 
-    /// Adds an input that the formula does not read.
+    /// Adds an input that is absent, or a lookup.
     #[inline(always)]
-    pub fn push_absent(&mut self, slot: &Slot) {
-        assert!(slot.source == Source::Absent);
-        self.cursors[self.len].write(Cursor::UNUSED);
-        (self.extent.absent, self.len) = (self.extent.absent | 1 << self.len, self.len + 1);
+    pub fn push_unwalked(&mut self, slot: &Slot) {
+        let cursor = if let Source::Lookup(elements) = slot.source {
+            Cursor { start: elements.data().cast_mut(), item: elements.count() as isize, ..Cursor::UNUSED }
+        } else {
+            assert!(slot.source == Source::Absent);
+            self.extent.absent |= 1 << self.len;
+            Cursor::UNUSED
+        };
+        self.cursors[self.len].write(cursor);
+        self.len += 1;
     }
 
     /// Runs the loop that the slots belong to.
@@ -388,6 +394,9 @@ impl<F: Formula, M: Memory> Io<M> for Vectors<'_, F, M> {
     fn input(&self, input: usize) -> impl Items<M> {
         self.items(input)
     }
+    fn entries(&self, input: usize) -> impl Entries<M> {
+        self.items(input)
+    }
     fn set_float(&self, output: usize, value: M::Float) {
         match self.half(F::INPUTS + output) {
             Some(dtype) if const { M::HALVES } => self.write(output, 0, 0, M::narrow(value, dtype)),
@@ -442,5 +451,27 @@ impl<M: Memory> Items<M> for Input {
     }
     fn complex(self, item: usize) -> [M::Float; 2] {
         M::deinterleave(self.read(item as isize * self.item, 0))
+    }
+}
+
+#[inlined]
+impl<M: Memory> Entries<M> for Input {
+    fn count(self) -> M::Int {
+        M::int(self.item as i64)
+    }
+    fn parts<const PARTS: usize>(self, index: M::Int) -> [M::Int; PARTS] {
+        let (is_inside, mut parts) = (M::unsigned_lt(index, Entries::<M>::count(self)), [M::int(0); PARTS]);
+        let outside = M::bitmask(M::mask_not(is_inside));
+        if outside != 0 {
+            context::fail_to_look_up(outside, M::to_lanes(index), self.item as usize);
+        }
+        let places = M::to_lanes(M::int_select(is_inside, index, M::int(0)));
+        for (part, bits) in parts.iter_mut().enumerate().filter(|_| self.item > 0) {
+            let word = |lane: usize| places[lane] as usize * PARTS + part;
+            *bits = M::from_lanes(|lane| {
+                if M::BITS == 32 { self.read::<u32>(0, word(lane)).into() } else { self.read(0, word(lane)) }
+            });
+        }
+        parts
     }
 }

@@ -5,7 +5,8 @@ use std::ptr::NonNull;
 
 use polyop_core::__private::{Pool, pool_threads};
 use polyop_core::kernel::{
-    Backend, CROSS, Claim, Driver, GATHER, cross_by_components, register_backend, register_kernel,
+    Backend, COMPACT, CROSS, Claim, Driver, GATHER, SCATTER, SORT, cross_by_components, register_backend,
+    register_kernel,
 };
 use polyop_core::{Error, ErrorKind, MemoryStats, Result};
 
@@ -17,6 +18,9 @@ register_backend!(
 );
 // SAFETY: unless it fails, each kernel has written every element of its result.
 register_kernel!(unsafe GATHER, "cpu", crate::gather::kernel);
+register_kernel!(unsafe SORT, "cpu", crate::sort::kernel);
+register_kernel!(unsafe SCATTER, "cpu", crate::scatter::kernel);
+register_kernel!(unsafe COMPACT, "cpu", crate::compact::kernel);
 register_kernel!(unsafe CROSS, "cpu", cross_by_components);
 
 const CACHE_LIMIT: usize = 1 << 30;

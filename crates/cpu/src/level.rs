@@ -111,3 +111,16 @@ pub(crate) fn levels() -> Result<Vec<&'static str>> {
 pub fn simd_level() -> Result<&'static str> {
     Ok(levels()?[0])
 }
+
+/// The copies and conversions of the level in use.
+pub(crate) fn movers() -> Result<&'static Movers> {
+    Ok(match simd_level()? {
+        #[cfg(target_arch = "x86_64")]
+        "avx512" if const { is_built("avx512") } => Avx512::movers(),
+        #[cfg(target_arch = "x86_64")]
+        "avx2" if const { is_built("avx2") } => Avx2::movers(),
+        #[cfg(target_arch = "aarch64")]
+        "neon" => Neon::movers(),
+        _ => Scalar::movers(),
+    })
+}

@@ -1,6 +1,7 @@
 //! The SIMD and Rayon backend of polyop. Depend on `polyop` instead.
 
 mod buffer;
+mod compact;
 mod dense;
 mod driver;
 mod gather;
@@ -12,7 +13,9 @@ mod pointwise;
 mod prefetch;
 mod register;
 mod rows;
+mod scatter;
 mod schedule;
+mod sort;
 mod team;
 mod tiling;
 mod transfer;
@@ -40,10 +43,6 @@ pub fn for_each_row(iter: &TensorIterator<'_>, cost: usize, visit: impl Fn(Row<'
     buffer::check_device(iter)?;
     let _mode = UsualFloats::enter();
     let nanoseconds = if iter.reduced_dims() > 0 { 0 } else { iter.numel().saturating_mul(cost.max(1)) / 2 };
-    let lent = team::Lent(iter);
-    team::run_list(std::iter::once((iter.numel(), nanoseconds)), &|_, elements| {
-        lent.get().for_each_row(elements, &visit);
-        None::<()>
-    });
+    team::run_tasks(iter.numel(), nanoseconds, &|elements| iter.for_each_row(elements, &visit));
     Ok(())
 }

@@ -43,11 +43,10 @@ impl Lookahead {
         if nanoseconds <= CACHED && cost <= CHEAP { Self::Sparse } else { Self::EveryLine }
     }
 
-    /// For a loop that reads on from `start`, and is at `offset`. That is a constant once the loop is unrolled.
-    pub fn ask(self, start: *const u8, offset: usize) {
-        if offset.is_multiple_of(4 * LINE) || (offset.is_multiple_of(LINE) && matches!(self, Self::EveryLine)) {
-            line(start.wrapping_add(offset + AHEAD));
-        }
+    /// For a loop that is about to read so many bytes from `start` on, which are a constant number.
+    pub fn ask(self, start: *const u8, bytes: usize) {
+        let every = |step: usize| (0..bytes / step).for_each(|index| line(start.wrapping_add(index * step + AHEAD)));
+        if matches!(self, Self::EveryLine) { every(LINE) } else { every(4 * LINE) }
     }
 }
 

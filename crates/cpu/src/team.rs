@@ -15,9 +15,9 @@ use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
 use polyop_core::__private::{UsualFloats, pool_threads};
-use polyop_core::lanes::Fault;
 use polyop_core::{Error, Result};
 
+use crate::lanes::context::Failure;
 use crate::schedule::{Schedule, share};
 
 const LINGER: Duration = Duration::from_micros(100);
@@ -65,9 +65,18 @@ pub(crate) fn run_list<F: Ord + Send>(
     least.into_inner().unwrap_or_else(PoisonError::into_inner)
 }
 
+/// Runs equal tasks that take about so long in all. `work` does some of them, and must write only their own memory.
+pub(crate) fn run_tasks(tasks: usize, nanoseconds: usize, work: &dyn Fn(Range<usize>)) {
+    let lent = Lent(work);
+    run_list(std::iter::once((tasks, nanoseconds)), &|_, tasks| {
+        lent.get()(tasks);
+        None::<()>
+    });
+}
+
 /// The error for a formula's fault, with its place in a list.
 #[cold]
-pub(crate) fn failure((list_index, fault): (Option<usize>, Fault)) -> Result<()> {
+pub(crate) fn failure((list_index, fault): (Option<usize>, Failure)) -> Result<()> {
     Err(Error::from(fault).at_index(list_index))
 }
 

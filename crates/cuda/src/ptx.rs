@@ -192,6 +192,7 @@ impl Printer {
                 Instruction::Raise { at, value } => {
                     emit!(self, "red.global.max.{} {}, {}", typed(value.ty), self.place(at), self.of(*value));
                 }
+                Instruction::Tally { at } => emit!(self, "red.shared.add.u32 {}, 1", self.place(at)),
                 Instruction::AwaitTurn if self.features.overlaps => emit!(self, "griddepcontrol.wait"),
                 Instruction::AwaitTurn => {}
                 Instruction::Barrier => emit!(self, "bar.sync 0"),

@@ -217,12 +217,15 @@ impl<'a> Batch<'a> {
         let generate = || {
             let mut b = Builder::new(Limits { threads, ..*self.queue.limits() });
             let (block, reader, faults) = enter(&mut b, table.map(|_| record_words));
+            // With several lookups, or members, the least index might be reported with another's bound.
+            let names_index = key.spec.operands.lookups() == 1 && table.is_none();
+            let faults = if names_index { faults.naming_index(&mut b, Ty::S64) } else { faults };
             b.await_turn();
             let (bound, trace) = (key.spec.operands.read(&mut b, reader), &|stage| (self.trace)(group.example, stage));
             key.spec.walk.template().generate(&mut b, Entry { block, reader, faults, bound, trace });
             if key.spec.can_fail {
                 let member = b.load(Space::Param, Ty::U32, reader.0, 4 * (record_words - 2), 4)[0];
-                faults.report(&mut b, member, None);
+                faults.report(&mut b, member);
             }
             Kernel { name: key.entry(), param_words: words, threads, function: b.finish() }
         };

@@ -10,7 +10,7 @@ mod limits;
 mod parts;
 
 pub use cache::Cache;
-pub use kernels::{gather, pointwise, reduction, rowwise, scan};
+pub use kernels::{compact, gather, pointwise, reduction, rowwise, scan, scatter, sort};
 pub use launch::{Key, Launch, Queue};
 pub use limits::{Flushing, Limits};
 pub use parts::Report;
@@ -46,6 +46,9 @@ macro_rules! register_kernels {
             inventory::submit!(Registration::new(&SCAN, $backend, "", &SCAN_KERNEL, file!()).generated());
     register_kernel!(unsafe ROWWISE, $backend, |op, call| $crate::rowwise($queue_of(call.iter().device())?, op, call));
     register_kernel!(unsafe GATHER, $backend, |iter| $crate::gather($queue_of(iter.device())?, iter));
+    register_kernel!(unsafe SORT, $backend, |call| $crate::sort($queue_of(call.iter().device())?, call));
+    register_kernel!(unsafe SCATTER, $backend, |call| $crate::scatter($queue_of(call.iter().device())?, call));
+    register_kernel!(unsafe COMPACT, $backend, |call| $crate::compact($queue_of(call.iter().device())?, call));
     register_kernel!(unsafe CROSS, $backend, cross_by_components);
         };
     };

@@ -30,15 +30,23 @@ fn narrowed(value: Scalar, slot: &Slot) -> Result<Scalar> {
     slot.via.map_or(Ok(value), |via| decode(&encode(value, via)?, via))
 }
 
-/// What a program reads for an input.
-pub(crate) fn to_parts(value: Scalar, slot: &Slot) -> Result<Parts> {
-    let bits = u128::from_le_bytes(encode(narrowed(value, slot)?, slot.dtype)?);
-    let width = 8 * slot.dtype.real().size();
+/// The parts of a value in a compute dtype.
+pub(crate) fn split(value: Scalar, dtype: DType) -> Result<Parts> {
+    let (bits, width) = (u128::from_le_bytes(encode(value, dtype)?), 8 * dtype.real().size());
     Ok([(bits & ((1 << width) - 1)) as u64, (bits >> width) as u64])
 }
 
+/// The value with these parts.
+pub(crate) fn join([first, second]: Parts, dtype: DType) -> Result<Scalar> {
+    decode(&(u128::from(first) | u128::from(second) << (8 * dtype.real().size())).to_le_bytes(), dtype)
+}
+
+/// What a program reads for an input.
+pub(crate) fn to_parts(value: Scalar, slot: &Slot) -> Result<Parts> {
+    split(narrowed(value, slot)?, slot.dtype)
+}
+
 /// What is stored for a program's output.
-pub(crate) fn from_parts([first, second]: Parts, slot: &Slot) -> Result<Scalar> {
-    let bits = u128::from(first) | u128::from(second) << (8 * slot.dtype.real().size());
-    narrowed(decode(&bits.to_le_bytes(), slot.dtype)?, slot)
+pub(crate) fn from_parts(parts: Parts, slot: &Slot) -> Result<Scalar> {
+    narrowed(join(parts, slot.dtype)?, slot)
 }

@@ -1,8 +1,8 @@
 //! The kernels. One serves every elementwise op, and those in `rows` every op along dimensions.
 
-use polyop::kernel::{MAX_RUN, OpCall, PointwiseCall, PointwiseOp, Slot, Source, TensorIterator};
+use polyop::Result;
+use polyop::kernel::{MAX_RUN, OpCall, PointwiseCall, PointwiseOp, Slot, Source};
 use polyop::trace::Program;
-use polyop::{Error, Result, Scalar};
 
 use crate::element::{decode, to_parts};
 use crate::machine::Machine;
@@ -29,31 +29,20 @@ pub(crate) fn pointwise(op: &'static PointwiseOp, calls: &[PointwiseCall<'_>]) -
 pub(crate) fn map(op: &PointwiseOp, call: &PointwiseCall<'_>, walk: &Walk) -> Result<()> {
     let mut machine = machine(op.trace(call), call.inputs())?;
     let heap = &mut Memory::of(call.iter().device())?.lock();
+    for (input, slot) in call.inputs().iter().enumerate() {
+        if let Source::Lookup(elements) = slot.source {
+            let (size, part) = (slot.dtype.size(), slot.dtype.real().size());
+            let mut parts = Vec::new();
+            for address in (elements.data().addr()..).step_by(size).take(elements.count()) {
+                parts.extend(&to_parts(decode(heap.bytes(address, size)?, slot.dtype)?, slot)?[..size / part]);
+            }
+            machine.set_lookup(input, elements.count(), parts);
+        }
+    }
     for element in 0..walk.numel() {
         walk.load(heap, call.inputs(), [element], &mut machine)?;
         machine.run()?;
         walk.store(heap, call.outputs(), element, &machine)?;
     }
-    Ok(())
-}
-
-/// An op that is no formula. The plan's operands are the result, the index and the source.
-pub(crate) fn gather(iter: &TensorIterator<'_>) -> Result<()> {
-    let (walk, source) = (Walk::of(iter), &iter.operands()[2]);
-    let (heap, size) = (&mut Memory::of(iter.device())?.lock(), source.dtype().size());
-    let indices = (0..walk.numel()).map(|element| match walk.read(heap, 1, element)? {
-        Scalar::Int(index) => Ok(index),
-        other => unreachable!("the index {other} is an integer"),
-    });
-    let (indices, len) = (indices.collect::<Result<Vec<_>>>()?, source.squashed_len());
-    if let Some(&least) = indices.iter().filter(|index| !(0..len as i128).contains(index)).min() {
-        return Err(Error::index_out_of_range(least, len));
-    }
-    for (element, index) in indices.into_iter().enumerate() {
-        let from =
-            walk.address(2, element).wrapping_add_signed(index as isize * source.squashed_stride() * size as isize);
-        let bytes = heap.bytes(from, size)?.to_vec();
-        heap.bytes(walk.address(0, element), size)?.copy_from_slice(&bytes);
-    }
-    Ok(())
+    machine.check_indices()
 }

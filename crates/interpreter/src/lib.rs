@@ -12,6 +12,7 @@
 //! ```
 
 mod element;
+mod indexing;
 mod kernels;
 mod machine;
 mod memory;
@@ -22,19 +23,27 @@ mod rows;
 mod walk;
 
 use polyop::kernel::{
-    Backend, CROSS, Claim, GATHER, POINTWISE, REDUCTION, SCAN, cross_by_components, register_backend, register_kernel,
+    Backend, COMPACT, CROSS, Claim, GATHER, POINTWISE, REDUCTION, SCAN, SCATTER, SORT, cross_by_components,
+    register_backend, register_kernel,
 };
 use polyop::{Device, Result};
 
-register_backend!(
-    Backend::new("interpreter", || Ok(1), |_| Ok(Box::new(memory::Memory::default())))
-        .with_claims(&[Claim::CommonOrder, Claim::Scans])
-);
+register_backend!(Backend::new("interpreter", || Ok(1), |_| Ok(Box::new(memory::Memory::default()))).with_claims(&[
+    Claim::CommonOrder,
+    Claim::Scans,
+    Claim::Lookups,
+    Claim::Sorts,
+    Claim::Scatters,
+    Claim::Compacts
+]));
 // SAFETY: unless it fails, each kernel has written every element of its outputs.
 register_kernel!(unsafe POINTWISE, "interpreter", kernels::pointwise);
 register_kernel!(unsafe REDUCTION, "interpreter", rows::reduction);
 register_kernel!(unsafe SCAN, "interpreter", rows::scan);
-register_kernel!(unsafe GATHER, "interpreter", kernels::gather);
+register_kernel!(unsafe GATHER, "interpreter", indexing::gather);
+register_kernel!(unsafe SORT, "interpreter", indexing::sort);
+register_kernel!(unsafe SCATTER, "interpreter", indexing::scatter);
+register_kernel!(unsafe COMPACT, "interpreter", indexing::compact);
 register_kernel!(unsafe CROSS, "interpreter", cross_by_components);
 
 /// The interpreter's device.

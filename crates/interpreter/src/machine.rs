@@ -14,11 +14,27 @@ pub(crate) struct Machine {
 struct Registers {
     bits: Vec<u64>,
     wide: bool,
+    /// The parts of the elements of each input that is a lookup.
+    lookups: Vec<Vec<u64>>,
+    /// The least index that was out of range, and its bound.
+    bad_index: Option<(i64, usize)>,
 }
 
 impl Machine {
     pub fn new(program: Program) -> Self {
-        Self { registers: Registers { bits: vec![0; program.types.len()], wide: program.bits == 64 }, program }
+        let (bits, lookups) = (vec![0; program.types.len()], vec![Vec::new(); program.inputs.len()]);
+        Self { registers: Registers { bits, wide: program.bits == 64, lookups, bad_index: None }, program }
+    }
+
+    /// Gives it the parts of a lookup's `len` elements.
+    pub fn set_lookup(&mut self, input: usize, len: usize, parts: Vec<u64>) {
+        self.set(input, &[len as u64]);
+        self.registers.lookups[input] = parts;
+    }
+
+    /// The error for the least index that all runs so far have found out of range.
+    pub fn check_indices(&self) -> Result<()> {
+        self.registers.bad_index.map_or(Ok(()), |(index, len)| Err(Error::index_out_of_range(index.into(), len)))
     }
 
     /// Sets the parts of an input that the program reads.
@@ -61,6 +77,16 @@ impl Registers {
         self.bits[mask.index()] != 0
     }
 
+    fn look_up(&mut self, results: &[Value], input: usize, index: Value) {
+        let (bits, mut elements) = (self.bits[index.index()], self.lookups[input].chunks(results.len()));
+        let (index, len) = (if self.wide { bits as i64 } else { i64::from(bits as i32) }, elements.len());
+        let parts = usize::try_from(index).ok().and_then(|index| elements.nth(index)).map(<[u64]>::to_vec);
+        if parts.is_none() {
+            self.bad_index = self.bad_index.into_iter().chain([(index, len)]).min();
+        }
+        self.assign(results, parts.unwrap_or_default());
+    }
+
     fn run(&mut self, steps: &[Step]) -> Result<()> {
         for step in steps {
             match step {
@@ -86,6 +112,7 @@ impl Registers {
                 // After a fault the destination's values are unspecified, so the call may stop here.
                 Step::FailIf { mask, fault, .. } if self.holds(*mask) => return Err((*fault).into()),
                 Step::FailIf { .. } => {}
+                Step::Lookup { results, input, index, .. } => self.look_up(results, *input, *index),
                 _ => return Err(unknown(step)),
             }
         }

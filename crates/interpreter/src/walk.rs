@@ -82,7 +82,7 @@ impl Walk {
             let value = match slot.source {
                 Source::Operand(operand) => self.read(heap, operand.into(), element)?,
                 Source::Position(operand) => self.address(operand.into(), element).into(),
-                Source::Scalar(_) | Source::Absent => continue,
+                Source::Scalar(_) | Source::Lookup(_) | Source::Absent => continue,
                 other => {
                     return Err(Error::new(ErrorKind::Unsupported, format!("the interpreter cannot read {other:?}")));
                 }

@@ -210,6 +210,7 @@ impl Op {
                 Mode::Input => quote!(Input),
                 Mode::Optional => quote!(Optional),
                 Mode::Mutable => quote!(Mutable),
+                Mode::Lookup => quote!(Lookup),
                 Mode::Option(default) => quote!(Option(#default)),
                 Mode::Position => quote!(Position),
                 Mode::Count => quote!(Count),
@@ -228,7 +229,7 @@ impl Op {
     pub fn operand_values(&self, written: Option<&Ident>) -> Vec<TokenStream> {
         let value = |Param { name, mode, .. }: &Param| match mode {
             _ if written == Some(name) => quote!(&::polyop::Dest),
-            Mode::Input | Mode::Optional => quote!(&#name),
+            Mode::Input | Mode::Optional | Mode::Lookup => quote!(&#name),
             Mode::Option(_) => quote!(&self.#name),
             Mode::Mutable | Mode::Position | Mode::Count => quote!(&::polyop::Operand::NONE),
         };

@@ -119,6 +119,9 @@ fn glue(op: &Op, formulas: &[Formula]) -> TokenStream {
                     match mode {
                         Mode::Mutable => (quote!(let mut #name = #load;), quote!(&mut #name)),
                         Mode::Optional => (quote!(), quote!(::polyop::__private::load_optional::<_, #ty>(#io, #index))),
+                        Mode::Lookup => {
+                            (quote!(), quote!(::polyop::__private::lookup_of::<_, #ty>(#io.entries(#index))))
+                        }
                         _ => (quote!(), load),
                     }
                 })

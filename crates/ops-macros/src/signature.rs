@@ -52,6 +52,7 @@ pub enum Mode {
     Input,
     Optional,
     Mutable,
+    Lookup,
     /// With its default, unless another stage of a reduction gives that.
     Option(Option<TokenStream>),
     Position,
@@ -70,7 +71,7 @@ pub struct Param {
 impl Param {
     /// Whether a caller passes it.
     pub fn is_operand(&self) -> bool {
-        matches!(self.mode, Mode::Input | Mode::Optional | Mode::Mutable)
+        matches!(self.mode, Mode::Input | Mode::Optional | Mode::Mutable | Mode::Lookup)
     }
 
     /// Its name in the op table.
@@ -243,12 +244,19 @@ fn param(input: &mut FnArg, lanes: &Ident) -> syn::Result<Param> {
             wrapped(&path.path, "Option").map_or((&*input.ty, Mode::Input, false), |ty| (ty, Mode::Optional, false))
         }
         Type::ImplTrait(bounds) => match bounds.bounds.first() {
+            Some(TypeParamBound::Trait(bound)) if wrapped(&bound.path, "Lookup").is_some() => {
+                (wrapped(&bound.path, "Lookup").unwrap_or(&input.ty), Mode::Lookup, false)
+            }
             Some(TypeParamBound::Trait(bound)) => (wrapped(&bound.path, "Run").unwrap_or(&input.ty), Mode::Input, true),
             _ => (&*input.ty, Mode::Input, false),
         },
         ty => (ty, Mode::Input, false),
     };
     let role = role(ty, lanes)?;
+    if matches!(mode, Mode::Lookup) && role == Role::Mask {
+        let message = format!("a lookup holds numbers: write `{lanes}::Int`, which also takes a `bool` tensor");
+        return Err(Error::new_spanned(ty, message));
+    }
     for attribute in std::mem::take(&mut input.attrs) {
         match marked_mode(&attribute)? {
             Some(_) if !matches!(mode, Mode::Input) => {

@@ -80,6 +80,17 @@ impl Draw {
         shape
     }
 
+    /// A shape that now and then has a few rows along `dim` which are longer than a GPU's tile, or than a thread's part.
+    pub fn shape_along(&mut self, rank: usize, dim: usize) -> Vec<usize> {
+        let mut shape = self.shape(rank);
+        if one_in(&mut self.data, 16) {
+            shape.fill(1);
+            shape[self.data.usize(..rank)] = self.data.usize(1..4).min(self.limit);
+            shape[dim] = pick(&mut self.data, &[LONG, LONG, &HUGE[..5]].concat()).min(self.limit);
+        }
+        shape
+    }
+
     /// `dim` as an option, which half of the time counts from the end.
     pub fn dim(&mut self, dim: usize, rank: usize) -> Arg {
         Arg::scalar(dim as isize - if self.data.bool() { rank.max(1) as isize } else { 0 })

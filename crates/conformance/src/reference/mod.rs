@@ -5,14 +5,17 @@
 mod closure;
 mod complex;
 mod cross;
+mod discrete;
 mod elementwise;
 mod movement;
+mod ordering;
 mod random;
 mod reduction;
 mod row_closure;
 mod rowwise;
 mod scalar;
 mod scan;
+mod scatter;
 mod statistics;
 
 pub(crate) use closure::Closure;
@@ -52,6 +55,7 @@ pub(crate) fn builtin(name: &str) -> Option<Box<dyn Reference>> {
     let any = |_| true;
     let floats = |dtype: DType| dtype.category() == polyop::Category::Float;
     let real = |dtype: DType| dtype.category() != polyop::Category::Complex;
+    let integers = |dtype: DType| dtype.category() == polyop::Category::Int;
     Some(Box::new(match name {
         "cross" => Plain(|dtype| dtype != DType::Bool, cross::case),
         "cast" => Plain(any, movement::cast),
@@ -60,6 +64,17 @@ pub(crate) fn builtin(name: &str) -> Option<Box<dyn Reference>> {
         "index_select" => Plain(any, movement::index_select),
         "gather" => Plain(any, movement::gather),
         "rand" | "randn" | "uniform" | "normal" => Plain(floats, random::case),
+        "sort" | "argsort" | "topk" | "median" => Plain(real, ordering::ranked),
+        "unique" | "unique_counts" | "unique_inverse" => Plain(real, ordering::unique),
+        "searchsorted" => Plain(real, ordering::searchsorted),
+        "nonzero" => Plain(any, ordering::nonzero),
+        "masked_select" => Plain(any, ordering::masked_select),
+        "scatter" | "scatter_add" | "scatter_reduce" | "index_add" | "index_copy" => Plain(any, scatter::case),
+        "bincount" => Plain(integers, scatter::bincount),
+        "randint" => Plain(integers, discrete::randint),
+        "randperm" => Plain(|dtype| dtype == DType::I64, discrete::randperm),
+        "bernoulli" => Plain(floats, discrete::bernoulli),
+        "multinomial" => Plain(real, discrete::multinomial),
         "dist" => Plain(reduction::is_inexact, reduction::dist),
         "renorm" => Plain(reduction::is_inexact, reduction::renorm),
         "softmax" | "log_softmax" => Plain(floats, rowwise::softmax),

@@ -10,11 +10,11 @@ use crate::draw::{Draw, Layout, Values, one_in, pick};
 use crate::value::{Value, int_range, promote};
 use crate::want::Want;
 
-fn expected(dtype: DType, shape: Vec<usize>, values: impl IntoIterator<Item = Value>) -> Vec<Expected> {
+pub(super) fn expected(dtype: DType, shape: Vec<usize>, values: impl IntoIterator<Item = Value>) -> Vec<Expected> {
     vec![Expected { dtype, shape, elements: values.into_iter().map(|value| Want::Exact(value.to(dtype))).collect() }]
 }
 
-fn source(draw: &mut Draw, least_rank: usize) -> Array {
+pub(super) fn source(draw: &mut Draw, least_rank: usize) -> Array {
     let rank = draw.rank().max(least_rank);
     let shape = draw.shape(rank);
     draw.input(draw.dtype, &shape, Values::Wild, false)
@@ -65,7 +65,7 @@ pub(super) fn join(draw: &mut Draw) -> Case {
 }
 
 /// Indices below `len`, now and then with one that is out of range.
-fn indices(draw: &mut Draw, shape: &[usize], len: usize) -> Array {
+pub(super) fn indices(draw: &mut Draw, shape: &[usize], len: usize) -> Array {
     let integers: Vec<_> = DType::ALL.iter().copied().filter(|dtype| dtype.category() == Category::Int).collect();
     let dtype = if draw.pattern.bool() { DType::I64 } else { pick(&mut draw.pattern, &integers) };
     let (layout, (least, greatest)) = (Layout::choose(&mut draw.pattern, shape.len(), false), int_range(dtype));

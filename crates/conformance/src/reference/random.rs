@@ -11,7 +11,7 @@ use crate::format::{Format, two_to};
 use crate::want::Want;
 
 /// Philox4x32-10, as Salmon, Moraes, Dror and Shaw define it.
-fn philox([mut a, mut b, mut c, mut d]: [u32; 4], key: u64) -> [u32; 4] {
+pub(super) fn philox([mut a, mut b, mut c, mut d]: [u32; 4], key: u64) -> [u32; 4] {
     for round in 0..10_u32 {
         let first_key = (key as u32).wrapping_add(round.wrapping_mul(0x9e37_79b9));
         let second_key = ((key >> 32) as u32).wrapping_add(round.wrapping_mul(0xbb67_ae85));
@@ -24,7 +24,7 @@ fn philox([mut a, mut b, mut c, mut d]: [u32; 4], key: u64) -> [u32; 4] {
 
 /// The first `count` bits of word `word` of the counter that element `index` belongs to. Each 512 elements take
 /// 128 counters, a word of each at a time.
-fn bits(seed: u64, index: usize, word: usize, count: i32) -> u64 {
+pub(super) fn bits(seed: u64, index: usize, word: usize, count: i32) -> u64 {
     let half =
         |second_word| u64::from(philox([(index / 512 * 128 + index % 128) as u32, second_word, 0, 0], seed)[word]);
     (half(0) << 32 | half(1 << 31)) >> (64 - count)

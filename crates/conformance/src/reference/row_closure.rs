@@ -81,7 +81,11 @@ impl Reference for RowClosure {
             let row = |values: &Vec<Value>| members(values, group).into_iter().map(Value::real).collect();
             self.wants(&values.iter().map(row).collect::<Vec<_>>(), result)
         });
-        let kind = if draw.schema.claim().is_some() { Kind::Scan { is_reverse: false } } else { Kind::Rowwise };
+        let kind = if draw.schema.claims().contains(&polyop::kernel::Claim::Scans) {
+            Kind::Scan { is_reverse: false }
+        } else {
+            Kind::Rowwise
+        };
         let (operands, options) = (arrays.into_iter().map(Arg::Tensor).collect(), vec![("dim", draw.dim(dim, rank))]);
         let along = Along { shape: shape.clone(), dims, kind };
         draw.case(form, operands, options, vec![Expected { dtype: result, shape, elements }]).along(along)

@@ -123,7 +123,11 @@ fn distribute(results: &mut [Vec<Tensor>]) -> impl FnMut(Tensor) {
 fn common_len(signature: &Signature, lists: &[&dyn AsOperandList], targets: &[&[Target<'_>]]) -> Result<usize> {
     for (param, list) in signature.params.iter().zip(lists).filter(|(_, list)| list.list_len().is_none()) {
         let (name, shape) = (param.name, list.list_item(0).tensor().map_or(&[][..], |raw| raw.shape()));
-        ensure!(shape.is_empty(), Shape, "`{name}` is one tensor of shape {shape:?}; give a list, or a 0-dim tensor");
+        ensure!(
+            shape.is_empty() || param.mode == Mode::Lookup,
+            Shape,
+            "`{name}` is one tensor of shape {shape:?}; give a list, or a 0-dim tensor"
+        );
     }
     let mut lens = targets.iter().map(|list| list.len()).chain(lists.iter().filter_map(|list| list.list_len()));
     let len = lens.next().ok_or_else(|| error!(Argument, "at least one operand must be a list"))?;

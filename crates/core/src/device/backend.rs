@@ -26,12 +26,21 @@ pub enum Claim {
     CommonOrder,
     /// It has a kernel for [`SCAN`](crate::kernel::SCAN).
     Scans,
+    /// Its elementwise kernel reads a [`Source::Lookup`](crate::kernel::Source::Lookup), which `searchsorted` needs.
+    Lookups,
+    /// It has a kernel for [`SORT`](crate::kernel::SORT).
+    Sorts,
+    /// It has a kernel for [`SCATTER`](crate::kernel::SCATTER).
+    Scatters,
+    /// It has a kernel for [`COMPACT`](crate::kernel::COMPACT).
+    Compacts,
 }
 
 impl Claim {
     /// What polyop's own backends claim. The list grows, so another backend names its claims one by one.
     #[doc(hidden)]
-    pub const ALL: &'static [Self] = &[Self::CommonOrder, Self::Scans];
+    pub const ALL: &'static [Self] =
+        &[Self::CommonOrder, Self::Scans, Self::Lookups, Self::Sorts, Self::Scatters, Self::Compacts];
 }
 
 inventory::collect!(Backend);

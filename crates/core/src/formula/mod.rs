@@ -2,6 +2,7 @@
 //! at its operands.
 
 pub(crate) mod io;
+pub(crate) mod lookups;
 pub(crate) mod signature;
 pub(crate) mod slots;
 pub(crate) mod tracing;

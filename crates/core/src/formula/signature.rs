@@ -27,6 +27,8 @@ pub enum Mode {
     Optional,
     /// From a destination, which it then overwrites.
     Mutable,
+    /// From a tensor that the formula indexes.
+    Lookup,
     /// From a named scalar, with this default.
     Option(Scalar),
     /// The element's index.
@@ -47,7 +49,7 @@ pub struct Param {
 impl Param {
     /// Whether a caller passes it by position.
     pub(crate) fn is_operand(&self) -> bool {
-        matches!(self.mode, Mode::Input | Mode::Optional | Mode::Mutable)
+        matches!(self.mode, Mode::Input | Mode::Optional | Mode::Mutable | Mode::Lookup)
     }
 }
 
@@ -205,6 +207,7 @@ impl Signature {
         for (param, operand) in self.params.iter().zip(operands) {
             let target = match (param.mode, operand.0) {
                 (Mode::Mutable, _) => mutable.next(),
+                (Mode::Lookup, _) => continue,
                 (_, Input::Dest) => targets.first(),
                 _ => continue,
             };

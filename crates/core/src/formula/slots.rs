@@ -21,6 +21,26 @@ pub enum Source {
     Scalar([u8; 16]),
     /// An optional input was not given.
     Absent,
+    /// A tensor that the formula indexes. Only a backend that claims [`Lookups`](crate::kernel::Claim::Lookups) gets one.
+    Lookup(Elements),
+}
+
+/// Contiguous elements of a slot's dtype on the call's device. Their number fits the formula's signed integers.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Elements([[u8; 8]; 2]);
+
+impl Elements {
+    /// The address of the first.
+    #[inline]
+    pub fn data(self) -> *const u8 {
+        std::ptr::with_exposed_provenance(usize::from_ne_bytes(self.0[0]))
+    }
+
+    /// How many there are.
+    #[inline]
+    pub fn count(self) -> usize {
+        usize::from_ne_bytes(self.0[1])
+    }
 }
 
 /// One input or output of a formula.
@@ -47,7 +67,7 @@ pub(crate) fn absent(inputs: &[Slot]) -> u32 {
 
 impl Signature {
     /// The slots, the iterator's operands (the outputs and then the tensor inputs), and the number of outputs. Those
-    /// beyond `targets` are new.
+    /// beyond `targets` are new. A lookup must be contiguous, in the dtype of its lanes.
     #[inline(always)]
     pub(crate) fn bind<'a>(
         &self,
@@ -111,6 +131,10 @@ fn bind_input<'a>(param: &Param, operand: Operand<'a>, types: Types, tensors: &m
             tensors.push(Unplanned::Position);
             (Source::Position(tensors.len() as u8 - 1), None)
         }
+        Input::Tensor(raw) if param.mode == Mode::Lookup => (
+            Source::Lookup(Elements([raw.data().expose_provenance(), raw.layout.numel()].map(usize::to_ne_bytes))),
+            None,
+        ),
         Input::Tensor(raw) => {
             ensure!(takes(raw.dtype.category()), DType, "`{name}` is {}, but must convert to {nominal}", raw.dtype);
             let known = tensors.iter().position(|known| known.tensor().is_some_and(|other| std::ptr::eq(other, raw)));

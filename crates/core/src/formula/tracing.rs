@@ -2,7 +2,7 @@
 
 use std::cell::RefCell;
 
-use super::io::{Formula, Io, Items};
+use super::io::{Entries, Formula, Io, Items};
 use crate::lanes::types::IntLanes;
 use crate::trace::recorder::{Recording, Traced, Tracer, record};
 use crate::trace::{Program, Type, Value};
@@ -48,7 +48,19 @@ impl<const BITS: u32> Items<Tracer<BITS>> for (&Recorded, usize) {
     }
 }
 
+impl<const BITS: u32> Entries<Tracer<BITS>> for (&Recorded, usize) {
+    fn count(self) -> Traced {
+        self.0.read::<1>(self.1, 0, Type::Int)[0]
+    }
+    fn parts<const PARTS: usize>(self, index: Traced) -> [Traced; PARTS] {
+        index.look_up(self.1)
+    }
+}
+
 impl<const BITS: u32> Io<Tracer<BITS>> for Recorded {
+    fn entries(&self, input: usize) -> impl Entries<Tracer<BITS>> {
+        (self, input)
+    }
     fn has(&self, input: usize) -> bool {
         self.absent >> input & 1 == 0
     }

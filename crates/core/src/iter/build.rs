@@ -53,6 +53,8 @@ pub(crate) struct Request<'r, 'a> {
     pub shape: &'r [usize],
     pub squashed: Option<usize>,
     pub rows: Option<Rows>,
+    /// The device if no operand is a tensor, where that is not the CPU.
+    pub device: Option<&'r Device>,
 }
 
 /// The dimensions that an op works along. The plan calls them reduced, also if the outputs keep them.
@@ -73,7 +75,12 @@ impl Rows {
     }
 }
 
-impl Request<'_, '_> {
+impl<'r, 'a> Request<'r, 'a> {
+    /// An elementwise one.
+    pub fn new(operands: &'r [Unplanned<'a>], outputs: usize, shape: &'r [usize]) -> Self {
+        Self { operands, outputs, shape, squashed: None, rows: None, device: None }
+    }
+
     /// Plans the iteration, and passes the outputs that it allocates to `created`.
     ///
     /// # Safety
@@ -106,7 +113,7 @@ impl Request<'_, '_> {
     #[inline(always)]
     fn common_device(&self) -> Result<Device> {
         let mut devices = self.operands.iter().filter_map(Unplanned::tensor).map(|tensor| &tensor.device);
-        let Some(first) = devices.next() else { return Ok(Device::cpu()) };
+        let Some(first) = devices.next() else { return Ok(self.device.cloned().unwrap_or_else(Device::cpu)) };
         for other in devices {
             ensure!(other == first, DeviceMismatch, "operands are on {first} and {other}; move one with `to`");
         }

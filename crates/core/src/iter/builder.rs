@@ -123,7 +123,7 @@ impl<'a> IterBuilder<'a> {
                 self.outputs.iter().copied().chain(self.inputs.iter().map(|raw| Unplanned::Tensor(raw))).collect();
             ensure!(!operands.is_empty(), Argument, "there are no operands");
             let rows = reduced.map(|dims| Rows::reduced(dims, self.outputs.len()));
-            let request = Request { operands: &operands, outputs: self.outputs.len(), shape: &shape, squashed, rows };
+            let request = Request { squashed, rows, ..Request::new(&operands, self.outputs.len(), &shape) };
             let mut created = Vec::new();
             // SAFETY: the plan keeps the new outputs, which are zeroed unless the caller vouched for them.
             let iter = unsafe { request.plan(&mut |tensor| created.push(tensor))? };

@@ -56,7 +56,7 @@ pub struct IterOperand {
     pub(crate) data: *mut u8,
     dtype: DType,
     strides: Strides,
-    squashed: (usize, isize),
+    pub(crate) squashed: (usize, isize),
 }
 
 impl IterOperand {

@@ -15,7 +15,7 @@ pub trait Number: Lanes + From<i64> + Ring<Self> + Ring<i64> + Neg<Output = Self
     /// The width in which lanes compute (each part, if complex): 32 or 64.
     const BITS: u32;
     /// Signed integers of the same width.
-    type Int: Int<Mask = Self::Mask>;
+    type Int: Int<Mask = Self::Mask, Int = Self::Int>;
 
     /// `self == other`. NaN equals nothing.
     fn eq(self, other: impl Into<Self>) -> Self::Mask;

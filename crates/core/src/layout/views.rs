@@ -99,6 +99,11 @@ impl Layout {
         Ok(Self { strides: self.broadcast_strides(shape), shape: shape.into(), ..self })
     }
 
+    /// Whether it takes the steps of another layout of its shape.
+    pub fn has_strides_of(&self, other: &Self) -> bool {
+        (0..self.shape.len()).all(|dim| self.shape[dim] < 2 || self.strides[dim] == other.strides[dim])
+    }
+
     /// The strides for reading it as `shape`, to which it broadcasts.
     pub fn broadcast_strides(&self, shape: &[usize]) -> Strides {
         let mut strides = zeros(shape.len());

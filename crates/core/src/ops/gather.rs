@@ -1,12 +1,12 @@
 //! Reading elements at indices that a tensor gives.
 
+use super::forwarded;
 use crate::error::{Result, ensure, named};
 use crate::kernel::{DispatchStub, TensorIterator};
-use crate::layout::{Layout, Shape, wrap_dim};
-use crate::operand::Target;
+use crate::layout::{Layout, wrap_dim, zeros};
 use crate::table::{Call, Custom, required};
 use crate::tensor::Raw;
-use crate::{Category, Data, Tensor, TensorBase, TensorView, register_op};
+use crate::{Category, DType, Data, Tensor, TensorBase, TensorView, register_op};
 
 /// The stub of [`gather`] and [`index_select`]. Its plan has the result, the indices (of any integer dtype) and
 /// `x`, whose squashed dimension they index. An index outside that is a fault, and its result is still written.
@@ -16,27 +16,35 @@ use crate::{Category, Data, Tensor, TensorBase, TensorView, register_op};
 pub static GATHER: DispatchStub<unsafe fn(&TensorIterator<'_>) -> Result<()>> = DispatchStub::new("gather");
 
 /// A 0-dim tensor counts as one element in one dimension.
-fn with_a_dim(raw: &Raw) -> Result<Layout> {
+pub(super) fn with_a_dim(raw: &Raw) -> Result<Layout> {
     if raw.shape().is_empty() { raw.layout.clone().unsqueeze(0) } else { Ok(raw.layout.clone()) }
 }
 
-/// Gathers into a new tensor of `shape`. Both layouts broadcast to `steps`, apart from `axis` of `x`.
-fn run(x: &Raw, axis: usize, index: &Raw, steps: &[usize], shape: &[usize]) -> Result<Tensor> {
-    ensure!(index.dtype.category() == Category::Int, DType, "the index is {}, but must be an integer", index.dtype);
-    // The indexed dimension moves to a new last one, which is squashed.
-    let table = x.with_layout(x.layout.clone().unsqueeze(-1)?.transpose(axis as isize, -1)?);
-    let (index, steps) = (index.with_layout(index.layout.clone().unsqueeze(-1)?), [steps, &[1]].concat());
+/// A layout whose dimensions are those of `shape` from `axis` on, repeated along all others.
+pub(super) fn along(layout: &Layout, axis: usize, shape: &[usize]) -> Layout {
+    let mut strides = zeros(shape.len());
+    strides[axis..][..layout.shape.len()].copy_from_slice(&layout.strides);
+    Layout { shape: shape.into(), strides, offset: layout.offset }
+}
+
+pub(super) fn check_index(dtype: DType) -> Result<()> {
+    ensure!(dtype.category() == Category::Int, DType, "the index is {dtype}, but must be an integer");
+    Ok(())
+}
+
+/// Gathers into a new tensor with the shape of `index`. `x` has that shape too, and is moved by an index times a stride.
+fn run(x: &Raw, (len, stride): (usize, isize), index: &Raw) -> Result<Tensor> {
+    check_index(index.dtype)?;
     // SAFETY: a kernel writes every element, and the tensor is dropped if it fails.
-    let result = unsafe { Tensor::uninit(Layout::contiguous(shape)?, shape.iter().product(), x.dtype, &x.device)? };
-    let destination = result.raw.with_layout(Layout::contiguous(&steps)?);
-    // SAFETY: nobody else has the result yet.
-    let builder = TensorIterator::builder("gather").target(unsafe { Target::new(&destination) });
-    let iter = builder.raw_input(&index).raw_input(&table).static_shape(&steps).squash(-1).build()?;
+    let mut result = unsafe { Tensor::unwritten(index.shape(), x.dtype, &x.device)? };
+    let mut iter = TensorIterator::builder("gather").output(&mut result).raw_input(index).raw_input(x).build()?;
+    iter.operands[2].squashed = (len, stride);
     let kernel = GATHER.kernel(iter.device())?;
     if iter.numel() > 0 {
         // SAFETY: the plan is as the stub describes.
         unsafe { kernel(&iter)? };
     }
+    drop(iter);
     Ok(result)
 }
 
@@ -60,12 +68,14 @@ pub fn gather(x: &TensorBase<impl Data>, dim: isize, index: &TensorBase<impl Dat
             index.shape(),
             x.shape()
         );
-        table.shape = (0..rank).map(|dim| if dim == axis { table.shape[dim] } else { picks.shape[dim] }).collect();
-        run(&x.raw.with_layout(table), axis, &index.raw.with_layout(picks.clone()), &picks.shape, index.shape())
+        let indexed = (table.shape[axis], std::mem::take(&mut table.strides[axis]));
+        table.shape = picks.shape.clone();
+        run(&x.raw.with_layout(table), indexed, &index.raw.with_layout(picks))?.reshape(index.shape())
     })
 }
 
-/// The slices of `x` along `dim` that a one-dimensional `index` lists. Indices are checked as in [`gather`].
+/// The slices of `x` along `dim` that `index` lists. Its shape takes the place of `dim`, as in an embedding. Indices are
+/// checked as in [`gather`].
 ///
 /// ```
 /// # use polyop::prelude::*;
@@ -74,28 +84,23 @@ pub fn gather(x: &TensorBase<impl Data>, dim: isize, index: &TensorBase<impl Dat
 /// assert_eq!(x.index_select(0, &rows)?.to_vec::<i32>()?, [3, 4, 3, 4, 1, 2]);
 /// # Ok::<(), polyop::Error>(())
 /// ```
+#[doc(alias = "embedding", alias = "take")]
 pub fn index_select(x: &TensorBase<impl Data>, dim: isize, index: &TensorBase<impl Data>) -> Result<Tensor> {
     named("index_select", || {
-        let (axis, table, count) = (wrap_dim(dim, x.rank())?, with_a_dim(&x.raw)?, index.numel());
-        ensure!(index.rank() <= 1, Shape, "the index has shape {:?}, but must have one dimension", index.shape());
+        let (axis, mut table, count) = (wrap_dim(dim, x.rank())?, with_a_dim(&x.raw)?, index.numel());
         ensure!(x.rank() > 0 || count == 1, Shape, "a 0-dim tensor takes one index, not {count}");
-        let mut steps = Shape::from_slice(&table.shape);
-        steps[axis] = count;
-        let picks = (axis + 1..steps.len()).try_fold(with_a_dim(&index.raw)?, |picks, _| picks.unsqueeze(-1))?;
-        run(&x.raw.with_layout(table), axis, &index.raw.with_layout(picks), &steps, &steps[..x.rank()])
+        let (picks, indexed) = (with_a_dim(&index.raw)?, (table.shape.remove(axis), table.strides.remove(axis)));
+        table.shape.insert_from_slice(axis, &picks.shape);
+        table.strides.insert_from_slice(axis, &zeros(picks.shape.len()));
+        let picks = along(&picks, axis, &table.shape);
+        let result = run(&x.raw.with_layout(table), indexed, &index.raw.with_layout(picks))?;
+        if x.rank() == 0 { result.reshape([]) } else { Ok(result) }
     })
 }
 
-impl<S: Data> TensorBase<S> {
-    /// The elements that `index` picks along `dim`; see [`gather`].
-    pub fn gather(&self, dim: isize, index: &TensorBase<impl Data>) -> Result<Tensor> {
-        gather(self, dim, index)
-    }
-
-    /// The slices along `dim` that `index` lists; see [`index_select`].
-    pub fn index_select(&self, dim: isize, index: &TensorBase<impl Data>) -> Result<Tensor> {
-        index_select(self, dim, index)
-    }
+forwarded! {
+    gather(&self, dim: isize, index: &TensorBase<impl Data>) -> Tensor;
+    index_select(&self, dim: isize, index: &TensorBase<impl Data>) -> Tensor;
 }
 
 fn by_name(

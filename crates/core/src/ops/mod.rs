@@ -20,10 +20,15 @@ mod probabilities;
 mod product;
 pub(crate) mod random;
 mod rounding;
+pub(crate) mod scatter;
+mod search;
+pub(crate) mod select;
 pub(crate) mod sequence;
+pub(crate) mod sort;
 mod squares;
 mod sums;
 mod ternary;
+mod unique;
 mod variance;
 
 pub use arithmetic::*;
@@ -39,12 +44,24 @@ pub use norm::{dist, dist_out, foreach_norm, norm, norm_out, renorm, renorm_, re
 pub use normalize::{layer_norm, layer_norm_, layer_norm_out, rms_norm, rms_norm_, rms_norm_out};
 pub use probabilities::*;
 pub use product::*;
-pub use random::{rand, randn};
+pub use random::{bernoulli, multinomial, multinomial_seeded, rand, randint, randn, randperm};
 pub use rounding::*;
+pub use scatter::{
+    Reduce, bincount, index_add, index_add_, index_copy, index_copy_, scatter, scatter_, scatter_add, scatter_add_,
+    scatter_reduce, scatter_reduce_,
+};
+pub use search::searchsorted;
+pub use select::{masked_select, nonzero};
 pub(crate) use sequence::copy;
+pub use sort::{argsort, median, sort, topk};
 pub use sums::*;
 pub use ternary::*;
+pub use unique::{unique, unique_counts, unique_inverse};
 pub use variance::*;
+
+use crate::kernel::Claim;
+use crate::table::{Call, Custom};
+use crate::{Result, Tensor};
 
 /// The ops that others are built from.
 #[doc(hidden)]
@@ -53,7 +70,10 @@ pub mod __internal {
     pub use super::exact_order::exact_order;
     pub use super::norm::formulas::*;
     pub use super::normalize::formulas::*;
+    pub use super::random::draws::*;
     pub use super::random::formulas::*;
+    pub use super::scatter::formulas::*;
+    pub use super::search::search;
     pub use super::sequence::{arange, copy, linspace};
 }
 
@@ -70,6 +90,7 @@ macro_rules! __builtin_ops {
             tan asin acos atan sinh cosh erf atan2 hypot copysign
             ceil floor round trunc clamp lerp where_cond addcmul addcdiv;
             cross_components exact_order arange linspace uniform_blocks normal_blocks
+            search random_integers coin_flips integer_weights race_keys race_winners
         );
         $crate::__each_op!($callback, reduction:
             sum prod mean logsumexp any all amax amin argmax argmin var std_dev var_mean;
@@ -103,4 +124,32 @@ macro_rules! methods {
     };
 }
 
-pub(crate) use {methods, registered_by_backends};
+/// Makes functions whose first argument is a tensor methods too.
+macro_rules! forwarded {
+    ($($name:ident(&self $(, $argument:ident: $ty:ty)*) -> $result:ty;)*) => {
+        $crate::ops::forwarded!(@ Data: $($name(&; $($argument: $ty),*) -> $result;)*);
+    };
+    ($($name:ident(&mut self $(, $argument:ident: $ty:ty)*) -> $result:ty;)*) => {
+        $crate::ops::forwarded!(@ DataMut: $($name(&mut; $($argument: $ty),*) -> $result;)*);
+    };
+    (@ $bound:ident: $($name:ident(&$($mutable:ident)?; $($argument:ident: $ty:ty),*) -> $result:ty;)*) => {
+        impl<S: $crate::$bound> $crate::TensorBase<S> {$(
+            #[doc = concat!("[`ops::", stringify!($name), "`](fn@crate::ops::", stringify!($name), ") of this tensor.")]
+            pub fn $name(&$($mutable)? self, $($argument: $ty),*) -> $crate::Result<$result> {
+                $name(self, $($argument),*)
+            }
+        )*}
+    };
+}
+
+pub(crate) use {forwarded, methods, registered_by_backends};
+
+/// The table's entry for an op that runs on the backends which make some claims.
+const fn entry(
+    name: &'static str,
+    parameters: &'static str,
+    claims: &'static [Claim],
+    call: fn(&mut Call<'_>) -> Result<Vec<Tensor>>,
+) -> Custom {
+    Custom::new(name, parameters, call).claims(claims)
+}

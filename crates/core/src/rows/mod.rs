@@ -89,7 +89,7 @@ impl<'a> Checked<'a> {
             _ => None,
         });
         let rows = Rows { dims: self.mask, is_reduced: false, leader: first_input.unwrap_or(0) };
-        let request = Request { operands: &operands, outputs, shape: &self.shape, squashed: None, rows: Some(rows) };
+        let request = Request { rows: Some(rows), ..Request::new(&operands, outputs, &self.shape) };
         // SAFETY: passed on to the caller.
         Ok((unsafe { request.plan(created)? }, slots))
     }

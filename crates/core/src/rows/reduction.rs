@@ -30,7 +30,7 @@ pub static REDUCTION: DispatchStub<ReductionKernel> = DispatchStub::new("reducti
 #[derive(Debug)]
 pub struct ReductionOp {
     pub(crate) signature: Signature,
-    pub(super) steps: Steps,
+    pub(crate) steps: Steps,
     summaries: Summaries,
     stub: DispatchStub<ReductionKernel>,
 }
@@ -141,7 +141,7 @@ impl ReductionOp {
         let (slots, mut operands, outputs) = self.signature.bind(types, &operands, targets)?;
         operands.iter_mut().zip(&kept).for_each(|(operand, raw)| *operand = Unplanned::Tensor(raw));
         let rows = Some(Rows::reduced(mask, outputs));
-        let request = Request { operands: &operands, outputs, shape: &shape, squashed: None, rows };
+        let request = Request { rows, ..Request::new(&operands, outputs, &shape) };
         let mut reshaped = |mut tensor: Tensor| {
             tensor.raw.layout = Layout::dense(&shown, (0..shown.len()).rev());
             created(tensor);

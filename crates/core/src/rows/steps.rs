@@ -34,7 +34,7 @@ pub trait Stages: 'static {
 
 /// What an op keeps of its [`Stages`].
 #[derive(Debug)]
-pub(super) struct Steps {
+pub(crate) struct Steps {
     traces: [Trace; 4],
     pub has_empty: bool,
 }

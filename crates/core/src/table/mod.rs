@@ -60,6 +60,7 @@ pub struct Custom {
     forms: &'static [Form],
     dtypes: fn(DType) -> bool,
     backends: fn(&Backend) -> bool,
+    claims: &'static [Claim],
     call: fn(&mut Call<'_>) -> Result<Vec<Tensor>>,
 }
 
@@ -70,7 +71,7 @@ impl Custom {
         parameters: &'static str,
         call: fn(&mut Call<'_>) -> Result<Vec<Tensor>>,
     ) -> Self {
-        Self { name, parameters, forms: &[Form::New], dtypes: |_| true, backends: |_| true, call }
+        Self { name, parameters, forms: &[Form::New], dtypes: |_| true, backends: |_| true, claims: &[], call }
     }
 
     /// The forms that it has, if not [`Form::New`] alone.
@@ -86,6 +87,11 @@ impl Custom {
     /// The backends that it runs on, if not all.
     pub const fn backends(self, backends: fn(&Backend) -> bool) -> Self {
         Self { backends, ..self }
+    }
+
+    /// What a backend must claim to run it.
+    pub(crate) const fn claims(self, claims: &'static [Claim]) -> Self {
+        Self { claims, ..self }
     }
 }
 
@@ -199,17 +205,26 @@ impl Schema {
     /// Whether `backend` has a kernel for it.
     pub fn runs_on(&self, backend: &Backend) -> bool {
         match &self.body {
-            Body::Pointwise(op, _) => op.stub().supports(backend),
+            Body::Pointwise(op, _) => {
+                op.stub().supports(backend) && self.claims().iter().all(|&claim| backend.claims(claim))
+            }
             Body::Reduction(op) => op.stub().supports(backend),
             Body::Rowwise(op) => op.runs_on(backend),
             Body::Scan(op) => op.stub().supports(backend),
-            Body::Custom(custom) => (custom.backends)(backend),
+            Body::Custom(custom) => {
+                (custom.backends)(backend) && custom.claims.iter().all(|&claim| backend.claims(claim))
+            }
         }
     }
 
-    /// The claim by which a backend promises to run it. `None` means that every backend should.
-    pub fn claim(&self) -> Option<Claim> {
-        matches!(self.body, Body::Scan(_)).then_some(Claim::Scans)
+    /// The claims by which a backend promises to run it. If there are none, every backend should.
+    pub fn claims(&self) -> &'static [Claim] {
+        match self.body {
+            Body::Pointwise(op, _) if op.signature.has_lookups() => &[Claim::Lookups],
+            Body::Scan(_) => &[Claim::Scans],
+            Body::Custom(custom) => custom.claims,
+            _ => &[],
+        }
     }
 
     /// The name that calls one of its forms.
@@ -223,7 +238,7 @@ fn describe(signature: &Signature, more_options: Option<String>) -> String {
     let (mut operands, mut options) = (Vec::new(), Vec::new());
     for param in signature.params {
         match param.mode {
-            Mode::Input => operands.push(param.name.to_owned()),
+            Mode::Input | Mode::Lookup => operands.push(param.name.to_owned()),
             Mode::Optional => operands.push(format!("{}?", param.name)),
             Mode::Mutable => operands.push(format!("&mut {}", param.name)),
             Mode::Option(default) => options.push(format!("{}={default}", param.name)),

@@ -252,6 +252,17 @@ impl Tensor {
         Ok(Self::over(Storage::allocate(device, dtype, extent)?, layout, extent, dtype, device.clone()))
     }
 
+    /// A contiguous tensor.
+    ///
+    /// # Safety
+    /// Every element must be written before it is read, and before the tensor reaches a user.
+    #[doc(hidden)]
+    pub unsafe fn unwritten(shape: &[usize], dtype: DType, device: &Device) -> Result<Self> {
+        let layout = Layout::contiguous(shape)?;
+        // SAFETY: passed on to the caller.
+        unsafe { Self::uninit(layout, shape.iter().product(), dtype, device) }
+    }
+
     #[inline(always)]
     fn over(storage: Storage, layout: Layout, extent: usize, dtype: DType, device: Device) -> Self {
         let raw = Raw { base: storage.memory.as_ptr(), extent: Some(extent), dtype, device, layout };

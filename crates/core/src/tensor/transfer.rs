@@ -22,7 +22,7 @@ impl Raw {
         Layout::dense(self.shape(), crate::iter::memory_order(self.shape(), &[&self.layout.strides]).into_iter())
     }
 
-    fn duplicate_as(&self, layout: Layout, dtype: DType) -> Result<Tensor> {
+    pub(crate) fn duplicate_as(&self, layout: Layout, dtype: DType) -> Result<Tensor> {
         // SAFETY: the copy writes every element.
         let mut result = unsafe { Tensor::uninit(layout, self.layout.numel(), dtype, &self.device)? };
         copy_on_device(result.target()?, self)?;
@@ -40,8 +40,7 @@ impl Raw {
 
     fn send(&self, device: &Device) -> Result<Tensor> {
         let layout = self.dense_layout();
-        let in_place =
-            (0..layout.shape.len()).all(|d| layout.shape[d] < 2 || layout.strides[d] == self.layout.strides[d]);
+        let in_place = self.layout.has_strides_of(&layout);
         if !in_place {
             tracing::debug!(shape = ?self.shape(), "packing a tensor with gaps before its transfer");
         }
@@ -119,6 +118,15 @@ impl<S: Data> TensorBase<S> {
     /// The tensor in row-major order without gaps.
     pub fn contiguous(&self) -> Result<Tensor> {
         named("contiguous", || if self.is_contiguous() { self.to_tensor() } else { self.raw.row_major_copy() })
+    }
+
+    /// A contiguous tensor of these elements in `dtype`.
+    pub(crate) fn packed(&self, dtype: DType) -> Result<Tensor> {
+        if dtype == self.dtype() {
+            self.contiguous()
+        } else {
+            self.raw.duplicate_as(Layout::contiguous(self.shape())?, dtype)
+        }
     }
 
     /// The elements in row-major order. This waits for the device. `T` must be the tensor's dtype.

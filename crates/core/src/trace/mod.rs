@@ -53,6 +53,8 @@ impl Primitive {
     }
 }
 
+/// The time of a lookup, where that of an addition is 1.
+const LOOKUP_COST: usize = 16;
 /// How often a loop is guessed to run.
 const LOOP_TURNS: usize = 16;
 
@@ -122,6 +124,17 @@ pub enum Step {
         /// What went wrong.
         fault: Fault,
     },
+    /// Reads an element of an input that is a [`Source::Lookup`](crate::kernel::Source::Lookup). If the index is out of
+    /// range, the call is an error, and the program goes on with any values.
+    #[non_exhaustive]
+    Lookup {
+        /// The values defined: an integer with the bits of each part of the element.
+        results: Vec<Value>,
+        /// The number of the input.
+        input: usize,
+        /// A signed integer.
+        index: Value,
+    },
 }
 
 /// What a formula does to one element.
@@ -133,7 +146,7 @@ pub struct Program {
     /// The type of every value.
     pub types: Vec<Type>,
     /// The parts of each input: two if it is complex, else one. A run or a state lists those of each item in
-    /// turn. Items that are absent or never read may be missing from the end.
+    /// turn. That of a lookup is its length. Items that are absent or never read may be missing from the end.
     pub inputs: Vec<Vec<Value>>,
     /// What to do, in order.
     pub steps: Vec<Step>,
@@ -153,6 +166,7 @@ fn cost(steps: &[Step]) -> usize {
         Step::Constant { .. } => 0,
         Step::Apply { primitive, .. } => primitive.cost(),
         Step::FailIf { .. } => 1,
+        Step::Lookup { .. } => LOOKUP_COST,
         Step::When { then, .. } => 1 + if then.is_rare { 0 } else { cost(&then.steps) },
         Step::Repeat { unfinished, step, .. } => LOOP_TURNS * (cost(&unfinished.steps) + cost(&step.steps)),
     };

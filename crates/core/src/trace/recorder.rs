@@ -4,7 +4,7 @@ use std::cell::RefCell;
 use std::mem;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use super::{Block, LOOP_TURNS, Primitive, Program, Step, Summary, Type, Value};
+use super::{Block, LOOKUP_COST, LOOP_TURNS, Primitive, Program, Step, Summary, Type, Value};
 use crate::lanes::machine::{Machine, Zip, primitives};
 use crate::lanes::types::{IntLanes, MaskLanes};
 use crate::lanes::{Fault, Lanes, Mask, Number, Ordered};
@@ -42,6 +42,16 @@ impl Traced {
     /// An input, which exists in every block.
     pub(crate) fn input(ty: Type) -> Self {
         RECORDING.with_borrow_mut(|recording| Self { block: recording.open[0], ..recording.fresh(ty) })
+    }
+
+    /// The parts of the element that it indexes in an input.
+    pub(crate) fn look_up<const PARTS: usize>(self, input: usize) -> [Self; PARTS] {
+        RECORDING.with_borrow_mut(|recording| {
+            let (index, parts) = (recording.used(self), [(); PARTS].map(|()| recording.fresh(Type::Int)));
+            recording.push(LOOKUP_COST, || Step::Lookup { results: parts.map(|part| part.value).into(), input, index });
+            recording.summary.can_fail = true;
+            parts
+        })
     }
 
     /// The value, for a use in the present block.

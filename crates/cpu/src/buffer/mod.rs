@@ -12,10 +12,10 @@ use std::marker::PhantomData;
 
 use bytemuck::Pod;
 pub(crate) use lattice::{Axis, Lattice};
-use polyop_core::DType;
+use polyop_core::{DType, Device, Result, Tensor};
 pub(crate) use rows::{RowOperands, Spot};
 pub(crate) use scratch::Scratch;
-pub(crate) use window::{Operands, Window, check_device};
+pub(crate) use window::{Operands, Temporary, Window, check_device};
 
 /// Columns, then rows.
 pub(crate) type Size = (usize, usize);
@@ -41,6 +41,11 @@ impl Grid {
         let elements = column as isize * self.column + row as isize * self.row;
         Self { start: self.start.wrapping_offset(elements * self.dtype.size() as isize), ..self }
     }
+}
+
+fn unwritten(len: usize, dtype: DType) -> Result<Tensor> {
+    // SAFETY: it becomes a `Temporary`, which no user sees and whose elements are written before they are read.
+    unsafe { Tensor::unwritten(&[len], dtype, &Device::cpu()) }
 }
 
 /// What lies in a rectangle.
@@ -145,8 +150,18 @@ impl<'a> Rect<'a> {
     pub fn copy_packed(self, from: Rect<'_>) {
         let (size, to) = (from.grid.dtype.size(), self.destination());
         assert!(self.is_packed() && from.is_packed() && self.size == from.size && to.dtype.size() == size);
-        // SAFETY: both are one block of that many bytes.
-        unsafe { to.start.copy_from(from.source().start, self.size.0 * self.size.1 * size) }
+        let (from, bytes) = (from.source().start, self.size.0 * self.size.1 * size);
+        // SAFETY: both are one block of that many bytes. A few take two moves, which may overlap, and no call.
+        unsafe {
+            let ends = |part: usize| {
+                [0, bytes - part].into_iter().for_each(|at| to.start.add(at).copy_from(from.add(at), part))
+            };
+            match bytes {
+                8..16 => ends(8),
+                16..=32 => ends(16),
+                _ => to.start.copy_from(from, bytes),
+            }
+        }
     }
 
     /// The element at a place, if that is inside. `T` has the size of the dtype.
@@ -169,6 +184,29 @@ impl<'a> Rect<'a> {
         assert!(grid.dtype.size() == size_of::<T>());
         let offset = || column as isize * grid.column + row as isize * grid.row;
         (column < width && row < height).then(|| grid.start.cast::<T>().wrapping_offset(offset()))
+    }
+
+    /// The elements of a packed rectangle that is only readable. `T` has the size of the dtype.
+    #[inline(always)]
+    pub fn as_slice<T: Pod>(&self) -> &'a [T] {
+        let (start, len) = self.block::<T>(self.source());
+        assert!(self.content == Content::Readable);
+        // SAFETY: it is one aligned block of that many elements, and nothing writes what is only readable.
+        unsafe { std::slice::from_raw_parts(start, len) }
+    }
+
+    /// The elements of a packed rectangle, for reading and writing.
+    #[inline(always)]
+    pub fn as_cells<T: Pod>(&self) -> &'a [Cell<T>] {
+        let (start, len) = self.block::<T>(self.destination());
+        // SAFETY: it is one aligned block of that many elements, which may be written.
+        unsafe { std::slice::from_raw_parts(start.cast(), len) }
+    }
+
+    #[inline(always)]
+    fn block<T>(&self, grid: Grid) -> (*const T, usize) {
+        assert!(self.is_packed() && grid.dtype.size() == size_of::<T>() && grid.start.cast::<T>().is_aligned());
+        (grid.start.cast(), self.size.0 * self.size.1)
     }
 
     /// The bytes of a packed rectangle, `N` at a time.

@@ -3,7 +3,7 @@
 use std::marker::PhantomData;
 
 use polyop_core::kernel::{Followers, IterOperand, Slot, Source, TensorIterator};
-use polyop_core::{Error, ErrorKind, Result};
+use polyop_core::{DType, Error, ErrorKind, Result, Tensor};
 
 use super::{Content, Grid, Rect};
 use crate::tiling::Tile;
@@ -51,6 +51,20 @@ impl<'a> Operands<'a> {
         self.shape
     }
 
+    /// The squashed dimension of an operand at one element of the plan, as one row.
+    #[inline]
+    pub fn line(self, operand: usize, element: usize) -> Rect<'a> {
+        self.at(self.tile_from(element, 1)).unsquashed(operand, 0).turned()
+    }
+
+    /// Some elements along dimension 0, from an element of the plan on.
+    #[inline]
+    pub fn tile_from(self, element: usize, width: usize) -> Tile {
+        let (outer, column) =
+            if element < self.shape[0] { (0, element) } else { (element / self.shape[0], element % self.shape[0]) };
+        Tile { row_dim: 0, column, row: 0, outer, size: (width, 1) }
+    }
+
     #[inline(always)]
     pub fn at(self, tile: Tile) -> Window<'a> {
         let rows = if tile.row_dim == 0 { 1 } else { self.shape[tile.row_dim] };
@@ -87,6 +101,14 @@ impl<'a> Window<'a> {
         Rect { grid, size: (line.size.0, operand.squashed_len()), ..line }
     }
 
+    /// An operand at each step in the squashed dimension.
+    #[inline(always)]
+    pub fn layers(&self, index: usize) -> Layers<'a> {
+        let operand = &self.operands.planned[index];
+        let step = operand.squashed_stride() * operand.dtype().size() as isize;
+        Layers { first: self.operand(index), len: operand.squashed_len(), step }
+    }
+
     /// The values of one of the call's slots, unless it is absent.
     #[inline(always)]
     pub fn slot(&self, slot: &'a Slot) -> Option<Rect<'a>> {
@@ -95,5 +117,38 @@ impl<'a> Window<'a> {
             Source::Position(index) => Some(Rect { content: Content::Positions, ..self.operand(index.into()) }),
             _ => Rect::scalar(slot).map(|scalar| Rect { size: self.tile.size, ..scalar }),
         }
+    }
+}
+
+/// Rectangles that lie a number of bytes apart.
+#[derive(Clone, Copy)]
+pub(crate) struct Layers<'a> {
+    first: Rect<'a>,
+    len: usize,
+    step: isize,
+}
+
+impl<'a> Layers<'a> {
+    #[inline(always)]
+    pub fn layer(self, index: usize) -> Option<Rect<'a>> {
+        let start = self.first.grid.start.wrapping_offset((index as isize).wrapping_mul(self.step));
+        (index < self.len).then_some(Rect { grid: Grid { start, ..self.first.grid }, ..self.first })
+    }
+}
+
+/// Memory of a call's own, from the device's cache. Each element must be written before it is read.
+pub(crate) struct Temporary(Tensor);
+
+impl Temporary {
+    /// Room for `len` elements of `T`, which has the size of some dtype.
+    pub fn new<T>(len: usize) -> Result<Self> {
+        let dtype = *DType::ALL.iter().find(|dtype| dtype.size() == size_of::<T>()).expect("some dtype has the size");
+        super::unwritten(len, dtype).map(Self)
+    }
+
+    /// All of it, as one row. Threads must write different elements of it.
+    pub fn rect(&self) -> Rect<'_> {
+        let grid = Grid::dense(self.0.as_ptr().cast_mut(), self.0.dtype(), self.0.numel());
+        Rect { grid, size: (self.0.numel(), 1), content: Content::Writable, memory: PhantomData }
     }
 }

@@ -40,6 +40,12 @@ pub trait Memory: Machine {
     fn mask_from_bytes(byte: impl Fn(usize) -> u8) -> Self::Mask;
     /// Passes each lane's number, and 0 or 1, to `set`.
     fn mask_to_bytes(mask: Self::Mask, set: impl Fn(usize, u8));
+    /// A bit for each lane that is set.
+    fn bitmask(mask: Self::Mask) -> u64;
+    /// The signed integer in each lane, and then zeros.
+    fn to_lanes(value: Self::Int) -> [i64; MAX_LANES];
+    /// The integers with the low bits of `lane` of each lane's number.
+    fn from_lanes(lane: impl Fn(usize) -> u64) -> Self::Int;
     /// Turns complex numbers as they lie in memory into their real parts and their imaginary parts.
     fn deinterleave(pairs: [Self::Float; 2]) -> [Self::Float; 2];
     /// The reverse of [`deinterleave`](Self::deinterleave).

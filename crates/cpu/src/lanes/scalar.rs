@@ -3,7 +3,7 @@
 use polyop_core::__private::{Machine, MaskLanes, inlined};
 use polyop_core::lanes::{Fault, Lanes};
 
-use super::{Memory, context};
+use super::{MAX_LANES, Memory, context};
 
 macro_rules! machine {
     ($name:ident, $float:ty, $unsigned:ty, $signed:ty, $double:ty) => {
@@ -117,6 +117,15 @@ macro_rules! machine {
             }
             fn mask_to_bytes(mask: bool, set: impl Fn(usize, u8)) {
                 set(0, mask.into());
+            }
+            fn bitmask(mask: bool) -> u64 {
+                mask.into()
+            }
+            fn to_lanes(value: $unsigned) -> [i64; MAX_LANES] {
+                std::array::from_fn(|lane| if lane == 0 { value.cast_signed().into() } else { 0 })
+            }
+            fn from_lanes(lane: impl Fn(usize) -> u64) -> $unsigned {
+                lane(0) as _
             }
             fn deinterleave(pair: [$float; 2]) -> [$float; 2] {
                 pair

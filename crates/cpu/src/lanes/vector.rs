@@ -20,7 +20,7 @@ use polyop_core::DType;
 use polyop_core::lanes::{Fault, Lanes, Mask};
 
 use super::isa::{Token, f32s, f64s};
-use super::{Memory, Scalar64, context};
+use super::{MAX_LANES, Memory, Scalar64, context};
 
 macro_rules! machine {
     ($name:ident, $float:ident $floats:ident, $unsigned:ident $ints:ident, $signed:ident, $masks:ident, $lesser:ident, $($more:item)*) => {
@@ -173,6 +173,19 @@ macro_rules! machine {
                 for lane in 0..Self::LANES {
                     set(lane, ones[lane] as u8);
                 }
+            }
+            fn bitmask(mask: $masks<S>) -> u64 {
+                mask.to_bitmask()
+            }
+            fn to_lanes(value: $ints<S>) -> [i64; MAX_LANES] {
+                let mut lanes = [0; MAX_LANES];
+                for (lane, &integer) in lanes.iter_mut().zip(Self::signed(value).as_slice()) {
+                    *lane = integer.into();
+                }
+                lanes
+            }
+            fn from_lanes(lane: impl Fn(usize) -> u64) -> $ints<S> {
+                <$ints<S>>::from_fn(S::get(), |number| lane(number) as _)
             }
             fn deinterleave([first, second]: [$floats<S>; 2]) -> [$floats<S>; 2] {
                 let (re, im) = first.deinterleave(second);

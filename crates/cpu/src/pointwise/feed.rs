@@ -131,7 +131,7 @@ impl<'a> Feeder<'a> {
         let mut frame = Frame::new(part.extent(), vector, &mut room);
         for (index, slot) in inputs.iter().enumerate() {
             let Some(own) = window.slot(slot) else {
-                frame.push_absent(slot);
+                frame.push_unwalked(slot);
                 continue;
             };
             let is_plain = || matches!(slot.source, Source::Scalar(_)) || vector.takes_as_is(slot, own.grid().dtype);

@@ -8,7 +8,6 @@ use std::ops::Range;
 use feed::{Body, Feeder};
 use polyop_core::__private::Formula;
 use polyop_core::kernel::{OpCall, PointwiseCall, PointwiseOp};
-use polyop_core::lanes::Fault;
 use polyop_core::{DType, Result};
 use smallvec::SmallVec;
 
@@ -84,7 +83,7 @@ impl<'a> Job<'a> {
         follower: Option<usize>,
         tiles: Option<Range<usize>>,
         movers: &Movers,
-    ) -> Option<(Option<usize>, Fault)> {
+    ) -> Option<(Option<usize>, context::Failure)> {
         let operands = Operands::of(self.call.iter(), follower.map(|index| (self.call.followers(), index)));
         let tiling = Tiling::of(operands.shape(), self.transposed, self.feed);
         let mut feeder = Feeder::new(self.call, operands, self.body(), movers, &tiling);

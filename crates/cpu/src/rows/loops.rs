@@ -86,7 +86,18 @@ impl<C: Formula> Body for WholeLeaves<C> {
         let low = index & ((1 << levels) - 1);
         let top = (index >> levels) + low.count_ones() as usize;
         let (mut carries, mut place, widened) = (low, top, &widened);
+        // Inside the fold, the test of the lookahead at each item would keep the compiler from moving its loads.
+        let ask = |half: usize| {
+            for input in 0..F::INPUTS - 2 {
+                let (run, bytes) = (at.items(input), MAX_RUN / 2 * LEAF_RUNS * M::BITS as usize / 8);
+                if run.half.is_none() && run.item != 0 && at.column == 0 {
+                    at.extent.lookahead.ask(run.first.wrapping_add(half * bytes), bytes);
+                }
+            }
+        };
+        ask(0);
         step::<F, M, KIND>(&Unrolled { at, place, widened });
+        ask(1);
         while carries & 1 == 1 {
             (carries, place) = (carries >> 1, place - 1);
             step::<C, M, KIND>(&Unrolled { at, place, widened });
@@ -106,10 +117,10 @@ impl<C: Formula> Body for WholeLeaves<C> {
 #[inline(never)]
 fn widen<M: Memory>(first: *const u8, dtype: DType, buffer: &mut [MaybeUninit<M::Float>; MAX_RUN]) {
     M::enter(move || {
+        Lookahead::EveryLine.ask(first, MAX_RUN * LEAF_RUNS * 2);
         let mut fill = |dtype| {
             let run = Input { first, item: 2 * LEAF_RUNS as isize, half: Some(dtype) };
             for (item, place) in buffer.iter_mut().enumerate() {
-                Lookahead::EveryLine.ask(first, item * 2 * LEAF_RUNS);
                 place.write(Items::<M>::float(run, item));
             }
         };
@@ -127,7 +138,7 @@ impl<F: Formula, M: Memory> Io<M> for Unrolled<'_, F, M> {
     }
     fn input(&self, input: usize) -> impl Items<M> {
         let (run, first) = (self.at.items(input), self.widened[input % WIDENED].as_ptr().cast());
-        Stream(if run.half.is_some() { first } else { run.first }, self.at.extent.lookahead)
+        Leaf(if run.half.is_some() { first } else { run.first })
     }
     fn word(&self, input: usize, index: usize) -> M::Int {
         let stack = self.at.items(F::INPUTS);
@@ -143,31 +154,30 @@ impl<F: Formula, M: Memory> Io<M> for Unrolled<'_, F, M> {
     fn set_complex(&self, _: usize, _: [M::Float; 2]) {}
 }
 
-/// The items of a run in a leaf, after which memory further on is read.
+/// The items of a run in a leaf.
 #[derive(Clone, Copy)]
-struct Stream(*const u8, Lookahead);
+struct Leaf(*const u8);
 
 #[inlined]
-impl Stream {
-    fn items(self, element: usize, item: usize) -> Input {
-        self.1.ask(self.0, item * LEAF_RUNS * element);
+impl Leaf {
+    fn items(self, element: usize) -> Input {
         Input { first: self.0, item: (LEAF_RUNS * element) as isize, half: None }
     }
 }
 
 #[inlined]
-impl<M: Memory> Items<M> for Stream {
+impl<M: Memory> Items<M> for Leaf {
     fn float(self, item: usize) -> M::Float {
         M::float_from_bits(Items::<M>::int(self, item))
     }
     fn int(self, item: usize) -> M::Int {
-        Items::<M>::int(self.items(M::BITS as usize / 8, item), item)
+        Items::<M>::int(self.items(M::BITS as usize / 8), item)
     }
     fn mask(self, item: usize) -> M::Mask {
-        Items::<M>::mask(self.items(1, item), item)
+        Items::<M>::mask(self.items(1), item)
     }
     fn complex(self, item: usize) -> [M::Float; 2] {
-        Items::<M>::complex(self.items(M::BITS as usize / 4, item), item)
+        Items::<M>::complex(self.items(M::BITS as usize / 4), item)
     }
 }
 

@@ -63,6 +63,11 @@ impl Builder {
         variable
     }
 
+    /// A `U32`.
+    pub fn word(&mut self, value: usize) -> Value {
+        self.constant(Ty::U32, value as u64)
+    }
+
     pub fn get(&mut self, variable: Variable) -> Value {
         let result = self.fresh(variable.ty);
         self.function.body.push(Instruction::Get { result, variable });
@@ -193,6 +198,10 @@ impl Builder {
     pub fn raise(&mut self, address: Value, offset: usize, value: Value) {
         let at = Location::Bytes { space: Space::Global, address, offset, bytes: value.ty.bits() / 8 };
         self.function.body.push(Instruction::Raise { at, value });
+    }
+
+    pub fn tally(&mut self, array: Shared, index: Value) {
+        self.function.body.push(Instruction::Tally { at: Location::Cell { array, index, offset: 0 } });
     }
 
     pub fn shuffle_down(&mut self, value: Value, distance: Value) -> Value {

@@ -156,6 +156,8 @@ pub enum Instruction {
     Claim { earlier: Value, at: Location, value: Value },
     /// Atomically raises an unsigned integer to at least `value`.
     Raise { at: Location, value: Value },
+    /// Atomically adds 1 to a word in the block's memory.
+    Tally { at: Location },
     /// Waits until earlier kernels have finished. It comes before any access to the device's memory.
     AwaitTurn,
     /// Waits for the block's threads, and for their writes to its memory.

@@ -18,7 +18,7 @@ pub(crate) enum Loaded {
 pub(crate) struct Bound<'a> {
     pub operands: &'a Operands,
     pub addresses: Vec<Value>,
-    /// The value of each input that is a scalar.
+    /// The value of each input that is a scalar. A lookup has its length, as the formula's integer, and its address.
     pub scalars: Vec<Element>,
     pub strides: Vec<Vec<Value>>,
     kept_strides: Vec<Vec<Value>>,
@@ -27,6 +27,10 @@ pub(crate) struct Bound<'a> {
 impl Operands {
     pub fn read(&self, b: &mut Builder, reader: Reader) -> Bound<'_> {
         let scalar = |port: &Port| {
+            if let Origin::Lookup(param) = port.origin {
+                let [len, address] = reader.array(b, param);
+                return vec![b.convert(if port.dtype.lane_bits() == 32 { Ty::U32 } else { Ty::U64 }, len), address];
+            }
             let Origin::Scalar(param) = port.origin else { return Vec::new() };
             let words = reader.list(b, param);
             b.unpack(&Bits { words, dtype: port.dtype, count: 1 }).remove(0)

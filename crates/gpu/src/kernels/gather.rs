@@ -1,12 +1,11 @@
 //! The kernel of `gather` and `index_select`.
 
 use polyop_core::kernel::TensorIterator;
-use polyop_core::lanes::Fault;
 use polyop_core::{DType, Result};
 
 use super::bound::Place;
 use super::operands::{Operands, Pattern};
-use super::{Entry, Op, Spec, Template, Walk};
+use super::{Entry, Spec, Template, Walk};
 use crate::ir::{Builder, Space, Ty};
 use crate::launch::{Batch, Queue};
 use crate::parts::{BadIndex, Bits, Param, Record, Shape};
@@ -52,7 +51,7 @@ pub fn gather(queue: &dyn Queue, iter: &TensorIterator<'_>) -> Result<()> {
             group: group as u8,
         });
         let blocks = iter.numel().div_ceil(queue.limits().threads * UNROLL * group);
-        let group = batch.group(Spec { op: Op::Gather, compute: x.dtype(), walk, operands, can_fail: false }, 0);
+        let group = batch.group(Spec::named("gather", x.dtype(), walk, operands), 0);
         batch.add(group, &mut record, 1, |_, _| (blocks, None))
     })?;
     batch.finish()
@@ -83,7 +82,7 @@ impl Template for Gather {
         };
         let steps: Vec<_> = (0..UNROLL).map(load_index).collect();
         let ty = Ty::of(if operands.tensors[INDEX].dtype.is_signed() { DType::I64 } else { DType::U64 });
-        let mut least = b.constant(ty, if ty == Ty::S64 { u64::MAX >> 1 } else { u64::MAX });
+        let faults = faults.naming_index(b, ty);
         let load_value = |(exists, out, x, index): (_, _, _, Bits)| {
             // A negative index becomes one beyond any length.
             let index = b.unpack(&index).remove(0);
@@ -96,11 +95,9 @@ impl Template for Gather {
             value.words.iter_mut().for_each(|word| *word = b.select(reads, *word, 0_usize));
             b.guarded(exists, |b| b.store_bits(out, 0, &value));
             let fails = b.xor(exists, reads);
-            faults.fail_if(b, fails, Fault::IndexOutOfRange);
-            let lesser = b.min(least, index);
-            least = b.select(fails, lesser, least);
+            faults.fail_at(b, fails, BadIndex { index: index.read_as(ty), len });
         }
         let member = b.constant(Ty::U32, 0);
-        faults.report(b, member, Some(BadIndex { index: least, len }));
+        faults.report(b, member);
     }
 }

@@ -1,16 +1,20 @@
 //! The kernels. Each is a [`Template`], with a planner that writes its parameters on the host.
 
 mod bound;
+mod compact;
 mod gather;
 mod linear;
 mod operands;
 mod pointwise;
 mod rows;
+mod scatter;
+mod sort;
 mod tiled;
 
 use std::hash::{Hash, Hasher};
 
 use bound::Bound;
+pub use compact::compact;
 pub use gather::gather;
 use operands::Operands;
 pub use pointwise::pointwise;
@@ -18,10 +22,13 @@ use polyop_core::kernel::{OpCall, PointwiseOp, ReductionOp, RowwiseOp, ScanOp, S
 use polyop_core::trace::Program;
 use polyop_core::{DType, Error, ErrorKind, Result};
 pub use rows::{reduction, rowwise, scan};
+pub use scatter::scatter;
+pub use sort::sort;
 
 use crate::Limits;
 use crate::ir::{Builder, Value};
-use crate::parts::{Faults, Reader};
+use crate::launch::{Batch, Queue};
+use crate::parts::{Faults, Reader, Record};
 
 /// One way for threads to cover a call's elements. A planner makes it while it writes the call's record, and it keeps
 /// where each parameter lies, so the kernel reads just what was written.
@@ -63,6 +70,16 @@ impl Spec {
     fn of<O>(op: Op, call: &OpCall<'_, O>, walk: Walk, operands: Operands) -> Self {
         Self { op, compute: call.compute(), walk, operands, can_fail: call.summary().can_fail }
     }
+
+    /// That of an op which is no formula. Its template reports any faults itself.
+    fn named(name: &'static str, compute: DType, walk: Walk, operands: Operands) -> Self {
+        Self { op: Op::Named(name), compute, walk, operands, can_fail: false }
+    }
+
+    /// Launches a kernel that traces nothing.
+    fn launch(self, queue: &dyn Queue, record: &mut Record, blocks: usize) -> Result<()> {
+        Batch::launch_one(queue, &|_, _| unreachable!("it has no formula"), self, record, blocks)
+    }
 }
 
 /// The most steps in a formula's program. The driver takes minutes to compile one of that size.
@@ -100,7 +117,8 @@ pub(crate) enum Op {
     Reduction(&'static ReductionOp),
     Rowwise(&'static RowwiseOp),
     Scan(&'static ScanOp),
-    Gather,
+    /// One that is no formula.
+    Named(&'static str),
 }
 
 impl Op {
@@ -110,7 +128,7 @@ impl Op {
             Self::Reduction(op) => op.name(),
             Self::Rowwise(op) => op.name(),
             Self::Scan(op) => op.name(),
-            Self::Gather => "gather",
+            Self::Named(name) => name,
         }
     }
 
@@ -121,7 +139,7 @@ impl Op {
             Self::Reduction(op) => std::ptr::from_ref(op).addr(),
             Self::Rowwise(op) => std::ptr::from_ref(op).addr(),
             Self::Scan(op) => std::ptr::from_ref(op).addr(),
-            Self::Gather => 0,
+            Self::Named(name) => name.as_ptr().addr(),
         }
     }
 }
@@ -150,6 +168,10 @@ pub(crate) enum Walk {
     Rows(rows::Rows),
     Short(rows::short::Short),
     Gather(gather::Gather),
+    Sort(sort::Pass),
+    Narrow(sort::Narrow),
+    Scatter(scatter::Segments),
+    Compact(compact::Compact),
 }
 
 impl Walk {
@@ -160,6 +182,10 @@ impl Walk {
             Self::Rows(template) => template,
             Self::Short(template) => template,
             Self::Gather(template) => template,
+            Self::Sort(template) => template,
+            Self::Narrow(template) => template,
+            Self::Scatter(template) => template,
+            Self::Compact(template) => template,
         }
     }
 }

@@ -73,6 +73,8 @@ pub(super) struct Tensor {
 pub(super) enum Origin {
     Tensor(u8),
     Scalar(Param),
+    /// Its length and its address.
+    Lookup(Param),
     Absent,
 }
 
@@ -115,11 +117,23 @@ impl Operands {
                     let words = &bytes.as_chunks().0[..slot.dtype.size().div_ceil(4)];
                     Origin::Scalar(record.list(Ty::U32, words.iter().map(|&word| u32::from_le_bytes(word) as usize)))
                 }
+                Source::Lookup(elements) => {
+                    Origin::Lookup(record.list(Ty::U64, [elements.count(), elements.data().addr()]))
+                }
                 _ => Origin::Absent,
             };
             operands.ports.push(Port { origin, dtype: slot.dtype, via: slot.via });
         }
         operands
+    }
+
+    /// For a template that keeps its addresses itself.
+    pub fn none() -> Self {
+        Self { addresses: Param::NONE, tensors: SmallVec::new(), ports: SmallVec::new(), outputs: 0 }
+    }
+
+    pub fn lookups(&self) -> usize {
+        self.ports.iter().filter(|port| matches!(port.origin, Origin::Lookup(_))).count()
     }
 
     pub(super) fn inputs(&self) -> &[Port] {

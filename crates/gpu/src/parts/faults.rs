@@ -48,6 +48,7 @@ impl Report {
     pub(crate) fn error(&self) -> Option<Error> {
         let (member, fault) = (!self.fault as usize >> 2, *FAULTS.get(!self.fault as usize & 3)?);
         let error = match self.index_kind {
+            _ if fault != Fault::IndexOutOfRange => fault.into(),
             0 => fault.into(),
             1 => Error::index_out_of_range((!self.index).into(), self.len as usize),
             _ => Error::index_out_of_range((!self.index ^ 1 << 63).cast_signed().into(), self.len as usize),
@@ -67,10 +68,13 @@ pub(crate) struct Faults {
     report: Value,
     /// It tells this call from the device's other recent ones, and is never 0.
     tag: Value,
-    pub(super) least: Variable,
+    least: Variable,
+    /// The least bad index and its bound, in a kernel that names one. The bound is all ones until there is one.
+    bad_index: Option<[Variable; 2]>,
 }
 
-/// A thread's least bad index, which is signed or not as its type says, and the length that it exceeds.
+/// An index of 64 bits, which is signed or not as its type says, and the length that it must be below.
+#[derive(Clone, Copy)]
 pub(crate) struct BadIndex {
     pub index: Value,
     pub len: Value,
@@ -79,7 +83,29 @@ pub(crate) struct BadIndex {
 impl Faults {
     pub fn new(b: &mut Builder, report: Value, tag: Value) -> Self {
         let none = b.constant(Ty::U32, NO_FAULT as u64);
-        Self { report, tag, least: b.variable(none) }
+        Self { report, tag, least: b.variable(none), bad_index: None }
+    }
+
+    /// Makes the report name the least bad index, which has this type. All of the kernel's must have one bound.
+    pub fn naming_index(self, b: &mut Builder, ty: Ty) -> Self {
+        let none = [b.constant(ty, u64::MAX >> u32::from(ty.is_signed())), b.constant(Ty::U64, u64::MAX)];
+        Self { bad_index: b.limits.has_long_atomics.then(|| none.map(|value| b.variable(value))), ..self }
+    }
+
+    /// All that it keeps.
+    pub fn variables(self) -> Vec<Variable> {
+        std::iter::once(self.least).chain(self.bad_index.into_iter().flatten()).collect()
+    }
+
+    /// Notes an index if the mask says that it is out of range.
+    pub fn fail_at(self, b: &mut Builder, mask: Value, bad: BadIndex) {
+        self.fail_if(b, mask, Fault::IndexOutOfRange);
+        let Some([index, len]) = self.bad_index else { return };
+        b.update(index, |b, least| {
+            let lesser = b.min(least, bad.index);
+            b.select(mask, lesser, least)
+        });
+        b.update(len, |b, earlier| b.select(mask, bad.len, earlier));
     }
 
     pub fn fail_if(self, b: &mut Builder, mask: Value, fault: Fault) {
@@ -90,7 +116,7 @@ impl Faults {
     }
 
     /// Reports the thread's fault, if it has met one. `member` is from [`Report::member`].
-    pub fn report(self, b: &mut Builder, member: Value, bad_index: Option<BadIndex>) {
+    pub fn report(self, b: &mut Builder, member: Value) {
         let least = b.get(self.least);
         let has_failed = b.ne(least, NO_FAULT);
         b.when(has_failed, |b| {
@@ -105,13 +131,17 @@ impl Faults {
                 let fault = b.mul_add(member, 4_usize, least);
                 let complement = b.not(fault);
                 b.raise(self.report, offset!(fault), complement);
-                let Some(BadIndex { index, len }) = bad_index.filter(|_| b.limits.has_long_atomics) else { return };
-                let is_signed = index.ty == Ty::S64;
-                let complement = b.xor(index.read_as(Ty::U64), if is_signed { usize::MAX >> 1 } else { usize::MAX });
-                let kind = b.constant(Ty::U64, 1 + u64::from(is_signed));
-                b.raise(self.report, offset!(index), complement);
-                b.store(self.report, offset!(len), 8, &[len]);
-                b.store(self.report, offset!(index_kind), 8, &[kind]);
+                let Some([index, len]) = self.bad_index.map(|both| both.map(|variable| b.get(variable))) else {
+                    return;
+                };
+                let (is_signed, has_index) = (index.ty == Ty::S64, b.ne(len, usize::MAX));
+                b.when(has_index, |b| {
+                    let complement = b.xor(index.read_as(Ty::U64), usize::MAX >> u32::from(is_signed));
+                    let kind = b.constant(Ty::U64, 1 + u64::from(is_signed));
+                    b.raise(self.report, offset!(index), complement);
+                    b.store(self.report, offset!(len), 8, &[len]);
+                    b.store(self.report, offset!(index_kind), 8, &[kind]);
+                });
             });
         });
     }

@@ -6,6 +6,7 @@ mod floors;
 mod index;
 mod memory;
 mod params;
+mod prefix;
 mod program;
 mod rerun;
 
@@ -15,3 +16,4 @@ pub(crate) use faults::{BadIndex, Faults};
 pub(crate) use index::{Axes, Shape};
 pub(crate) use memory::Bits;
 pub(crate) use params::{Param, Reader, Record};
+pub(crate) use prefix::Prefix;

@@ -6,9 +6,9 @@ use std::ops::Range;
 use polyop_core::DType;
 use polyop_core::trace::{Block, Primitive, Program, Step, Type, Value as Traced};
 
-use super::Faults;
 use super::floors::Floors;
-use crate::ir::{Builder, Op, Ty, Value, Variable};
+use super::{BadIndex, Faults};
+use crate::ir::{Builder, Op, Space, Ty, Value, Variable};
 
 /// The parts of each input, or of each output, of one element.
 pub(super) type Ports = Vec<Vec<Value>>;
@@ -28,7 +28,11 @@ impl Rendering<'_> {
     /// branch is tested once for all of them. Integers come out unsigned.
     pub fn render(self, b: &mut Builder, elements: &[Ports]) -> Vec<Ports> {
         let (program, all) = (self.program, 0..elements.len());
-        let mut renderer = Renderer { with: self, values: vec![vec![None; program.types.len()]; elements.len()] };
+        let mut renderer = Renderer {
+            with: self,
+            inputs: &elements[0],
+            values: vec![vec![None; program.types.len()]; elements.len()],
+        };
         for (input, parts) in program.inputs.iter().enumerate() {
             for (index, &part) in parts.iter().enumerate() {
                 // A scalar is one value for every item of a run.
@@ -43,6 +47,8 @@ impl Rendering<'_> {
 
 struct Renderer<'a> {
     with: Rendering<'a>,
+    /// Those of any element, for the lookups among them.
+    inputs: &'a Ports,
     /// For each element, what each traced value is so far.
     values: Vec<Vec<Option<Value>>>,
 }
@@ -148,6 +154,20 @@ impl Renderer<'_> {
         self.read(b, element, state, &variables[0]);
     }
 
+    fn look_up(&mut self, b: &mut Builder, element: usize, results: &[Traced], input: usize, index: Traced) {
+        let (index, [len, start]) = (self.get(element, index), [0, 1].map(|part| self.inputs[input][part]));
+        let (is_inside, bytes) = (b.lt(index, len), index.ty.bits() / 8);
+        let address = b.address(start, index, results.len() * bytes);
+        for (part, &result) in results.iter().enumerate() {
+            let bits = b.guarded(is_inside, |b| b.load(Space::ReadOnly, index.ty, address, part * bytes, bytes)[0]);
+            let bits = b.select(is_inside, bits, 0_usize);
+            self.set(b, element..element + 1, result, vec![bits]);
+        }
+        let (is_outside, signed) = (b.not(is_inside), index.read_as(if bytes == 4 { Ty::S32 } else { Ty::S64 }));
+        let bad = BadIndex { index: b.convert(Ty::S64, signed), len: b.convert(Ty::U64, len) };
+        self.with.faults.into_iter().for_each(|faults| faults.fail_at(b, is_outside, bad));
+    }
+
     fn steps(&mut self, b: &mut Builder, elements: Range<usize>, steps: &[Step]) {
         for step in steps {
             let elements = elements.clone();
@@ -174,6 +194,9 @@ impl Renderer<'_> {
                 Step::FailIf { mask, fault, .. } => {
                     let Some(faults) = self.with.faults else { continue };
                     elements.for_each(|element| faults.fail_if(b, self.get(element, *mask), *fault));
+                }
+                Step::Lookup { results, input, index, .. } => {
+                    elements.for_each(|element| self.look_up(b, element, results, *input, *index));
                 }
                 _ => unreachable!("this backend is released together with the tracer"),
             }

@@ -30,14 +30,14 @@ impl Builder {
         if !tested.has_tests() {
             return fast.render(self, elements);
         }
-        let (no, earlier_faults) = (self.constant(Ty::Mask, 0), self.get(faults.least));
+        let (no, earlier_faults) = (self.constant(Ty::Mask, 0), self.get_all(&faults.variables()));
         let is_suspect = self.variable(no);
         let results = Rendering { is_suspect: Some(is_suspect), ..fast }.render(self, elements);
         let variables: Vec<_> = results.iter().map(|ports| self.variables(&ports.concat())).collect();
 
         let is_suspect = self.get(is_suspect);
         self.when(is_suspect, |b| {
-            b.set(faults.least, earlier_faults);
+            b.set_all(&faults.variables(), &earlier_faults);
             // The exact formula is long, so the elements take turns in one copy of it.
             let turns = [0, elements.len() as u64].map(|number| b.constant(Ty::U32, number));
             b.count(turns, 1_usize, |b, element| {

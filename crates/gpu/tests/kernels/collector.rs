@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::ptr::NonNull;
 use std::sync::Mutex;
 
-use polyop_core::kernel::{Backend, Driver, register_backend};
+use polyop_core::kernel::{Backend, Claim, Driver, register_backend};
 use polyop_core::{DType, Device, Error, Result};
 use polyop_gpu::ir::{Instruction, Kernel};
 use polyop_gpu::{Key, Launch, Limits, Queue};
@@ -54,8 +54,12 @@ unsafe impl Driver for Collector {
     unsafe fn upload(&self, _: &[u8], _: *mut u8) -> Result<()> {
         unreachable!("the tests move no data")
     }
-    unsafe fn download(&self, _: *const u8, _: *mut u8, _: usize) -> Result<()> {
-        unreachable!("the tests move no data")
+    /// Only counts are read, and each is 1.
+    unsafe fn download(&self, _: *const u8, to: *mut u8, bytes: usize) -> Result<()> {
+        assert_eq!(bytes, 8);
+        // SAFETY: there is room for that many bytes.
+        unsafe { to.cast::<i64>().write_unaligned(1) };
+        Ok(())
     }
 }
 
@@ -82,7 +86,9 @@ pub fn collector(device: &Device) -> &Collector {
     device.driver().unwrap()
 }
 
-register_backend!(Backend::new("collector", || Ok(0), |_| unreachable!("it has no numbered devices")));
+register_backend!(
+    Backend::new("collector", || Ok(0), |_| unreachable!("it has no numbered devices")).with_claims(Claim::ALL)
+);
 register_backend!(Backend::new("cpu", || Ok(1), |_| Ok(Box::new(new(MOST)))));
 polyop_gpu::register_kernels!("collector", |device| Ok::<_, Error>(collector(device)));
 

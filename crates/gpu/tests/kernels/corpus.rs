@@ -2,6 +2,8 @@
 
 use std::collections::BTreeSet;
 
+use polyop_core::kernel::Claim;
+use polyop_core::ops::Reduce;
 use polyop_core::table::{self, Argument, Form};
 use polyop_core::{Category, DType, Device, Generator, Result, Tensor, TensorView, ops};
 use polyop_gpu::Limits;
@@ -16,24 +18,13 @@ pub fn kernels(limits: Limits, dtypes: [DType; 4], layouts: [DType; 2]) -> Resul
     every_conversion(&device)?;
     layouts.iter().try_for_each(|&dtype| every_layout(&device, dtype))?;
     other_kernels(&device)?;
+    dtypes.into_iter().chain(layouts).try_for_each(|dtype| indexing(&device, dtype))?;
 
     let kernels: Vec<_> = collector(&device).kernels.lock().unwrap().drain().map(|(_, kernel)| kernel).collect();
     let kinds: BTreeSet<_> = kernels.iter().map(|kernel| kernel.name.splitn(4, '_').last().unwrap()).collect();
-    let expected = [
-        "carry",
-        "fold",
-        "fold_list",
-        "linear",
-        "linear_list",
-        "merge",
-        "merge_list",
-        "rows",
-        "scan",
-        "short",
-        "tiled",
-        "tiled_list",
-    ];
-    assert_eq!(Vec::from_iter(kinds), expected);
+    let expected = "carry compact count fold fold_list linear linear_list merge merge_list move narrow order rows runs scan \
+                    segments short tiled tiled_list";
+    assert_eq!(Vec::from_iter(kinds).join(" "), expected);
     Ok(kernels)
 }
 
@@ -48,7 +39,7 @@ fn every_op(device: &Device, dtypes: [DType; 4]) -> Result<()> {
                 "renorm" => vec![("p", 3.into()), ("dim", 0.into()), ("maxnorm", 1.into())],
                 "layer_norm" | "rms_norm" => vec![("normalized_shape", Argument::List(vec![700.into(), 3.into()]))],
                 "softmax" | "log_softmax" => vec![("dim", 0.into())],
-                _ if op.claim().is_some() => vec![("dim", 0.into())],
+                _ if op.claims().contains(&Claim::Scans) => vec![("dim", 0.into())],
                 _ => Vec::new(),
             };
             table::call(op.name(), (0..operands).map(|_| Argument::from(x.view())).collect(), options)?;
@@ -109,4 +100,21 @@ fn other_kernels(device: &Device) -> Result<()> {
         Tensor::arange(0, 9, 1, dtype, device)?;
     }
     Tensor::zeros([1 << 33], DType::I8, device)?.argmax(..)?.div_trunc(3).map(drop)
+}
+
+fn indexing(device: &Device, dtype: DType) -> Result<()> {
+    let (x, generator) = (Tensor::zeros([3, 9000], dtype, device)?, &mut Generator::new(0));
+    let index = ops::randint(0, 9, [9000], if dtype.size() < 8 { DType::I16 } else { DType::U64 }, device, generator)?;
+    x.index_copy(1, &index, &x)?;
+    x.narrow(1, 0, 9)?.index_add(1, &index, &x)?;
+    x.scatter_reduce(1, &index.narrow(0, 0, 100)?.unsqueeze(0)?, &x, Reduce::Prod, false)?;
+    x.masked_select(&x.ne(0)?)?;
+    x.nonzero()?;
+    if dtype.category() != Category::Complex {
+        x.sort(1, false)?;
+        x.narrow(1, 0, 50)?.median(1)?;
+        [false, true].into_iter().try_for_each(|replaces| x.multinomial(5, replaces, generator).map(drop))?;
+        x.searchsorted(&x, true)?;
+    }
+    Ok(())
 }

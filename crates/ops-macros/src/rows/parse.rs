@@ -168,6 +168,7 @@ fn problem(kind: Kind, step: &Formula, param: &Param) -> Option<&'static str> {
         (Kind::Scan, _) if is_one_of(&["dim", "reverse", "exclusive"]) => {
             "every scan has `dim`, `reverse` and `exclusive` already: choose another name"
         }
+        (_, Mode::Lookup) => "a `Lookup` belongs in a `#[pointwise]` op: call one first, and pass its result to this",
         _ if per_element && !["map", "fold", "apply"].contains(&&*step) => match kind {
             Kind::Reduction => "only `map` or `fold` sees operands: mark this `#[option]` or `#[count]`",
             Kind::Rowwise => "only `map`, `fold` and `apply` see operands: mark this `#[option]` or `#[count]`",

@@ -183,6 +183,7 @@ impl<'a, 'b> Body<'a, 'b> {
                 }
                 Instruction::Claim { earlier, at, value } => self.values[earlier.id] = self.claim(at, value),
                 Instruction::Raise { at, value } => self.raise(at, value),
+                Instruction::Tally { at } => self.tally(at),
                 // The queue puts a barrier between dispatches.
                 Instruction::AwaitTurn => {}
                 Instruction::Barrier => {

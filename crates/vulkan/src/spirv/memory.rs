@@ -91,6 +91,14 @@ impl Body<'_, '_> {
         self.emit(Op::AtomicCompareExchange, ty, &[pointer, scope, zero, zero, self.of(value), zero])
     }
 
+    pub fn tally(&mut self, at: Location) {
+        let Location::Cell { index, .. } = at else { unreachable!("it counts in the block's memory") };
+        let ((pointer, ty, _), scope, relaxed) =
+            (self.pointer(at, &[index]), self.word(Scope::Workgroup as usize), self.word(0));
+        let one = self.word(1);
+        self.emit(Op::AtomicIAdd, ty, &[pointer, scope, relaxed, one]);
+    }
+
     pub fn raise(&mut self, at: Location, value: Value) {
         if value.ty.bits() == 64 {
             self.module().require(Capability::Int64Atomics);

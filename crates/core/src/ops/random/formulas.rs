@@ -5,7 +5,7 @@ use crate::lanes::{Float, Int};
 use crate::math::{log_of_normal, sin_cos_turns};
 use crate::{formula, pointwise};
 
-const WORD: i64 = 0xffff_ffff;
+pub(super) const WORD: i64 = 0xffff_ffff;
 
 /// The high and low 32 bits of `word * multiplier`.
 #[formula]
@@ -16,7 +16,7 @@ fn multiply<U: Int>(word: U, multiplier: u32) -> (U, U) {
 
 /// Philox4x32-10 in the low 32 bits of unsigned lanes. Any higher bits mean nothing.
 #[formula]
-fn philox<U: Int>(mut counter: [U; 4], mut key: [U; 2]) -> [U; 4] {
+pub(super) fn philox<U: Int>(mut counter: [U; 4], mut key: [U; 2]) -> [U; 4] {
     for _ in 0..ROUNDS {
         let (a, b) = (multiply(counter[0], MULTIPLIERS[0]), multiply(counter[2], MULTIPLIERS[1]));
         counter = [b.0 ^ counter[1] ^ key[0], b.1, a.0 ^ counter[3] ^ key[1], a.1];

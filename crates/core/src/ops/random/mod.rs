@@ -1,8 +1,11 @@
 //! Random tensors.
 
+mod discrete;
+pub(crate) mod draws;
 pub(crate) mod formulas;
 mod generator;
 
+pub use discrete::{bernoulli, multinomial, multinomial_seeded, randint, randperm};
 use formulas::{normal_blocks, uniform_blocks};
 pub use generator::Generator;
 use generator::{GROUP, halves};
@@ -184,14 +187,22 @@ fn seeded(seed: Option<&mut Argument<'_>>) -> Result<Generator> {
     Ok(Generator::new(required(seed, "seed")?.int()?))
 }
 
+fn shape_of(shape: Option<&mut Argument<'_>>) -> Result<Vec<usize>> {
+    required(shape, "shape")?.list()?.iter().map(Argument::int).collect()
+}
+
 fn create_by_name(
     call: &mut Call<'_>,
     create: fn(Vec<usize>, DType, &Device, &mut Generator) -> Result<Tensor>,
 ) -> Result<Vec<Tensor>> {
     let device = call.device().clone();
     let [shape, dtype, seed] = call.arguments(["shape", "dtype", "seed"])?;
-    let shape = required(shape, "shape")?.list()?.iter().map(Argument::int).collect::<Result<_>>()?;
-    Ok(vec![create(shape, dtype.map_or(Ok(DType::F32), |dtype| dtype.dtype())?, &device, &mut seeded(seed)?)?])
+    Ok(vec![create(
+        shape_of(shape)?,
+        dtype.map_or(Ok(DType::F32), |dtype| dtype.dtype())?,
+        &device,
+        &mut seeded(seed)?,
+    )?])
 }
 
 fn fill_by_name(

@@ -1,0 +1,115 @@
+//! Finds the items at some ranks without sorting the others.
+//!
+//! A sample of a long row gives two keys between which those items almost surely lie. One pass keeps what is between
+//! them, and counts what is below. If that misses a rank, the whole row is kept.
+
+use std::ops::{Range, RangeInclusive};
+use std::sync::{Mutex, PoisonError};
+
+use polyop_core::Result;
+
+use super::keys::{Keys, Word};
+use super::reserve;
+use crate::schedule::share;
+use crate::team;
+
+/// A shorter row is not sampled.
+const SAMPLED: usize = 1024;
+/// Keys are tested in groups of this many, which compile to vectors.
+const GROUP: usize = 32;
+
+/// Leaves the items at `ranks` of a row in `items`, in any order, and gives where they are.
+pub(super) fn select<W: Word>(
+    row: &[W],
+    keys: Keys<W>,
+    ranks: Range<usize>,
+    parts: usize,
+    items: &mut Vec<W::Item>,
+) -> Result<Range<usize>> {
+    let mut below =
+        if row.len() < SAMPLED { usize::MAX } else { sift(row, keys, bounds(row, keys, &ranks), parts, items)? };
+    if below > ranks.start || below + items.len() < ranks.end {
+        below = 0;
+        reserve(items, row.len())?.extend(row.iter().enumerate().map(|(index, &bits)| keys.encode(bits).item(index)));
+    }
+    let (start, end) = (ranks.start - below, ranks.end - below);
+    items.select_nth_unstable(end - 1);
+    if start > 0 && start + 1 < end {
+        items[..end].select_nth_unstable(start);
+    }
+    Ok(start..end)
+}
+
+fn bounds<W: Word>(row: &[W], keys: Keys<W>, ranks: &Range<usize>) -> RangeInclusive<W> {
+    // The places follow the golden ratio, so that they do not fall in step with a period of the data.
+    let count = 2 * row.len().isqrt();
+    let place =
+        |number: usize| (u64::from((number as u32).wrapping_mul(0x9e37_79b9)) * row.len() as u64 >> 32) as usize;
+    let mut sample: Vec<u64> = (0..count).map(|number| keys.encode(row[place(number)]).into()).collect();
+    let mut bound = |rank: usize, side: isize| {
+        let expected = rank * count / row.len();
+        let margin = 3 * (expected * (count - expected) / count).isqrt() + 4;
+        let at = expected.checked_add_signed(side * margin as isize).filter(|&at| at < count)?;
+        Some(W::of(*sample.select_nth_unstable(at).1))
+    };
+    bound(ranks.start, -1).unwrap_or(W::zeroed())..=bound(ranks.end, 1).unwrap_or(W::ONES)
+}
+
+/// Keeps the items whose keys are within bounds, and counts those below.
+fn sift<W: Word>(
+    row: &[W],
+    keys: Keys<W>,
+    bounds: RangeInclusive<W>,
+    parts: usize,
+    items: &mut Vec<W::Item>,
+) -> Result<usize> {
+    items.clear();
+    if parts == 1 {
+        return sift_part(row, 0..row.len(), keys, &bounds, items);
+    }
+    let found = Mutex::new((Ok(0), items));
+    team::run_tasks(parts, row.len() / 2, &|numbers| {
+        let (mut own, [start, end]) =
+            (Vec::new(), [numbers.start, numbers.end].map(|part| share(row.len(), part, parts).start));
+        let below = sift_part(row, start..end, keys, &bounds, &mut own);
+        let (total, items) = &mut *found.lock().unwrap_or_else(PoisonError::into_inner);
+        *total = total
+            .clone()
+            .and_then(|total| Ok(total + below?))
+            .and_then(|total| super::grow(items, own.len()).map(|()| total));
+        if total.is_ok() {
+            items.append(&mut own);
+        }
+    });
+    found.into_inner().unwrap_or_else(PoisonError::into_inner).0
+}
+
+fn sift_part<W: Word>(
+    row: &[W],
+    part: Range<usize>,
+    keys: Keys<W>,
+    bounds: &RangeInclusive<W>,
+    items: &mut Vec<W::Item>,
+) -> Result<usize> {
+    let (low, high, mut below) = (*bounds.start(), *bounds.end(), 0);
+    for (start, group) in (part.start..).step_by(GROUP).zip(row[part].chunks(GROUP)) {
+        let (mut encoded, mut is_inside, mut lesser) = ([low; GROUP], [0_u8; GROUP], 0_u8);
+        for ((key, is_inside), &bits) in encoded.iter_mut().zip(&mut is_inside).zip(group) {
+            *key = keys.encode(bits);
+            *is_inside = u8::from((*key >= low) & (*key <= high));
+            lesser += u8::from(*key < low);
+        }
+        below += usize::from(lesser);
+        let eight = |bytes: &[u8; 8]| (u64::from_le_bytes(*bytes).wrapping_mul(0x0102_0408_1020_4080) >> 56) as u32;
+        let mut inside = is_inside.as_chunks().0.iter().rev().fold(0, |bits, bytes| bits << 8 | eight(bytes));
+        if inside != 0 {
+            super::grow(items, GROUP)?;
+        }
+        while inside != 0 {
+            let at = inside.trailing_zeros() as usize;
+            items.push(encoded[at].item(start + at));
+            inside &= inside - 1;
+        }
+    }
+    Ok(below)
+}

@@ -1,0 +1,243 @@
+//! What a thread of a scatter does, in one element of the plan.
+
+use polyop_core::DType;
+use polyop_core::trace::Program;
+
+use super::{RUN, RUN_BITS, SOURCE, Segments, TO, Unit};
+use crate::ir::{Builder, Space, Ty, Value, Variable};
+use crate::kernels::bound::Bound;
+use crate::parts::{Element, Faults};
+
+/// A thread's view of one element of the plan.
+pub(super) struct Line<'a> {
+    pub template: &'a Segments,
+    pub bound: &'a Bound<'a>,
+    pub faults: Faults,
+    /// The addresses of its sorted keys and tags, and of its first state.
+    pub keys: Value,
+    pub tags: Value,
+    pub states: Value,
+    /// The address and the squashed stride of the destination, and of the source.
+    pub to: [Value; 2],
+    pub source: [Value; 2],
+    pub elements: Value,
+    pub updates: Value,
+}
+
+/// The stages of the reduction.
+pub(super) struct Stages {
+    pub fold: Program,
+    pub combine: Program,
+}
+
+impl Line<'_> {
+    pub fn dtype(&self, operand: usize) -> DType {
+        self.bound.operands.tensors[operand].dtype
+    }
+
+    fn key(&self, b: &mut Builder, position: Value) -> Value {
+        let (ty, bytes) = (self.template.key, self.template.key.bits() / 8);
+        let address = b.address(self.keys, position, bytes);
+        b.load(Space::ReadOnly, ty, address, 0, bytes)[0]
+    }
+
+    /// The address of element number `index` in the squashed dimension of an operand.
+    fn address(&self, b: &mut Builder, operand: usize, index: Value) -> Value {
+        let ([start, stride], index) = (if operand == TO { self.to } else { self.source }, b.convert(Ty::U64, index));
+        let offset = b.mul(index, stride);
+        b.address(start, offset, self.dtype(operand).size())
+    }
+
+    /// The address of the value of a sorted update.
+    pub fn update(&self, b: &mut Builder, position: Value) -> Value {
+        let tag = b.address(self.tags, position, 4);
+        let tag = b.load(Space::ReadOnly, Ty::U32, tag, 0, 4)[0];
+        self.address(b, SOURCE, tag)
+    }
+
+    /// The first position from `low` on, and at most `high`, whose key is not `is_before`.
+    fn bisect(&self, b: &mut Builder, bounds: [Value; 2], is_before: impl Fn(&mut Builder, Value) -> Value) -> Value {
+        let variables = bounds.map(|bound| b.variable(bound));
+        let is_open = |b: &mut Builder| {
+            let [low, high] = variables.map(|variable| b.get(variable));
+            (b.lt(low, high), [low, high])
+        };
+        b.repeat(is_open, |b, [low, high]| {
+            let sum = b.add(low, high);
+            let middle = b.shr(sum, 1_usize);
+            let (key, next) = (self.key(b, middle), b.add(middle, 1_usize));
+            let is_before = is_before(b, key);
+            let narrowed = [b.select(is_before, next, low), b.select(is_before, high, middle)];
+            b.set_all(&variables, &narrowed);
+        });
+        b.get(variables[0])
+    }
+
+    /// The end of the segment of `key`, from its start. Most segments are short, so the steps start small and double.
+    fn end(&self, b: &mut Builder, start: Value, key: Value) -> Value {
+        let one = b.word(1);
+        let (step, left) = (b.variable(one), b.sub(self.updates, start));
+        let is_within = |b: &mut Builder| {
+            let step = b.get(step);
+            let (exists, position) = (b.lt(step, left), b.add(start, step));
+            let own = b.guarded(exists, |b| self.key(b, position));
+            let is_same = b.eq(own, key);
+            (b.and(exists, is_same), step)
+        };
+        b.repeat(is_within, |b, short| {
+            let long = b.add(short, short);
+            b.set(step, long);
+        });
+        let step = b.get(step);
+        let bounds = [b.shr(step, 1_usize), b.min(step, left)].map(|step| b.add(start, step));
+        self.bisect(b, bounds, |b, own| b.eq(own, key))
+    }
+
+    /// Gives `write` the address of the thread's place, and where its segment starts and ends, if it has one.
+    pub fn segment(&self, b: &mut Builder, unit: Value, write: impl FnOnce(&mut Builder, Value, [Value; 2])) {
+        let (key, start, has_one) = if self.template.unit == Unit::Place {
+            let (key, zero, last) = (b.convert(self.template.key, unit), b.word(0), b.sub(self.updates, 1_usize));
+            let start = self.bisect(b, [zero, last], |b, own| b.lt(own, key));
+            let own = self.key(b, start);
+            (key, start, b.eq(own, key))
+        } else {
+            let (key, is_first, before) = (self.key(b, unit), b.eq(unit, 0_usize), b.max(unit, 1_usize));
+            let before = b.sub(before, 1_usize);
+            let earlier = self.key(b, before);
+            let differs = b.ne(earlier, key);
+            (key, unit, b.or(is_first, differs))
+        };
+        b.when(has_one, |b| {
+            let (to, end) = (self.address(b, TO, key), self.end(b, start, key));
+            write(b, to, [start, end]);
+        });
+    }
+
+    /// The addresses of the words of the state of a whole run at a level, from the position at which it starts.
+    fn state(&self, b: &mut Builder, stages: &Stages, level: Value, start: Value) -> Vec<Value> {
+        let (window, lowest) = (b.shr(start, level), b.word(RUN_BITS));
+        let number = b.variable(window);
+        b.count([lowest, level], RUN_BITS, |b, lower| {
+            let windows = b.shr(self.updates, lower);
+            b.update(number, |b, number| b.add(number, windows));
+        });
+        let (words, number) = (stages.combine.outputs[0].len(), b.get(number));
+        let [number, elements] = [number, self.elements].map(|value| b.convert(Ty::U64, value));
+        let address = |word: usize| {
+            let row = b.mul_add(number, words, word);
+            let offset = b.mul(row, elements);
+            b.address(self.states, offset, self.template.word().bits() / 8)
+        };
+        (0..words).map(address).collect()
+    }
+
+    fn fold(&self, b: &mut Builder, stages: &Stages, operand: usize, address: Value) -> Vec<Value> {
+        let bits = b.load_bits(
+            if operand == TO { Space::Global } else { Space::ReadOnly },
+            address,
+            0,
+            self.dtype(operand),
+            1,
+        );
+        let value = b.unpack(&bits).remove(0);
+        let value: Element = b.cast(&value, self.template.compute);
+        b.run(&stages.fold, &[value, Vec::new(), Vec::new()], self.faults).remove(0)
+    }
+
+    fn combine(&self, b: &mut Builder, stages: &Stages, first: Vec<Value>, second: Vec<Value>) -> Vec<Value> {
+        b.run(&stages.combine, &[Vec::new(), first, second], self.faults).remove(0)
+    }
+
+    /// Combines the items from `start` to `end` from left to right into `state`.
+    /// At level 0 they are updates, and above it whole runs.
+    fn chain(&self, b: &mut Builder, stages: &Stages, level: Value, [start, end]: [Value; 2], state: &[Variable]) {
+        let (one, is_lowest, word) = (b.word(1), b.eq(level, 0_usize), self.template.word());
+        let (step, is_upper, earlier) = (b.shl(one, level), b.not(is_lowest), b.get_all(state));
+        let item = b.variables(&earlier);
+        b.count([start, end], step, |b, position| {
+            b.when(is_lowest, |b| {
+                let address = self.update(b, position);
+                let own = self.fold(b, stages, SOURCE, address);
+                b.set_all(&item, &own);
+            });
+            b.when(is_upper, |b| {
+                let addresses = self.state(b, stages, level, position);
+                let own: Vec<_> = addresses
+                    .into_iter()
+                    .map(|address| b.load(Space::Global, word, address, 0, word.bits() / 8)[0])
+                    .collect();
+                b.set_all(&item, &own);
+            });
+            let (is_later, earlier, own) = (b.ne(position, start), b.get_all(state), b.get_all(&item));
+            let both = self.combine(b, stages, earlier, own.clone());
+            let next: Vec<_> = both.into_iter().zip(own).map(|(both, own)| b.select(is_later, both, own)).collect();
+            b.set_all(state, &next);
+        });
+    }
+
+    fn new_state(&self, b: &mut Builder, stages: &Stages) -> Vec<Variable> {
+        let zero = b.constant(self.template.word(), 0);
+        b.variables(&vec![zero; stages.combine.outputs[0].len()])
+    }
+
+    /// Keeps the state of the whole run that starts in a window, if one does. It covers the window's last position.
+    pub fn window(&self, b: &mut Builder, stages: &Stages, window: Value, level: Value) {
+        let (one, zero, first) = (b.word(1), b.word(0), b.shl(window, level));
+        let size = b.shl(one, level);
+        let mask = b.sub(size, 1_usize);
+        let last = b.add(first, mask);
+        let key = self.key(b, last);
+        let segment = self.bisect(b, [zero, last], |b, own| b.lt(own, key));
+        let within = b.and(segment, mask);
+        let start = b.add(first, within);
+        let (final_one, end) = (b.add(start, mask), b.add(start, size));
+        let exists = b.lt(final_one, self.updates);
+        let own = b.guarded(exists, |b| self.key(b, final_one));
+        let is_same = b.eq(own, key);
+        let is_whole = b.and(exists, is_same);
+        b.when(is_whole, |b| {
+            let (state, lower) = (self.new_state(b, stages), b.sub(level, RUN_BITS));
+            self.chain(b, stages, lower, [start, end], &state);
+            for (address, word) in self.state(b, stages, level, start).into_iter().zip(b.get_all(&state)) {
+                b.store(address, 0, word.ty.bits() / 8, &[word]);
+            }
+        });
+    }
+
+    /// Combines a segment, from what is left over at its end up through the levels, and writes its place.
+    pub fn reduce(&self, b: &mut Builder, (stages, finish): (&Stages, &Program), to: Value, [start, end]: [Value; 2]) {
+        let ([total, part], zero, len) = ([(); 2].map(|()| self.new_state(b, stages)), b.word(0), b.sub(end, start));
+        let (level, rest) = (b.variable(zero), b.variable(end));
+        let has_more = |b: &mut Builder| {
+            let rest = b.get(rest);
+            (b.lt(start, rest), rest)
+        };
+        b.repeat(has_more, |b, own_end| {
+            let own_level = b.get(level);
+            let items = b.shr(len, own_level);
+            let left_over = b.and(items, RUN - 1);
+            let span = b.shl(left_over, own_level);
+            let (own_start, has_some, has_later) = (b.sub(own_end, span), b.ne(span, 0_usize), b.ne(own_end, end));
+            b.when(has_some, |b| {
+                self.chain(b, stages, own_level, [own_start, own_end], &part);
+                let (own, later) = (b.get_all(&part), b.get_all(&total));
+                let both = self.combine(b, stages, own.clone(), later);
+                let next: Vec<_> =
+                    both.into_iter().zip(own).map(|(both, own)| b.select(has_later, both, own)).collect();
+                b.set_all(&total, &next);
+            });
+            let next_level = b.add(own_level, RUN_BITS);
+            b.set_all(&[level, rest], &[next_level, own_start]);
+        });
+        let mut state = b.get_all(&total);
+        if self.template.includes_self {
+            let own = self.fold(b, stages, TO, to);
+            state = self.combine(b, stages, own, state);
+        }
+        let result = b.run(finish, &[Vec::new(), state, Vec::new()], self.faults).remove(0);
+        let typed: Vec<_> = result.iter().map(|part| part.read_as(Ty::of(self.template.compute))).collect();
+        let value = b.cast(&typed, self.dtype(TO));
+        let bits = b.pack(&[value], self.dtype(TO));
+        b.store_bits(to, 0, &bits);
+    }
+}

@@ -1,0 +1,187 @@
+//! The kernels of `sort`, `topk` and `median`, which scatters use too. They sort by radix, so they are stable.
+//!
+//! Rows that fit a block's tile are sorted there. A longer row takes a round for each byte of its keys: its tiles count
+//! their digits, `cumsum` adds the counts up, and the tiles move their items. To select from a long row, such counts
+//! find the key at the last wanted rank byte by byte, and one move keeps what is up to it. No block waits for another.
+
+mod keys;
+mod narrow;
+mod pass;
+mod tile;
+
+use std::ops::Range;
+
+pub(super) use keys::Keys;
+pub(super) use narrow::Narrow;
+pub(super) use pass::Pass;
+use pass::{DIGITS, Digit, Job};
+use polyop_core::kernel::SortCall;
+use polyop_core::{DType, Device, Result, Tensor};
+
+use super::operands::Operands;
+use super::{Spec, Walk};
+use crate::ir::Ty;
+use crate::launch::Queue;
+use crate::parts::Record;
+
+/// Runs a call of the stub `SORT`.
+pub fn sort(queue: &dyn Queue, call: &SortCall<'_>) -> Result<()> {
+    let (iter, ranks) = (call.iter(), call.ranks());
+    super::check_dtypes(queue.limits(), iter)?;
+    let ([values, indices, tensor], x) =
+        ([0, 1, 2].map(|operand| iter.operands()[operand].data().addr()), &iter.operands()[2]);
+    let (keys, argument) = (Keys::Ordered(x.dtype()), Keys::flipped(x.dtype(), call.is_descending()));
+    let (rows, len, bits) = (iter.numel(), x.squashed_len(), 8 * x.dtype().size());
+    let sorter = Sorter { queue, device: iter.device(), name: "sort", keys, argument, bits, tensor, rows, pitch: len };
+    let to = Place { arrays: [values, indices], ranks: ranks.clone(), is_result: true };
+    if len <= sorter.tile() || ranks.len() > len / 4 || (ranks.start > 0 && ranks.len() > 1) {
+        return sorter.sort(None, len, &to);
+    }
+    let kept = sorter.pairs(ranks.len())?;
+    sorter.select(&kept.place(ranks.clone()))?;
+    sorter.sort(Some(kept.arrays()), ranks.len(), &Place { ranks: 0..ranks.len(), ..to })
+}
+
+/// The rows of a contiguous tensor, and how to order them.
+pub(super) struct Sorter<'a> {
+    pub queue: &'a dyn Queue,
+    pub device: &'a Device,
+    pub name: &'static str,
+    pub keys: Keys,
+    pub argument: usize,
+    /// The bits of a key that may be set.
+    pub bits: usize,
+    pub tensor: usize,
+    pub rows: usize,
+    /// The length of a row.
+    pub pitch: usize,
+}
+
+/// Keys, and the tags that say where in its row each came from.
+pub(super) struct Pairs([Tensor; 2]);
+
+impl Pairs {
+    pub fn arrays(&self) -> [usize; 2] {
+        self.0.each_ref().map(|array| array.as_ptr().addr())
+    }
+
+    pub fn place(&self, ranks: Range<usize>) -> Place {
+        Place { arrays: self.arrays(), ranks, is_result: false }
+    }
+}
+
+/// Where the items at some ranks of each row go: as values and indices if it `is_result`, and else as keys and tags.
+#[derive(Clone)]
+pub(super) struct Place {
+    arrays: [usize; 2],
+    ranks: Range<usize>,
+    is_result: bool,
+}
+
+/// What a pass works on. Without keys and tags `from` an earlier pass, it reads the tensor.
+#[derive(Clone, Copy)]
+struct Round {
+    from: Option<[usize; 2]>,
+    len: usize,
+    shift: usize,
+    pivots: usize,
+}
+
+impl Sorter<'_> {
+    fn tile(&self) -> usize {
+        self.queue.limits().threads * tile::ITEMS
+    }
+
+    fn unwritten(&self, len: usize, dtype: DType) -> Result<Tensor> {
+        // SAFETY: each kernel here writes what the next one reads, and no user sees it.
+        unsafe { Tensor::unwritten(&[self.rows, len], dtype, self.device) }
+    }
+
+    /// Room for `len` items of each row.
+    pub fn pairs(&self, len: usize) -> Result<Pairs> {
+        let key = if self.keys.ty() == Ty::U64 { DType::U64 } else { DType::U32 };
+        Ok(Pairs([self.unwritten(len, key)?, self.unwritten(len, DType::U32)?]))
+    }
+
+    /// Sorts rows of `len` items, which come from an earlier pass or else from the tensor.
+    pub fn sort(&self, mut from: Option<[usize; 2]>, len: usize, to: &Place) -> Result<()> {
+        if len <= self.tile() {
+            return self.launch(
+                Job::Rows,
+                Round { from, len, shift: self.bits.next_multiple_of(4), pivots: 0 },
+                0,
+                Some(to),
+            );
+        }
+        let rounds = self.bits.div_ceil(8).max(1);
+        let buffers = (1..rounds.min(3)).map(|_| self.pairs(len)).collect::<Result<Vec<_>>>()?;
+        for number in 0..rounds {
+            let (round, place) = (
+                Round { from, len, shift: 8 * number, pivots: 0 },
+                if number + 1 < rounds { buffers[number % 2].place(0..len) } else { to.clone() },
+            );
+            let sums = self.count(Digit::Byte, round)?;
+            self.launch(Job::Move(Digit::Byte), round, sums.as_ptr().addr(), Some(&place))?;
+            from = Some(place.arrays);
+        }
+        Ok(())
+    }
+
+    /// Keeps the items at the first ranks, or at one rank, in no particular order but that of equal ones.
+    fn select(&self, to: &Place) -> Result<()> {
+        let (mut pivots, tiles) =
+            (Tensor::zeros([self.rows, 2], DType::U64, self.device)?, self.pitch.div_ceil(self.tile()));
+        let round =
+            |shift, pivots: &Tensor| Round { from: None, len: self.pitch, shift, pivots: pivots.as_ptr().addr() };
+        for shift in (0..self.bits).step_by(8).rev() {
+            let (sums, narrowed) =
+                (self.count(Digit::ByteUnderPivot, round(shift, &pivots))?, self.unwritten(2, DType::U64)?);
+            let mut record = Record::default();
+            let addresses = record.list(Ty::U64, [&sums, &pivots, &narrowed].map(|array| array.as_ptr().addr()));
+            let walk =
+                Walk::Narrow(Narrow { addresses, numbers: record.list(Ty::U32, [tiles, shift, to.ranks.end - 1]) });
+            Spec::named(self.name, DType::U64, walk, Operands::none()).launch(self.queue, &mut record, self.rows)?;
+            pivots = narrowed;
+        }
+        let sums = self.count(Digit::Side, round(0, &pivots))?;
+        self.launch(Job::Move(Digit::Side), round(0, &pivots), sums.as_ptr().addr(), Some(to))
+    }
+
+    /// The running sums of the counts of each digit in each tile.
+    fn count(&self, digit: Digit, round: Round) -> Result<Tensor> {
+        let counts = self.unwritten(DIGITS * round.len.div_ceil(self.tile()), DType::I32)?;
+        self.launch(Job::Count(digit), round, counts.as_ptr().addr(), None)?;
+        let mut sums = self.unwritten(counts.shape()[1], DType::I32)?;
+        polyop_core::ops::cumsum_out(&counts, 1, &mut sums).map(|()| sums)
+    }
+
+    fn launch(
+        &self,
+        job: Job,
+        Round { from, len, shift, pivots }: Round,
+        counts: usize,
+        to: Option<&Place>,
+    ) -> Result<()> {
+        let (split, blocks) = match job {
+            Job::Rows => (self.tile() / len, self.rows.div_ceil(self.tile() / len)),
+            _ => (len.div_ceil(self.tile()), self.rows * len.div_ceil(self.tile())),
+        };
+        let (Place { arrays, ranks, is_result }, mut record) =
+            (to.cloned().unwrap_or(Place { arrays: [0; 2], ranks: 0..0, is_result: false }), Record::default());
+        let [keys, tags] = from.unwrap_or_default();
+        let pass = Pass {
+            job,
+            keys: self.keys,
+            is_first: from.is_none(),
+            is_last: is_result,
+            addresses: record.list(Ty::U64, [self.tensor, keys, tags, arrays[0], arrays[1], counts, pivots]),
+            longs: record.list(Ty::U64, [self.argument, self.rows]),
+            numbers: record.list(Ty::U32, [self.pitch, len, split, shift, ranks.start, ranks.len()]),
+        };
+        Spec::named(self.name, self.keys.dtype(), Walk::Sort(pass), Operands::none()).launch(
+            self.queue,
+            &mut record,
+            blocks,
+        )
+    }
+}

@@ -1,0 +1,43 @@
+//! Finds one more byte of each row's *pivot*: the key at a wanted rank.
+
+use super::pass::{DIGITS, counted};
+use crate::ir::{Builder, Space, Ty};
+use crate::kernels::{Entry, Template};
+use crate::parts::Param;
+
+/// A block takes a row. A pivot has 16 bytes: the key so far, and the number of keys that are below any with those bytes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Narrow {
+    /// The running sums of the counts, the pivots so far, and the new ones.
+    pub(super) addresses: Param,
+    /// The tiles of a row, the byte's shift and the rank.
+    pub(super) numbers: Param,
+}
+
+impl Template for Narrow {
+    fn name(&self) -> &'static str {
+        "narrow"
+    }
+
+    fn generate(&self, b: &mut Builder, Entry { block, reader, .. }: Entry<'_>) {
+        let ([sums, old, new], [tiles, shift, rank]) = (reader.array(b, self.addresses), reader.array(b, self.numbers));
+        let (row, thread, span) = (b.convert(Ty::U64, block), b.thread(), [b.word(0), b.sub(tiles, 1_usize)]);
+        let [old, new] = [old, new].map(|pivots| b.address(pivots, row, 16));
+        let (key, below) =
+            (b.load(Space::ReadOnly, Ty::U64, old, 0, 8)[0], b.load(Space::ReadOnly, Ty::U32, old, 8, 4)[0]);
+        let rank = b.sub(rank, below);
+        for first in (0..DIGITS).step_by(b.limits.threads) {
+            let digit = b.add(thread, first);
+            let [start, end] = counted(b, sums, [row, tiles], digit, span);
+            let (has_started, has_not_ended) = (b.le(start, rank), b.lt(rank, end));
+            let is_found = b.and(has_started, has_not_ended);
+            b.when(is_found, |b| {
+                let byte = b.convert(Ty::U64, digit);
+                let byte = b.shl(byte, shift);
+                let (key, below) = (b.or(key, byte), b.add(below, start));
+                b.store(new, 0, 8, &[key]);
+                b.store(new, 8, 4, &[below]);
+            });
+        }
+    }
+}

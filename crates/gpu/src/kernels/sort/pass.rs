@@ -1,0 +1,328 @@
+//! One pass over the tiles of some rows.
+
+use super::keys::Keys;
+use super::tile::{Deal, ITEMS, Item, Tile};
+use crate::ir::{Builder, Space, Ty, Value};
+use crate::kernels::{Entry, Template};
+use crate::parts::{Faults, Param};
+
+/// The digits of a pass over long rows.
+pub(super) const DIGITS: usize = 256;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(super) enum Job {
+    /// Sorts the short rows that a tile holds.
+    Rows,
+    /// Counts each digit in a tile of a long row.
+    Count(Digit),
+    /// Moves the items of such a tile to where the running sums of those counts say.
+    Move(Digit),
+}
+
+/// What a pass over long rows orders by.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(super) enum Digit {
+    /// A byte of the key.
+    Byte,
+    /// The same, but only for keys whose higher bytes are those of the row's pivot.
+    ByteUnderPivot,
+    /// 0 below the pivot, 1 at it and 2 above it.
+    Side,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Pass {
+    pub(super) job: Job,
+    pub(super) keys: Keys,
+    /// Whether it reads the tensor, and whether it writes values and indices. Else those are keys and tags.
+    pub(super) is_first: bool,
+    pub(super) is_last: bool,
+    /// The tensor, the keys and tags to read, those to write, the counts and the pivots.
+    pub(super) addresses: Param,
+    /// The keys' argument, and the number of rows.
+    pub(super) longs: Param,
+    /// As in [`Frame`].
+    pub(super) numbers: Param,
+}
+
+/// A pass's parameters, and where its block is.
+struct Frame {
+    from: [Value; 2],
+    to: [Value; 2],
+    tensor: Value,
+    counts: Value,
+    argument: Value,
+    /// The length of a row in the tensor, and in the pass.
+    pitch: Value,
+    len: Value,
+    /// The tiles of a long row, or the short rows of a tile.
+    split: Value,
+    /// The shift of the byte, or else the bits in a key.
+    shift: Value,
+    /// The first place to write in a row, and how many.
+    first: Value,
+    count: Value,
+    /// The block's first row, its tile in that, the index of its first item there, and the number of its items.
+    row: Value,
+    tile: Value,
+    start: Value,
+    items: Value,
+    pivot: Option<Value>,
+}
+
+impl Template for Pass {
+    fn name(&self) -> &'static str {
+        match self.job {
+            Job::Rows => "order",
+            Job::Count(_) => "count",
+            Job::Move(_) => "move",
+        }
+    }
+
+    fn generate(&self, b: &mut Builder, entry: Entry<'_>) {
+        let (frame, checks) = (self.frame(b, &entry), self.is_first && matches!(self.keys, Keys::Places(..)));
+        let index = if self.keys.dtype().is_signed() { Ty::S64 } else { Ty::U64 };
+        let faults = if checks { entry.faults.naming_index(b, index) } else { entry.faults };
+        let items = self.load(b, &frame, faults);
+        match self.job {
+            Job::Rows => self.sort_rows(b, &frame, &items),
+            Job::Count(digit) => count(b, &frame, &items, digit),
+            Job::Move(digit) => self.move_items(b, &frame, &items, digit),
+        }
+        if checks && !matches!(self.job, Job::Move(_)) {
+            let member = b.word(0);
+            faults.report(b, member);
+        }
+    }
+}
+
+impl Pass {
+    fn frame(&self, b: &mut Builder, &Entry { block, reader, .. }: &Entry<'_>) -> Frame {
+        let [tensor, keys, tags, to_keys, to_tags, counts, pivots] = reader.array(b, self.addresses);
+        let ([argument, rows], [pitch, len, split, shift, first, count]) =
+            (reader.array(b, self.longs), reader.array(b, self.numbers));
+        let (size, zero) = (b.limits.threads * ITEMS, b.word(0));
+        let (row, tile, start, items) = if self.job == Job::Rows {
+            let [block, most] = [block, split].map(|value| b.convert(Ty::U64, value));
+            let row = b.mul(block, most);
+            let left = b.sub(rows, row);
+            let rows = b.min(left, most);
+            let rows = b.convert(Ty::U32, rows);
+            (row, zero, zero, b.mul(rows, len))
+        } else {
+            let row = b.div(block, split);
+            let whole = b.mul(row, split);
+            let tile = b.sub(block, whole);
+            let start = b.mul(tile, size);
+            let left = b.sub(len, start);
+            (b.convert(Ty::U64, row), tile, start, b.min(left, size))
+        };
+        let pivot = matches!(self.job, Job::Count(digit) | Job::Move(digit) if digit != Digit::Byte).then(|| {
+            let address = b.address(pivots, row, 16);
+            b.load(Space::ReadOnly, self.keys.ty(), address, 0, self.keys.ty().bits() / 8)[0]
+        });
+        let (from, to) = ([keys, tags], [to_keys, to_tags]);
+        Frame {
+            from,
+            to,
+            tensor,
+            counts,
+            argument,
+            pitch,
+            len,
+            split,
+            shift,
+            first,
+            count,
+            row,
+            tile,
+            start,
+            items,
+            pivot,
+        }
+    }
+
+    /// The tile's items, striped. Those beyond its end have the greatest key, so that they stay there.
+    fn load(&self, b: &mut Builder, frame: &Frame, faults: Faults) -> Vec<Item> {
+        let (keys, first) = (self.keys, element(b, frame.row, frame.len, frame.start));
+        let reads_tags = !self.is_first && matches!(self.job, Job::Move(_));
+        let places = Deal::Striped.places(b);
+        let start_load = |place: Value| {
+            let (exists, element) = (b.lt(place, frame.items), b.address(first, place, 1));
+            let read = |b: &mut Builder, array: Value, ty: Ty| {
+                let address = b.address(array, element, ty.bits() / 8);
+                b.load(Space::ReadOnly, ty, address, 0, ty.bits() / 8)[0]
+            };
+            b.guarded(exists, |b| {
+                let address = b.address(frame.tensor, element, keys.dtype().size());
+                let key = if self.is_first { keys.load(b, address) } else { read(b, frame.from[0], keys.ty()) };
+                (exists, key, if reads_tags { read(b, frame.from[1], Ty::U32) } else { b.add(frame.start, place) })
+            })
+        };
+        let loaded: Vec<_> = places.into_iter().map(start_load).collect();
+        let item = |(exists, key, tag)| {
+            let key = if self.is_first { keys.encode(b, key, frame.argument, (faults, exists)) } else { key };
+            [b.select(exists, key, -1_i64), tag]
+        };
+        loaded.into_iter().map(item).collect()
+    }
+
+    /// Sorts the tile by key, and then by row. A tag is first the item's place in the tile.
+    fn sort_rows(&self, b: &mut Builder, frame: &Frame, items: &[Item]) {
+        let (tile, striped, zero) = (Tile::new(b), Deal::Striped.places(b), b.word(0));
+        let with_row = |&[key, place]: &Item| {
+            let (row, last) = (b.div(place, frame.len), b.sub(frame.split, 1_usize));
+            let row = b.min(row, last);
+            [key, b.mul_add(row, 1_usize << 16, place)]
+        };
+        let items: Vec<_> = items.iter().map(with_row).collect();
+        let items = tile.exchange(b, &items, &striped, Deal::Blocked);
+        let (last_row, key_bits) = (b.sub(frame.split, 1_usize), frame.shift);
+        let end = [0_usize, 15, 255].into_iter().fold(key_bits, |end, most| {
+            let (is_enough, more) = (b.le(last_row, most), b.add(end, 4_usize));
+            b.select(is_enough, end, more)
+        });
+        let items = tile.sort(b, &items, [zero, end], |b, [key, tag], shift| {
+            let (is_in_key, beyond) = (b.lt(shift, key_bits), b.sub(shift, key_bits));
+            let [key_shift, tag_shift] =
+                [(shift, key.ty.bits() - 1), (beyond, 15)].map(|(shift, most)| b.and(shift, most));
+            let (key, row) = (b.shr(key, key_shift), b.shr(tag, 16_usize));
+            let (key, row) = (b.convert(Ty::U32, key), b.shr(row, tag_shift));
+            b.select(is_in_key, key, row)
+        });
+        let blocked = Deal::Blocked.places(b);
+        for ([key, tag], place) in tile.exchange(b, &items, &blocked, Deal::Striped).into_iter().zip(striped) {
+            let (row, origin) = (b.shr(tag, 16_usize), b.and(tag, 0xffff_usize));
+            let row_start = b.mul(row, frame.len);
+            let (rank, index, row) = (b.sub(place, row_start), b.sub(origin, row_start), b.address(frame.row, row, 1));
+            self.store(b, frame, [place, row, rank], key, |b| {
+                if self.is_first {
+                    return index;
+                }
+                let element = element(b, row, frame.len, index);
+                let address = b.address(frame.from[1], element, 4);
+                b.load(Space::ReadOnly, Ty::U32, address, 0, 4)[0]
+            });
+        }
+    }
+
+    fn move_items(&self, b: &mut Builder, frame: &Frame, items: &[Item], digit: Digit) {
+        let (tile, striped, threads) = (Tile::new(b), Deal::Striped.places(b), b.limits.threads);
+        let (starts, thread) = (b.shared(Ty::U32, 1, DIGITS), b.thread());
+        // What to add to an item's place in the sorted tile: the start of its digit in the row, less that in the tile.
+        let mut earlier = b.word(0);
+        let own = |number: usize| {
+            let digit = b.mul_add(thread, DIGITS / threads, number);
+            let [start, end] = counted(b, frame.counts, [frame.row, frame.split], digit, [frame.tile; 2]);
+            let count = b.sub(end, start);
+            let (start, more) = (b.sub(start, earlier), b.add(earlier, count));
+            earlier = more;
+            (digit, start)
+        };
+        let own: Vec<_> = (0..DIGITS / threads).map(own).collect();
+        let [before, _] = tile.prefix.sums(b, earlier);
+        for (digit, start) in own {
+            let start = b.sub(start, before);
+            b.store_cell(starts, digit, 0, &[start]);
+        }
+
+        let items = tile.exchange(b, items, &striped, Deal::Blocked);
+        let shifts = [b.word(0), b.word(if digit == Digit::Side { 4 } else { 8 })];
+        let items = tile.sort(b, &items, shifts, |b, [key, _], shift| {
+            let whole = digit.of(b, frame, key);
+            b.shr(whole, shift)
+        });
+        let blocked = Deal::Blocked.places(b);
+        for ([key, tag], place) in tile.exchange(b, &items, &blocked, Deal::Striped).into_iter().zip(striped) {
+            let digit = digit.of(b, frame, key);
+            let start = b.load_cell(starts, digit, 0)[0];
+            let rank = b.add(start, place);
+            self.store(b, frame, [place, frame.row, rank], key, |_| tag);
+        }
+    }
+
+    /// Writes the item at a place in the sorted tile, if it exists and its rank in its row is wanted.
+    fn store(
+        &self,
+        b: &mut Builder,
+        frame: &Frame,
+        [place, row, rank]: [Value; 3],
+        key: Value,
+        tag: impl FnOnce(&mut Builder) -> Value,
+    ) {
+        let (exists, column) = (b.lt(place, frame.items), b.sub(rank, frame.first));
+        let is_wanted = b.lt(column, frame.count);
+        let stores = b.and(exists, is_wanted);
+        b.when(stores, |b| {
+            let (mut values, mut sizes) = ([key, tag(b)], [key.ty.bits() / 8, 4]);
+            if self.is_last {
+                sizes = [self.keys.dtype().size(), 8];
+                let origin = element(b, row, frame.pitch, values[1]);
+                let address = b.address(frame.tensor, origin, sizes[0]);
+                values = [self.keys.decode(b, key, frame.argument, address), b.convert(Ty::U64, values[1])];
+            }
+            let element = element(b, row, frame.count, column);
+            for part in 0..2 {
+                let address = b.address(frame.to[part], element, sizes[part]);
+                b.store(address, 0, sizes[part], &[values[part]]);
+            }
+        });
+    }
+}
+
+impl Digit {
+    fn of(self, b: &mut Builder, frame: &Frame, key: Value) -> Value {
+        if let (Self::Side, Some(pivot)) = (self, frame.pivot) {
+            let (is_below, is_at, [zero, one]) = (b.lt(key, pivot), b.eq(key, pivot), [0, 1].map(|side| b.word(side)));
+            let rest = b.select(is_at, one, 2_usize);
+            return b.select(is_below, zero, rest);
+        }
+        let shifted = b.shr(key, frame.shift);
+        let low = b.convert(Ty::U32, shifted);
+        b.and(low, DIGITS - 1)
+    }
+}
+
+/// `row * len + index` in 64 bits.
+fn element(b: &mut Builder, row: Value, len: Value, index: Value) -> Value {
+    let [len, index] = [len, index].map(|value| b.convert(Ty::U64, value));
+    b.mul_add(row, len, index)
+}
+
+/// The address of a digit's count in a tile. A row's counts are in the order of their digits, and then of their tiles.
+fn count_address(b: &mut Builder, counts: Value, [row, tiles]: [Value; 2], digit: Value, tile: Value) -> Value {
+    let (each, index) = (b.mul(tiles, DIGITS), b.mul_add(digit, tiles, tile));
+    let element = element(b, row, each, index);
+    b.address(counts, element, 4)
+}
+
+/// From the running sums of the counts, where a digit's items of some tiles start and end in the sorted row.
+pub(super) fn counted(b: &mut Builder, sums: Value, row: [Value; 2], digit: Value, tiles: [Value; 2]) -> [Value; 2] {
+    let [first, last] = tiles.map(|tile| count_address(b, sums, row, digit, tile));
+    let (place, before) = (b.or(digit, tiles[0]), b.sub(first, 4_usize));
+    let has_before = b.ne(place, 0_usize);
+    let start = b.guarded(has_before, |b| b.load(Space::ReadOnly, Ty::U32, before, 0, 4)[0]);
+    [b.select(has_before, start, 0_usize), b.load(Space::ReadOnly, Ty::U32, last, 0, 4)[0]]
+}
+
+fn count(b: &mut Builder, frame: &Frame, items: &[Item], digit: Digit) {
+    let (threads, thread, zero, counts) = (b.limits.threads, b.thread(), b.word(0), b.shared(Ty::U32, 1, DIGITS));
+    (0..DIGITS).step_by(threads).for_each(|first| b.store_cell(counts, thread, first, &[zero]));
+    b.barrier();
+    for (&[key, _], place) in items.iter().zip(Deal::Striped.places(b)) {
+        let (mut counts_it, own) = (b.lt(place, frame.items), digit.of(b, frame, key));
+        if let (Digit::ByteUnderPivot, Some(pivot)) = (digit, frame.pivot) {
+            let differences = b.xor(key, pivot);
+            let from_byte_on = b.shr(differences, frame.shift);
+            let is_under = b.lt(from_byte_on, DIGITS);
+            counts_it = b.and(counts_it, is_under);
+        }
+        b.when(counts_it, |b| b.tally(counts, own));
+    }
+    b.barrier();
+    for first in (0..DIGITS).step_by(threads) {
+        let (digit, count) = (b.add(thread, first), b.load_cell(counts, thread, first)[0]);
+        let address = count_address(b, frame.counts, [frame.row, frame.split], digit, frame.tile);
+        b.store(address, 0, 4, &[count]);
+    }
+}

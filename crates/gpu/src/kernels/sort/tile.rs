@@ -1,0 +1,141 @@
+//! Sorts a block's items by four bits at a time.
+//!
+//! Each thread has some neighbouring items, and counts their digits in cells of its own. The running sum of all cells,
+//! digit by digit, then says where each item goes. Two digits share a word, as a tile has fewer than 2^16 items.
+
+use crate::ir::{Builder, Shared, Ty, Value, Variable};
+use crate::parts::Prefix;
+
+/// The items of a thread.
+pub(super) const ITEMS: usize = 16;
+/// The words of a thread's counts.
+const COUNTS: usize = 8;
+
+/// A key, and a tag that goes where the key goes.
+pub(super) type Item = [Value; 2];
+
+/// Which items of the tile a thread has.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Deal {
+    /// Neighbours, as sorting needs them.
+    Blocked,
+    /// Every so many, so that neighbouring threads reach neighbouring memory.
+    Striped,
+}
+
+impl Deal {
+    /// The places of a thread's items in the tile.
+    pub fn places(self, b: &mut Builder) -> Vec<Value> {
+        let (thread, (first, step)) =
+            (b.thread(), if self == Self::Blocked { (ITEMS, 1) } else { (1, b.limits.threads) });
+        let first = b.mul(thread, first);
+        (0..ITEMS).map(|item| b.add(first, item * step)).collect()
+    }
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Tile {
+    /// It holds the counts, and then each word of the items on their way.
+    cells: Shared,
+    pub prefix: Prefix,
+}
+
+/// A word is skipped after each 32, so that threads with neighbouring items reach different banks.
+fn padded(b: &mut Builder, index: Value) -> Value {
+    let skipped = b.shr(index, 5_usize);
+    b.add(index, skipped)
+}
+
+impl Tile {
+    pub fn new(b: &mut Builder) -> Self {
+        Self { cells: b.shared(Ty::U32, 1, b.limits.threads * ITEMS * 33 / 32), prefix: Prefix::new(b) }
+    }
+
+    /// Moves each item to a place in the tile, and deals them out again.
+    pub fn exchange(self, b: &mut Builder, items: &[Item], places: &[Value], deal: Deal) -> Vec<Item> {
+        let [to, from] = [places.to_vec(), deal.places(b)]
+            .map(|places| Vec::from_iter(places.into_iter().map(|place| padded(b, place))));
+        let pass = |b: &mut Builder, words: Vec<Value>| {
+            words.iter().zip(&to).for_each(|(&word, &to)| b.store_cell(self.cells, to, 0, &[word]));
+            b.barrier();
+            let words: Vec<_> = from.iter().map(|&from| b.load_cell(self.cells, from, 0)[0]).collect();
+            b.barrier();
+            words
+        };
+        let [keys, tags] = [0, 1].map(|part| {
+            let values: Vec<_> = items.iter().map(|item| item[part]).collect();
+            if values[0].ty.bits() == 32 {
+                return pass(b, values);
+            }
+            let halves: Vec<_> = values.into_iter().map(|value| b.halves(value)).collect();
+            let [low, high] = [0, 1].map(|half| pass(b, halves.iter().map(|halves| halves[half]).collect()));
+            low.into_iter().zip(high).map(|(low, high)| b.join(Ty::U64, [low, high])).collect()
+        });
+        keys.into_iter().zip(tags).map(Item::from).collect()
+    }
+
+    /// Sorts blocked items by the digits that `digit` gives for each shift from `start` on, in steps of 4 below `end`. It
+    /// takes the low four bits of each.
+    pub fn sort(
+        self,
+        b: &mut Builder,
+        items: &[Item],
+        [start, end]: [Value; 2],
+        digit: impl Fn(&mut Builder, Item, Value) -> Value,
+    ) -> Vec<Item> {
+        let variables = b.variables(items.as_flattened());
+        let read = |b: &mut Builder, variables: &[Variable]| b.get_all(variables).as_chunks().0.to_vec();
+        b.count([start, end], 4_usize, |b, shift| {
+            let items = read(b, &variables);
+            let digits: Vec<_> = items.iter().map(|&item| digit(b, item, shift)).collect();
+            let places = self.rank(b, &digits);
+            let moved = self.exchange(b, &items, &places, Deal::Blocked);
+            b.set_all(&variables, moved.as_flattened());
+        });
+        read(b, &variables)
+    }
+
+    /// The place of each blocked item in the order of their digits.
+    fn rank(self, b: &mut Builder, digits: &[Value]) -> Vec<Value> {
+        let (threads, thread, zero) = (b.limits.threads, b.thread(), b.word(0));
+        let (column, pitch) = (padded(b, thread), threads * 33 / 32);
+        (0..COUNTS).for_each(|row| b.store_cell(self.cells, column, row * pitch, &[zero]));
+        let count = |&digit: &Value| {
+            let (row, high, one) = (b.and(digit, COUNTS - 1), b.and(digit, COUNTS), b.word(1));
+            let (cell, shift) = (b.mul_add(row, pitch, column), b.mul(high, 2_usize));
+            let (earlier, step) = (b.load_cell(self.cells, cell, 0)[0], b.shl(one, shift));
+            let more = b.add(earlier, step);
+            b.store_cell(self.cells, cell, 0, &[more]);
+            (cell, shift, earlier)
+        };
+        let counted: Vec<_> = digits.iter().map(count).collect();
+        b.barrier();
+
+        let first = b.mul(thread, COUNTS);
+        let (first, mut sum) = (padded(b, first), zero);
+        let add = |word: usize| {
+            let count = b.load_cell(self.cells, first, word)[0];
+            let more = b.add(sum, count);
+            std::mem::replace(&mut sum, more)
+        };
+        let within: Vec<_> = (0..COUNTS).map(add).collect();
+        // The digits in the high halves come after all of those in the low halves.
+        let [before, total] = self.prefix.sums(b, sum);
+        let before = b.mul_add(total, 1_usize << 16, before);
+        for (word, within) in within.into_iter().enumerate() {
+            let start = b.add(before, within);
+            b.store_cell(self.cells, first, word, &[start]);
+        }
+        b.barrier();
+
+        let place = |(cell, shift, earlier)| {
+            let start = b.load_cell(self.cells, cell, 0)[0];
+            let both = b.add(start, earlier);
+            let own = b.shr(both, shift);
+            b.and(own, 0xffff_usize)
+        };
+        let places = counted.into_iter().map(place).collect();
+        b.barrier();
+        places
+    }
+}
