@@ -86,7 +86,8 @@ fn coordinates(shape: &[usize], start: usize, set: &[u16], out: &[Cell<i64>]) {
                 (outer[dim], rest) = ((rest % shape[dim]) as i64, rest / shape[dim]);
             }
         }
-        outer[last] = (element - row.start) as i64;
-        out.iter().zip(&outer).for_each(|(out, &coordinate)| out.set(coordinate));
+        for (dim, (out, &coordinate)) in out.iter().zip(&outer).enumerate() {
+            out.set(if dim == last { (element - row.start) as i64 } else { coordinate });
+        }
     }
 }

@@ -12,10 +12,12 @@ use std::marker::PhantomData;
 
 use bytemuck::Pod;
 pub(crate) use lattice::{Axis, Lattice};
-use polyop_core::{DType, Device, Result, Tensor};
+use polyop_core::{DType, Device, Error, ErrorKind, Result, Tensor};
 pub(crate) use rows::{RowOperands, Spot};
 pub(crate) use scratch::Scratch;
 pub(crate) use window::{Operands, Temporary, Window, check_device};
+
+use crate::lanes::isa::prefetch;
 
 /// Columns, then rows.
 pub(crate) type Size = (usize, usize);
@@ -41,6 +43,77 @@ impl Grid {
         let elements = column as isize * self.column + row as isize * self.row;
         Self { start: self.start.wrapping_offset(elements * self.dtype.size() as isize), ..self }
     }
+}
+
+/// Elements at even steps. It is all that a loop must keep in registers, and all checks but that of the index are done.
+#[derive(Clone, Copy)]
+pub(crate) struct Line<'a, T, const WRITES: bool> {
+    start: *mut T,
+    stride: isize,
+    len: usize,
+    memory: PhantomData<&'a ()>,
+}
+
+impl<T: Pod, const WRITES: bool> Line<'_, T, WRITES> {
+    #[inline(always)]
+    pub fn get(self, index: usize) -> Option<T> {
+        // SAFETY: the element is inside, and any bits are a `T`.
+        (index < self.len).then(|| unsafe { self.start.offset(index as isize * self.stride).read_unaligned() })
+    }
+
+    /// Asks for the cache line of an element, which need not exist.
+    #[inline(always)]
+    pub fn ask(self, index: usize) {
+        prefetch(self.start.wrapping_offset((index as isize).wrapping_mul(self.stride)).cast());
+    }
+
+    /// Asks for all of it in order, if it is contiguous and so many accesses would likely reach each cache line.
+    #[inline(always)]
+    pub fn ask_for_all(self, accesses: usize) {
+        let each = 64 / size_of::<T>();
+        if self.stride == 1 && self.len <= (each * accesses).min(each << 9) {
+            (0..self.len).step_by(each).for_each(|index| self.ask(index));
+        }
+    }
+}
+
+impl<T: Pod> Line<'_, T, true> {
+    /// Writes an element, if it is inside. The value must be valid in the dtype.
+    #[inline(always)]
+    pub fn set(self, index: usize, value: T) {
+        if index < self.len {
+            // SAFETY: the element is inside, and may be written.
+            unsafe { self.start.offset(index as isize * self.stride).write_unaligned(value) }
+        }
+    }
+}
+
+/// An element that can be read here, though perhaps written elsewhere in this thread.
+#[repr(transparent)]
+pub(crate) struct Value<T>(Cell<T>);
+
+impl<T: Copy> Value<T> {
+    #[inline(always)]
+    pub fn get(&self) -> T {
+        self.0.get()
+    }
+}
+
+/// Makes room in a vector for `more` items.
+pub(crate) fn grow<T>(items: &mut Vec<T>, more: usize) -> Result<()> {
+    let no_room = |_| {
+        Error::new(
+            ErrorKind::OutOfMemory,
+            format!("the cpu has no room for {} bytes", more.saturating_mul(size_of::<T>())),
+        )
+    };
+    items.try_reserve(more).map_err(no_room)
+}
+
+/// An empty vector with room for `len` items.
+pub(crate) fn reserve<T>(len: usize) -> Result<Vec<T>> {
+    let mut items = Vec::new();
+    grow(&mut items, len).map(|()| items)
 }
 
 fn unwritten(len: usize, dtype: DType) -> Result<Tensor> {
@@ -164,26 +237,12 @@ impl<'a> Rect<'a> {
         }
     }
 
-    /// The element at a place, if that is inside. `T` has the size of the dtype.
+    /// Its first row, for a loop that reaches single elements. `T` has the size of the dtype.
     #[inline(always)]
-    pub fn get<T: Pod>(&self, column: usize, row: usize) -> Option<T> {
-        // SAFETY: the element is inside, and any bits are a `T`.
-        Self::address::<T>(self.source(), self.size, column, row).map(|address| unsafe { address.read_unaligned() })
-    }
-
-    /// Writes an element, which must be valid in the dtype.
-    #[inline(always)]
-    pub fn set<T: Pod>(&self, column: usize, row: usize, value: T) {
-        let address = Self::address::<T>(self.destination(), self.size, column, row).expect("the place is inside");
-        // SAFETY: the element is inside, and may be written.
-        unsafe { address.write_unaligned(value) }
-    }
-
-    #[inline(always)]
-    fn address<T>(grid: Grid, (width, height): Size, column: usize, row: usize) -> Option<*mut T> {
-        assert!(grid.dtype.size() == size_of::<T>());
-        let offset = || column as isize * grid.column + row as isize * grid.row;
-        (column < width && row < height).then(|| grid.start.cast::<T>().wrapping_offset(offset()))
+    pub fn line<T: Pod, const WRITES: bool>(&self) -> Line<'a, T, WRITES> {
+        let Grid { start, dtype, column, .. } = if WRITES { self.destination() } else { self.source() };
+        assert!(dtype.size() == size_of::<T>() && (self.size.1 > 0 || self.size.0 == 0));
+        Line { start: start.cast(), stride: column, len: self.size.0, memory: PhantomData }
     }
 
     /// The elements of a packed rectangle that is only readable. `T` has the size of the dtype.
@@ -200,6 +259,14 @@ impl<'a> Rect<'a> {
     pub fn as_cells<T: Pod>(&self) -> &'a [Cell<T>] {
         let (start, len) = self.block::<T>(self.destination());
         // SAFETY: it is one aligned block of that many elements, which may be written.
+        unsafe { std::slice::from_raw_parts(start.cast(), len) }
+    }
+
+    /// The elements of a packed rectangle, for reading.
+    #[inline(always)]
+    pub fn as_values<T: Pod>(&self) -> &'a [Value<T>] {
+        let (start, len) = self.block::<T>(self.source());
+        // SAFETY: it is one aligned block of that many elements, which other threads do not write.
         unsafe { std::slice::from_raw_parts(start.cast(), len) }
     }
 

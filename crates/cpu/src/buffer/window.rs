@@ -106,7 +106,7 @@ impl<'a> Window<'a> {
     pub fn layers(&self, index: usize) -> Layers<'a> {
         let operand = &self.operands.planned[index];
         let step = operand.squashed_stride() * operand.dtype().size() as isize;
-        Layers { first: self.operand(index), len: operand.squashed_len(), step }
+        Layers { first: self.operand(index), len: operand.squashed_len(), stride: operand.squashed_stride(), step }
     }
 
     /// The values of one of the call's slots, unless it is absent.
@@ -120,15 +120,34 @@ impl<'a> Window<'a> {
     }
 }
 
-/// Rectangles that lie a number of bytes apart.
+/// Rectangles that lie `stride` elements apart, which is `step` bytes.
 #[derive(Clone, Copy)]
 pub(crate) struct Layers<'a> {
     first: Rect<'a>,
     len: usize,
+    stride: isize,
     step: isize,
 }
 
 impl<'a> Layers<'a> {
+    /// That of the first.
+    #[inline(always)]
+    pub fn grid(self) -> Grid {
+        self.first.grid
+    }
+
+    #[inline(always)]
+    pub fn turned(self) -> Self {
+        Self { first: self.first.turned(), ..self }
+    }
+
+    /// One element of each, as a row.
+    #[inline(always)]
+    pub fn across(self, column: usize, row: usize) -> Rect<'a> {
+        let first = self.first.part((column, row), (1, 1));
+        Rect { grid: Grid { column: self.stride, ..first.grid }, size: (self.len, 1), ..first }
+    }
+
     #[inline(always)]
     pub fn layer(self, index: usize) -> Option<Rect<'a>> {
         let start = self.first.grid.start.wrapping_offset((index as isize).wrapping_mul(self.step));

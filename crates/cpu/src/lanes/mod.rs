@@ -51,3 +51,8 @@ pub trait Memory: Machine {
     /// The reverse of [`deinterleave`](Self::deinterleave).
     fn interleave(parts: [Self::Float; 2]) -> [Self::Float; 2];
 }
+
+/// Tells the compiler that the branch which calls it is seldom taken.
+#[cold]
+#[inline]
+fn seldom() {}

@@ -37,7 +37,10 @@ macro_rules! machine {
             fn float_round(a: $float) -> $float { a.round_ties_even() }
             fn float_min(a: $float, b: $float) -> $float { -Self::float_max(-a, -b) }
             fn float_max(a: $float, b: $float) -> $float {
-                if a > b || a.is_nan() || (a == b && b.is_sign_negative()) { a } else { b }
+                // The usual case takes no branch on the order.
+                if (a - b).abs() > 0.0 { return if a > b { a } else { b }; }
+                super::seldom();
+                if a.is_nan() || (a == b && b.is_sign_negative()) { a } else { b }
             }
             fn float_eq(a: $float, b: $float) -> bool { a == b }
             fn float_lt(a: $float, b: $float) -> bool { a < b }

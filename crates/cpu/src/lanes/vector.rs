@@ -20,7 +20,7 @@ use polyop_core::DType;
 use polyop_core::lanes::{Fault, Lanes, Mask};
 
 use super::isa::{Token, f32s, f64s};
-use super::{MAX_LANES, Memory, Scalar64, context};
+use super::{MAX_LANES, Memory, Scalar64, context, seldom};
 
 macro_rules! machine {
     ($name:ident, $float:ident $floats:ident, $unsigned:ident $ints:ident, $signed:ident, $masks:ident, $lesser:ident, $($more:item)*) => {
@@ -219,11 +219,6 @@ machine!(Vector32, f32 f32s, u32 u32s, i32s, mask32s, lesser_f32,
     }
 );
 machine!(Vector64, f64 f64s, u64 u64s, i64s, mask64s, lesser_f64,);
-
-/// Tells the compiler that the branch which calls it is seldom taken.
-#[cold]
-#[inline]
-fn seldom() {}
 
 #[inlined]
 impl<S: Token> Vector32<S> {

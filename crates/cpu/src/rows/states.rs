@@ -48,12 +48,11 @@ impl Combiner<'_> {
             let width = width.next_multiple_of(MAX_LANES);
             return self.movers.copy(from.first(width), to.first(width));
         }
-        for word in 0..from.0.size().1 {
-            match from.0.grid().dtype {
-                DType::U32 => to.0.set(0, word, from.0.get::<u32>(0, word).expect("there is a state")),
-                _ => to.0.set(0, word, from.0.get::<u64>(0, word).expect("there is a state")),
-            }
+        fn words<T: bytemuck::Pod>([from, to]: [Rect<'_>; 2]) {
+            let (from, to) = (from.turned().line::<T, false>(), to.turned().line::<T, true>());
+            (0..).map_while(|word| from.get(word)).enumerate().for_each(|(word, value)| to.set(word, value));
         }
+        if from.0.grid().dtype == DType::U32 { words::<u32>([from.0, to.0]) } else { words::<u64>([from.0, to.0]) }
     }
 
     /// Combines `lines` pairs of lines, which start `step` columns apart in all three arrays.

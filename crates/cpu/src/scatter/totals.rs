@@ -1,138 +1,161 @@
 //! The running states of a scatter's places. Updates arrive in their order, so nothing is sorted.
 
-use std::cell::Cell;
 use std::marker::PhantomData;
 
+use bytemuck::Pod;
+use polyop_core::Result;
 use polyop_core::kernel::ScatterCall;
 use polyop_core::ops::__internal::Fold;
-use polyop_core::{Error, ErrorKind, Result};
 
 use super::plain::Plain;
-use crate::buffer::Rect;
+use crate::buffer::{Rect, Value, reserve};
 
-const RUN: u32 = ScatterCall::RUN as u32;
+const RUN: u8 = ScatterCall::RUN as u8;
+/// The length of a run that has no state yet. It is above [`RUN`], so that one test finds both reasons to start a run.
+const UNSET: u8 = u8::MAX;
 
-/// The states of some places, each for `width` columns, whatever their type.
+/// The states of some *slots*, whatever their type. A slot stands for a place, and has a state for each column.
 pub(super) trait Totals {
-    /// Takes the rows of `values` whose places are among its own. Those count from 0.
-    fn add(&mut self, places: &[u32], values: Rect<'_>);
-    /// The places that have had an update.
-    fn touched(&self) -> &[u32];
-    /// Writes the results of the touched places from number `first` on to the rows of `results`, which hold the places'
-    /// own values if those are to be included.
-    fn finish(&mut self, first: usize, results: Rect<'_>, includes_self: bool);
-    /// Forgets all updates, and goes on with this many columns.
-    fn restart(&mut self, width: usize);
+    /// Forgets all updates, and goes on with so many slots and columns.
+    fn restart(&mut self, slots: usize, width: usize);
+    /// Takes a row of `values` for each of `slots`, unless it has no such slot.
+    fn add(&mut self, slots: &[u32], values: Rect<'_>);
+    /// Lists the slots from `first` on that have had an update, as many as fit. It gives where to go on, and how many.
+    fn touched(&self, first: usize, into: &mut [u32]) -> (usize, usize);
+    /// Writes a row of `results` for each of `slots`. It holds the places' own values, if those are to be included.
+    fn finish(&mut self, slots: &[u32], results: Rect<'_>, includes_self: bool);
 }
 
-/// An unfinished run of a place's updates, or of the states of its runs.
-#[derive(Clone, Copy)]
-struct Run {
-    len: u32,
-    /// The number of the run that takes this one's state when it is full, or 0 while there is none.
-    above: u32,
-}
-
-struct Runs<T: Plain, F: Fold<T::Lanes>> {
-    /// The number of each place's lowest run, or 0 if it has had no update.
-    lowest: Vec<u32>,
-    touched: Vec<u32>,
-    runs: Vec<Run>,
-    /// A row for each run.
-    states: Vec<F::State>,
+/// It takes values of `S` and computes in `T`. If no order could change the result, it `IS_EXACT`, needs a neutral value
+/// and keeps no runs apart.
+struct Runs<S, T: Plain, F: Fold<T::Lanes>, const IS_EXACT: bool> {
+    /// A value whose state changes nothing, if there is one. Starting from it saves a branch that is hard to predict.
+    neutral: Option<T>,
     width: usize,
-    values: PhantomData<T>,
+    /// For each slot, the length of its last run and a row of that run's states.
+    lens: Vec<u8>,
+    states: Vec<F::State>,
+    /// The earlier runs, each with the number of its slot's run before it. Those count from 1.
+    earlier: Vec<u32>,
+    earlier_states: Vec<F::State>,
+    /// For each slot, the number of its last earlier run.
+    latest: Vec<u32>,
+    source: PhantomData<S>,
 }
 
-/// Room for so many places, updates and columns.
-pub(super) fn new<T: Plain, F: Fold<T::Lanes> + 'static>(
-    [places, updates, width]: [usize; 3],
-) -> Result<Box<dyn Totals>> {
-    let no_room =
-        || Error::new(ErrorKind::OutOfMemory, format!("the cpu has no room for the states of {places} places"));
-    // Memory that starts as zeros costs nothing until it is touched, so few updates to many places are quick.
-    let lowest = bytemuck::allocation::try_zeroed_vec(places).map_err(|()| no_room())?;
-    let (mut touched, mut runs, mut states) = (Vec::new(), Vec::new(), Vec::new());
-    let most = 1 + places.min(updates) + updates / RUN as usize;
-    let reserved = [touched.try_reserve(most), runs.try_reserve(most), states.try_reserve(most * width)];
-    reserved.into_iter().try_for_each(|outcome| outcome.map_err(|_| no_room()))?;
-    Ok(Box::new(Runs::<T, F> { lowest, touched, runs, states, width, values: PhantomData }))
+/// Room for so many slots, updates and columns.
+pub(super) fn new<S, T, F, const IS_EXACT: bool>(
+    neutral: Option<T>,
+    [slots, updates, width]: [usize; 3],
+) -> Result<Box<dyn Totals>>
+where
+    S: Pod + Into<T>,
+    T: Plain,
+    F: Fold<T::Lanes> + 'static,
+{
+    let runs = updates / usize::from(RUN);
+    let (lens, states, latest) = (reserve(slots)?, reserve(slots * width)?, reserve(slots)?);
+    let (earlier, earlier_states) = (reserve(runs)?, reserve(runs * width)?);
+    Ok(Box::new(Runs::<S, T, F, IS_EXACT> {
+        neutral,
+        width,
+        lens,
+        states,
+        earlier,
+        earlier_states,
+        latest,
+        source: PhantomData,
+    }))
 }
 
-impl<T: Plain, F: Fold<T::Lanes>> Runs<T, F> {
-    /// Gives the states of a run to the one above it, and gives that one's number.
-    #[inline(never)]
-    fn carry(&mut self, run: usize) -> usize {
-        let (own, mut above) = (run * self.width..(run + 1) * self.width, self.runs[run].above as usize);
-        if above == 0 {
-            above = self.runs.len();
-            self.runs[run].above = above as u32;
-            self.runs.push(Run { len: 0, above: 0 });
-            self.states.extend_from_within(own.clone());
-        } else if self.runs[above].len == RUN {
-            self.carry(above);
-            self.states.copy_within(own.clone(), above * self.width);
-        } else {
-            let (lower, upper) = self.states.split_at_mut(above * self.width);
-            upper.iter_mut().zip(&lower[own]).for_each(|(upper, &lower)| *upper = F::join(*upper, lower));
-        }
-        self.runs[above].len += 1;
-        self.runs[run].len = 0;
-        above
-    }
-
-    /// Starts a place's first run, or its next one.
-    #[inline(never)]
-    fn start(&mut self, place: usize, values: &[Cell<T>]) {
-        let (run, states) = (self.lowest[place] as usize, values.iter().map(|value| F::of(value.get().lanes())));
-        if run == 0 {
-            self.lowest[place] = self.runs.len() as u32;
-            self.touched.push(place as u32);
-            self.runs.push(Run { len: 1, above: 0 });
-            return self.states.extend(states);
-        }
-        self.carry(run);
-        self.runs[run].len = 1;
-        self.states[run * self.width..].iter_mut().zip(states).for_each(|(own, state)| *own = state);
+impl<S: Pod + Into<T>, T: Plain, F: Fold<T::Lanes>, const IS_EXACT: bool> Runs<S, T, F, IS_EXACT> {
+    fn no_len(&self) -> u8 {
+        if self.neutral.is_some() { 0 } else { UNSET }
     }
 
     #[inline(always)]
-    fn add_rows(&mut self, places: &[u32], values: &[Cell<T>], width: usize) {
-        for (&place, values) in places.iter().zip(values.chunks_exact(width)) {
-            let Some(run) = self.lowest.get(place as usize).map(|&run| run as usize) else { continue };
-            if self.runs[run].len == RUN {
-                self.start(place as usize, values);
+    fn add_rows(&mut self, slots: &[u32], values: &[Value<S>], width: usize) {
+        let (lens, of) = (&mut self.lens[..], |value: &Value<S>| F::of(value.get().into().lanes()));
+        let states = &mut self.states[..lens.len() * width];
+        for (&slot, values) in slots.iter().zip(values.chunks_exact(width)) {
+            let Some(len) = lens.get_mut(slot as usize) else { continue };
+            let states = &mut states[slot as usize * width..][..width];
+            if IS_EXACT || *len < RUN {
+                *len = if IS_EXACT { 1 } else { *len + 1 };
+                states.iter_mut().zip(values).for_each(|(state, value)| *state = F::join(*state, of(value)));
                 continue;
             }
-            self.runs[run].len += 1;
-            let states = &mut self.states[run * width..][..width];
-            states
-                .iter_mut()
-                .zip(values)
-                .for_each(|(state, value)| *state = F::join(*state, F::of(value.get().lanes())));
+            if std::mem::replace(len, 1) == RUN {
+                keep(states, &mut self.latest[slot as usize], &mut self.earlier, &mut self.earlier_states);
+            }
+            states.iter_mut().zip(values).for_each(|(state, value)| *state = of(value));
+        }
+    }
+
+    /// Combines a slot's earlier runs into its last.
+    fn join_runs(&mut self, slot: usize) {
+        let (mut runs, width) = (Vec::new(), self.width);
+        runs.extend(std::iter::successors(Some(self.latest[slot]), |&run| {
+            Some(self.earlier[run as usize - 1]).filter(|&run| run > 0)
+        }));
+        let mut states = Vec::with_capacity(runs.len() + 1);
+        for (column, last) in self.states[slot * width..][..width].iter_mut().enumerate() {
+            states.extend(
+                runs.iter().rev().map(|&run| self.earlier_states[(run as usize - 1) * width + column]).chain([*last]),
+            );
+            while states.len() > 1 {
+                states = states.chunks(RUN.into()).flat_map(|run| run.iter().copied().reduce(F::join)).collect();
+            }
+            *last = states.remove(0);
         }
     }
 }
 
-impl<T: Plain, F: Fold<T::Lanes>> Totals for Runs<T, F> {
-    fn add(&mut self, places: &[u32], values: Rect<'_>) {
+/// Adds a full run to the earlier ones.
+#[cold]
+fn keep<T: Copy>(states: &[T], latest: &mut u32, earlier: &mut Vec<u32>, earlier_states: &mut Vec<T>) {
+    earlier.push(*latest);
+    *latest = earlier.len() as u32;
+    earlier_states.extend_from_slice(states);
+}
+
+impl<S: Pod + Into<T>, T: Plain, F: Fold<T::Lanes>, const IS_EXACT: bool> Totals for Runs<S, T, F, IS_EXACT> {
+    fn restart(&mut self, slots: usize, width: usize) {
+        fn refill<T: Copy>(items: &mut Vec<T>, len: usize, item: T) {
+            items.clear();
+            items.resize(len, item);
+        }
+        let (len, state) = (self.no_len(), F::of(self.neutral.unwrap_or(T::zeroed()).lanes()));
+        refill(&mut self.lens, slots, len);
+        refill(&mut self.latest, slots, 0);
+        refill(&mut self.states, slots * width, state);
+        self.earlier.clear();
+        self.earlier_states.clear();
+        self.width = width;
+    }
+
+    fn add(&mut self, slots: &[u32], values: Rect<'_>) {
         match self.width {
-            1 => self.add_rows(places, values.as_cells(), 1),
-            width => self.add_rows(places, values.as_cells(), width),
+            1 => self.add_rows(slots, values.as_values(), 1),
+            width => self.add_rows(slots, values.as_values(), width),
         }
     }
 
-    fn touched(&self) -> &[u32] {
-        &self.touched
+    fn touched(&self, first: usize, into: &mut [u32]) -> (usize, usize) {
+        let (end, none, mut count) = (self.lens.len().min(first + into.len()), self.no_len(), 0);
+        for (slot, &len) in (first..).zip(&self.lens[first..end]) {
+            into[count] = slot as u32;
+            count += usize::from(len != none);
+        }
+        (end, count)
     }
 
-    fn finish(&mut self, first: usize, results: Rect<'_>, includes_self: bool) {
-        for (number, results) in (first..).zip(results.as_cells::<T>().chunks_exact(self.width)) {
-            let mut run = self.lowest[self.touched[number] as usize] as usize;
-            while self.runs[run].above != 0 {
-                run = self.carry(run);
+    fn finish(&mut self, slots: &[u32], results: Rect<'_>, includes_self: bool) {
+        for (&slot, results) in slots.iter().zip(results.as_cells::<T>().chunks_exact(self.width)) {
+            if self.latest[slot as usize] > 0 {
+                self.join_runs(slot as usize);
             }
-            for (result, &state) in results.iter().zip(&self.states[run * self.width..]) {
+            for (result, &state) in results.iter().zip(&self.states[slot as usize * self.width..]) {
                 result.set(T::of(F::result(if includes_self {
                     F::join(F::of(result.get().lanes()), state)
                 } else {
@@ -140,15 +163,5 @@ impl<T: Plain, F: Fold<T::Lanes>> Totals for Runs<T, F> {
                 })));
             }
         }
-    }
-
-    fn restart(&mut self, width: usize) {
-        self.touched.drain(..).for_each(|place| self.lowest[place as usize] = 0);
-        // Run 0 stands for none. It counts as full, so that one test finds both reasons to start a run.
-        self.runs.clear();
-        self.runs.push(Run { len: RUN, above: 0 });
-        self.states.clear();
-        self.width = width;
-        self.states.resize(width, F::of(T::zeroed().lanes()));
     }
 }

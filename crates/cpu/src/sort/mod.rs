@@ -10,8 +10,8 @@ use std::sync::OnceLock;
 
 use keys::{Keys, Word};
 use polyop_core::__private::pool_threads;
+use polyop_core::Result;
 use polyop_core::kernel::SortCall;
-use polyop_core::{Error, ErrorKind, Result};
 
 use crate::buffer::{Operands, Temporary, check_device};
 use crate::schedule::share;
@@ -25,18 +25,6 @@ const PART: usize = 1 << 14;
 pub(crate) fn kernel(call: &SortCall<'_>) -> Result<()> {
     check_device(call.iter())?;
     [run::<u8>, run::<u16>, run::<u32>, run::<u64>][call.iter().operands()[0].dtype().size().ilog2() as usize](call)
-}
-
-fn grow<T>(items: &mut Vec<T>, more: usize) -> Result<()> {
-    items
-        .try_reserve(more)
-        .map_err(|_| Error::new(ErrorKind::OutOfMemory, format!("the cpu has no room to order {more} more elements")))
-}
-
-/// The vector, emptied and with room for `len` items.
-fn reserve<T>(items: &mut Vec<T>, len: usize) -> Result<&mut Vec<T>> {
-    items.clear();
-    grow(items, len).map(|()| items)
 }
 
 fn run<W: Word>(call: &SortCall<'_>) -> Result<()> {
@@ -93,7 +81,8 @@ impl<W: Word> Sorter<W> {
         let (len, keys) = (row.len(), self.keys);
         let item = move |(index, &bits): (usize, &W)| keys.encode(bits).item(index);
         if len < RADIX * size_of::<W>() {
-            reserve(&mut self.items, len)?.extend(row.iter().enumerate().map(item));
+            self.items.clear();
+            self.items.extend(row.iter().enumerate().map(item));
             self.items.sort_unstable();
             write(row, keys, Cell::from_mut(&mut self.items[ranks]).as_slice_of_cells(), (values, indices));
             return Ok(());

@@ -34,7 +34,7 @@ pub(super) fn sort<'a, W: Word>(
 ) -> &'a [Cell<W::Item>] {
     let mut counts = vec![[0_u32; 256]; parts];
     for shift in (0..8 * size_of::<W>()).step_by(8) {
-        let digit = |item: W::Item| usize::from((W::key(item).into() >> shift) as u8);
+        let digit = move |item: W::Item| usize::from((W::key(item).into() >> shift) as u8);
         each_part(items, Cell::from_mut(&mut counts[..]).as_slice_of_cells(), PACE[0], |items, counts| {
             // Neighbours count in different tables, so that equal ones do not wait for each other.
             let (mut tables, (fours, rest)) = ([[0_u32; 256]; 4], items.as_chunks::<4>());
@@ -49,14 +49,21 @@ pub(super) fn sort<'a, W: Word>(
             continue;
         }
         let mut start = 0;
-        for digit in 0..256 {
-            counts.iter_mut().for_each(|counts| start += std::mem::replace(&mut counts[digit], start));
+        match &mut counts[..] {
+            [counts] => counts.iter_mut().for_each(|count| start += std::mem::replace(count, start)),
+            parts => (0..256).for_each(|digit| {
+                parts.iter_mut().for_each(|counts| start += std::mem::replace(&mut counts[digit], start))
+            }),
         }
-        each_part(items, Cell::from_mut(&mut counts[..]).as_slice_of_cells(), PACE[1], |items, next| {
-            for item in items.iter().map(Cell::get) {
-                let place = &mut next[digit(item)];
-                spare[*place as usize].set(item);
-                *place += 1;
+        each_part(items, Cell::from_mut(&mut counts[..]).as_slice_of_cells(), PACE[1], move |items, next| {
+            // The places come first. Mixed with the moves, each count would wait for the address of the move before it.
+            let (mut places, digit, spare) = ([0; 256], digit, spare);
+            for items in items.chunks(places.len()) {
+                for (place, item) in places.iter_mut().zip(items) {
+                    let next = &mut next[digit(item.get())];
+                    (*place, *next) = (*next, *next + 1);
+                }
+                places.iter().zip(items).for_each(|(&place, item)| spare[place as usize].set(item.get()));
             }
         });
         std::mem::swap(&mut items, &mut spare);

@@ -9,7 +9,7 @@ use std::sync::{Mutex, PoisonError};
 use polyop_core::Result;
 
 use super::keys::{Keys, Word};
-use super::reserve;
+use crate::buffer::grow;
 use crate::schedule::share;
 use crate::team;
 
@@ -17,6 +17,13 @@ use crate::team;
 const SAMPLED: usize = 1024;
 /// Keys are tested in groups of this many, which compile to vectors.
 const GROUP: usize = 32;
+const BITS: [u32; GROUP] = {
+    let (mut bits, mut bit) = ([0; GROUP], 0);
+    while bit < GROUP {
+        (bits[bit], bit) = (1 << bit, bit + 1);
+    }
+    bits
+};
 
 /// Leaves the items at `ranks` of a row in `items`, in any order, and gives where they are.
 pub(super) fn select<W: Word>(
@@ -30,7 +37,9 @@ pub(super) fn select<W: Word>(
         if row.len() < SAMPLED { usize::MAX } else { sift(row, keys, bounds(row, keys, &ranks), parts, items)? };
     if below > ranks.start || below + items.len() < ranks.end {
         below = 0;
-        reserve(items, row.len())?.extend(row.iter().enumerate().map(|(index, &bits)| keys.encode(bits).item(index)));
+        items.clear();
+        grow(items, row.len())?;
+        items.extend(row.iter().enumerate().map(|(index, &bits)| keys.encode(bits).item(index)));
     }
     let (start, end) = (ranks.start - below, ranks.end - below);
     items.select_nth_unstable(end - 1);
@@ -73,10 +82,8 @@ fn sift<W: Word>(
             (Vec::new(), [numbers.start, numbers.end].map(|part| share(row.len(), part, parts).start));
         let below = sift_part(row, start..end, keys, &bounds, &mut own);
         let (total, items) = &mut *found.lock().unwrap_or_else(PoisonError::into_inner);
-        *total = total
-            .clone()
-            .and_then(|total| Ok(total + below?))
-            .and_then(|total| super::grow(items, own.len()).map(|()| total));
+        *total =
+            total.clone().and_then(|total| Ok(total + below?)).and_then(|total| grow(items, own.len()).map(|()| total));
         if total.is_ok() {
             items.append(&mut own);
         }
@@ -92,24 +99,35 @@ fn sift_part<W: Word>(
     items: &mut Vec<W::Item>,
 ) -> Result<usize> {
     let (low, high, mut below) = (*bounds.start(), *bounds.end(), 0);
-    for (start, group) in (part.start..).step_by(GROUP).zip(row[part].chunks(GROUP)) {
-        let (mut encoded, mut is_inside, mut lesser) = ([low; GROUP], [0_u8; GROUP], 0_u8);
-        for ((key, is_inside), &bits) in encoded.iter_mut().zip(&mut is_inside).zip(group) {
-            *key = keys.encode(bits);
-            *is_inside = u8::from((*key >= low) & (*key <= high));
-            lesser += u8::from(*key < low);
-        }
-        below += usize::from(lesser);
-        let eight = |bytes: &[u8; 8]| (u64::from_le_bytes(*bytes).wrapping_mul(0x0102_0408_1020_4080) >> 56) as u32;
-        let mut inside = is_inside.as_chunks().0.iter().rev().fold(0, |bits, bytes| bits << 8 | eight(bytes));
+    let (groups, rest) = row[part.clone()].as_chunks::<GROUP>();
+    for (start, group) in (part.start..).step_by(GROUP).zip(groups) {
+        let (lesser, mut inside) = test(group, keys, low, high);
+        below += lesser;
         if inside != 0 {
-            super::grow(items, GROUP)?;
+            grow(items, GROUP)?;
         }
         while inside != 0 {
             let at = inside.trailing_zeros() as usize;
-            items.push(encoded[at].item(start + at));
+            items.push(keys.encode(group[at]).item(start + at));
             inside &= inside - 1;
         }
     }
+    grow(items, GROUP)?;
+    for (index, key) in (part.end - rest.len()..).zip(rest.iter().map(|&bits| keys.encode(bits))) {
+        below += usize::from(key < low);
+        items.extend(bounds.contains(&key).then(|| key.item(index)));
+    }
     Ok(below)
+}
+
+/// How many keys of a group are below `low`, and a bit for each that is from there to `high`.
+#[inline(always)]
+fn test<W: Word>(group: &[W; GROUP], keys: Keys<W>, low: W, high: W) -> (usize, u32) {
+    let (mut lesser, mut inside) = (0_u32, 0);
+    for (bit, &bits) in BITS.iter().zip(group) {
+        let key = keys.encode(bits);
+        lesser += u32::from(key < low);
+        inside |= if (key >= low) & (key <= high) { *bit } else { 0 };
+    }
+    (lesser as usize, inside)
 }

@@ -6,7 +6,7 @@ use crate::kernel::{DispatchStub, Stage, TensorIterator};
 use crate::layout::{Layout, Shape};
 use crate::operand::Target;
 use crate::ops::gather::check_index;
-use crate::ops::{amax, amin, prod};
+use crate::ops::{amax, amin, prod, sum};
 use crate::tensor::Raw;
 use crate::trace::Program;
 use crate::{Category, DType, Error, TensorView};
@@ -50,8 +50,9 @@ impl std::str::FromStr for Reduce {
 
 impl Reduce {
     /// The steps that combine values in a compute dtype.
-    pub(crate) fn trace(self, compute: DType, stage: Stage) -> Program {
+    fn trace(self, compute: DType, has_spare_bits: bool, stage: Stage) -> Program {
         let op = match self {
+            Self::Sum if has_spare_bits => sum::op(),
             Self::Sum => scatter_sum::op(),
             Self::Prod => prod::op(),
             Self::Mean if compute.category() == Category::Int => scatter_floor_mean::op(),
@@ -113,13 +114,20 @@ impl<'a> ScatterCall<'a> {
         match self.iter.operands()[0].dtype() {
             DType::U64 => DType::U64,
             dtype if dtype.category() <= Category::Int => DType::I64,
+            dtype if matches!(self.reduce, Some(Reduce::Sum | Reduce::Mean)) => dtype.widest(),
             dtype => dtype.compute(),
         }
     }
 
+    /// Whether a plain sum in the compute dtype is accurate enough. If not, a sum carries its rounding errors along.
+    #[doc(hidden)]
+    pub fn has_spare_bits(&self) -> bool {
+        self.iter.operands()[0].dtype().real() != DType::F64
+    }
+
     /// Records `Fold(1)`, `Combine` or `Finish`, unless the call copies. The inputs are a value and two states.
     pub fn trace(&self, stage: Stage) -> Option<Program> {
-        self.reduce.map(|reduce| reduce.trace(self.compute(), stage))
+        self.reduce.map(|reduce| reduce.trace(self.compute(), self.has_spare_bits(), stage))
     }
 }
 

@@ -1,8 +1,9 @@
-//! The sums of scatters. They follow another order than `sum`, in which chains are longer, so they carry their errors.
+//! The reductions of scatters. Their chains are longer than those of `sum`, so they compute in 64 bits, and a sum of
+//! `f64` carries its rounding errors along.
 
 use crate::__private::{inlined, run_of};
 use crate::lanes::{Float, Inexact, Int, Mask, Number, Ordered};
-use crate::ops::{amax, amin, prod};
+use crate::ops::{amax, amin, prod, sum};
 use crate::{formula, reduction};
 
 /// A rounded sum, and about what rounding has taken from it. That is always 0 for integers.
@@ -21,11 +22,11 @@ fn rounded<T: Number>((sum, error): Carried<T>) -> T {
     (error.is_finite() & error.ne(0)).select(sum + error, sum)
 }
 
-/// The sum.
+/// The sum of `f64` or `c128`.
 #[reduction(unlisted)]
 pub mod scatter_sum {
     fn map<T: Number>(x: T) -> Carried<T> {
-        // Adding a negative zero changes nothing, so compilers leave it out.
+        // Compilers know that adding a negative zero changes nothing.
         (x, -T::from(0))
     }
     fn combine<T: Number>(a: Carried<T>, b: Carried<T>) -> Carried<T> {
@@ -99,6 +100,7 @@ macro_rules! folds {
 }
 
 folds! {
+    sum: Number, T, |x| Self::map(x);
     scatter_sum: Number, Carried<T>, |x| Self::map(x);
     scatter_mean: Inexact, Counted<T>, |x| Self::map(x);
     scatter_floor_mean: Int, (T, T), |x| Self::map(x);

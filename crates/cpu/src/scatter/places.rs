@@ -1,0 +1,107 @@
+//! From an update's index to its place among a task's, and to the slot that holds that place's states.
+
+use bytemuck::Pod;
+use polyop_core::kernel::dispatch_dtype;
+use polyop_core::{Error, ErrorKind, Result};
+
+use crate::buffer::{Rect, reserve};
+
+/// A place that is beyond those of any task.
+const ELSEWHERE: u32 = u32::MAX;
+
+/// The indices of a task's updates.
+pub(super) struct Index<'a> {
+    pub row: Rect<'a>,
+    /// The number of all places, and the first that is the task's.
+    pub places: usize,
+    pub first: usize,
+}
+
+impl Index<'_> {
+    /// Writes the places of some updates, counted from the task's first. It gives the least index that is out of range.
+    pub fn locate(&self, start: usize, into: &mut [u32]) -> Option<i128> {
+        dispatch_dtype!(self.row.grid().dtype, I in ints => self.locate_as::<I>(start, into, |index| index as u64))
+            .expect("core has checked the dtype")
+    }
+
+    #[inline(always)]
+    fn locate_as<I: Pod + Ord + Into<i128>>(
+        &self,
+        start: usize,
+        into: &mut [u32],
+        bits: impl Fn(I) -> u64,
+    ) -> Option<i128> {
+        let (indices, places, first) =
+            (&self.row.as_slice::<I>()[start..][..into.len()], self.places as u64, self.first as u64);
+        // An index is valid if neither it nor its distance from the last place is negative. That needs no comparison,
+        // and so compiles to vectors on any level.
+        let (mut high, mut signs) = (0, 0);
+        for (into, &index) in into.iter_mut().zip(indices) {
+            let low = bits(index) as u32;
+            (high, signs) =
+                (high | (bits(index) >> 32) as u32, signs | low | (places as u32).wrapping_sub(1).wrapping_sub(low));
+            *into = low.wrapping_sub(first as u32);
+        }
+        if high | signs >> 31 == 0 && places >> 31 == 0 {
+            return None;
+        }
+        for (into, &index) in into.iter_mut().zip(indices) {
+            *into = bits(index).wrapping_sub(first).min(ELSEWHERE.into()) as u32;
+        }
+        indices.iter().copied().filter(|&index| bits(index) >= places).min().map(Into::into)
+    }
+}
+
+/// Each place is its own slot, unless they far outnumber the updates. Then slots are handed out as places come up.
+pub(super) struct Slots {
+    /// For each place, its slot plus 1, or 0. Zeroed memory costs nothing until it is touched.
+    of_place: Vec<u32>,
+    places: Vec<u32>,
+    updates: usize,
+}
+
+impl Slots {
+    pub fn new(places: usize, updates: usize) -> Result<Self> {
+        let (places, updates) = if places > 2 * updates { (places, updates) } else { (0, 0) };
+        let no_room = |()| Error::new(ErrorKind::OutOfMemory, format!("the cpu has no room to list {places} places"));
+        Ok(Self {
+            of_place: bytemuck::allocation::try_zeroed_vec(places).map_err(no_room)?,
+            places: reserve(updates)?,
+            updates,
+        })
+    }
+
+    /// How many there are for a task with so many places.
+    pub fn count(&self, places: usize) -> usize {
+        if self.of_place.is_empty() { places } else { self.updates }
+    }
+
+    pub fn restart(&mut self) {
+        self.places.drain(..).for_each(|place| self.of_place[place as usize] = 0);
+    }
+
+    /// Replaces places by their slots. One that is not below `own` gets none.
+    pub fn assign(&mut self, places: &mut [u32], own: usize) {
+        let Some(of_place) = self.of_place.get_mut(..own) else { return };
+        for place in places {
+            let Some(slot) = of_place.get_mut(*place as usize) else {
+                *place = ELSEWHERE;
+                continue;
+            };
+            if *slot == 0 {
+                self.places.push(*place);
+                *slot = self.places.len() as u32;
+            }
+            *place = *slot - 1;
+        }
+    }
+
+    /// The places of some slots.
+    pub fn places<'a>(&self, slots: &'a [u32], room: &'a mut [u32]) -> &'a [u32] {
+        if self.of_place.is_empty() {
+            return slots;
+        }
+        room.iter_mut().zip(slots).for_each(|(place, &slot)| *place = self.places[slot as usize]);
+        &room[..slots.len()]
+    }
+}
