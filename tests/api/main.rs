@@ -5,14 +5,17 @@ mod common;
 
 mod allocations;
 mod comparisons;
+mod discrete;
 mod errors;
 mod faults;
 mod float_modes;
 mod foreach;
 mod halves;
+mod indexing;
 mod iterator;
 mod kernels;
 mod large;
+mod lookups;
 mod narrow;
 mod order;
 mod pool;

@@ -1,6 +1,6 @@
 //! Users store seeds and saved generators, so the streams that they give never change.
 //!
-//! The digests are those of the first release. If one differs, the code is wrong, and not the digest.
+//! Each digest is that of the op's first release. If one differs, the code is wrong, and not the digest.
 
 use polyop::ops::{rand, randn};
 use polyop::prelude::*;
@@ -23,6 +23,7 @@ fn bytes(x: &Tensor) -> Result<Vec<u8>> {
     Ok(match x.dtype() {
         DType::F16 => x.to_vec()?.into_iter().flat_map(f16::to_le_bytes).collect(),
         DType::BF16 => x.to_vec()?.into_iter().flat_map(bf16::to_le_bytes).collect(),
+        DType::I64 => x.to_vec()?.into_iter().flat_map(i64::to_le_bytes).collect(),
         DType::F32 => x.to_vec()?.into_iter().flat_map(f32::to_le_bytes).collect(),
         _ => x.to_vec()?.into_iter().flat_map(f64::to_le_bytes).collect(),
     })
@@ -71,4 +72,30 @@ fn saved_bytes_give_the_released_streams() -> Result<()> {
         (DType::F64, 0xb779_182d_3d54_b5f2, 0xdc7f_c0d8_5146_44b2),
     ];
     assert_digests(&Generator::from_bytes(&SAVED)?, pinned)
+}
+
+#[test]
+fn the_discrete_distributions_give_their_released_streams() -> Result<()> {
+    fn weights(len: usize, device: &Device) -> Result<Tensor> {
+        Tensor::arange(0, len, 1, DType::F32, device)?.div(len)
+    }
+    let pinned: [(Draw, [u64; 2]); 5] = [
+        (
+            |shape, dtype, device, generator| ops::randint(-5, 3_000_000_000_i64, shape, dtype, device, generator),
+            [0, 0],
+        ),
+        (|[len], _, device, generator| ops::randperm(len, device, generator), [0, 0]),
+        (|[len], _, device, generator| weights(len, device)?.bernoulli(generator), [0, 0]),
+        (|[len], _, device, generator| weights(len, device)?.multinomial(len, true, generator), [0, 0]),
+        (|[len], _, device, generator| weights(len, device)?.multinomial(len / 5, false, generator), [0, 0]),
+    ];
+    for device in devices() {
+        let mut found = Vec::new();
+        for (draw, _) in pinned {
+            let [new, saved] = [Generator::new(7), Generator::from_bytes(&SAVED)?];
+            found.push([digest(draw, DType::I64, &device, new)?, digest(draw, DType::I64, &device, saved)?]);
+        }
+        assert!(found == pinned.map(|(_, digests)| digests), "{device} gives {found:#018x?}");
+    }
+    Ok(())
 }

@@ -52,4 +52,14 @@ fn thirty_one_parameters<T: Float>(
     #[option] extra: T,
 ) -> T { a }
 
+#[pointwise]
+fn lookup_of_masks<T: Float>(x: T, table: impl Lookup<T::Mask>) -> T { x }
+
+#[reduction]
+mod lookup_in_a_reduction {
+    fn map<T: Float>(x: T, table: impl Lookup<T>) -> T { x }
+    fn combine<T: Float>(a: T, b: T) -> T { a + b }
+    fn finish<T: Float>(a: T) -> T { a }
+}
+
 fn main() {}

@@ -106,3 +106,22 @@ fn a_capture_neither_draws_in_the_own_stream_nor_minds_another_device_being_drop
         Ok(())
     });
 }
+
+#[test]
+fn an_op_whose_size_depends_on_the_values_refuses_a_capture_and_leaves_it_good() {
+    on_gpu(|application| {
+        let adopted = application.adopted()?;
+        let mut x = Tensor::ones([LEN], DType::I32, &adopted.device)?;
+        let mask = x.gt(0)?;
+        x.add_(1)?;
+        let graph = capture(&adopted, || {
+            for refused in [x.nonzero(), x.masked_select(&mask), x.unique(), x.bincount(None, 0)] {
+                assert!(refused.unwrap_err().to_string().contains("cannot be captured"));
+            }
+            x.add_(1)
+        })?;
+        graph.launch()?;
+        assert_all(&x.to_vec()?, 3);
+        Ok(())
+    });
+}

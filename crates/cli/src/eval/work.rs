@@ -6,8 +6,9 @@ use polyop::table::{self, Argument, Form};
 /// The most elements in a tensor, and in the work of a request.
 pub const MAX_ELEMENTS: usize = 1 << 36;
 
-/// These ops' operands do not broadcast. Their work is their result, which has to fit in memory.
-const INDEXING: [&str; 2] = ["gather", "index_select"];
+/// These ops' operands do not broadcast. Their work is one operand, or a result that has to fit in memory.
+const INDEXING: [&str; 8] =
+    ["gather", "index_select", "searchsorted", "index_add", "index_copy", "scatter", "scatter_add", "scatter_reduce"];
 
 /// The elements of `shape`, or `usize::MAX` if there are more.
 pub fn numel(shape: &[usize]) -> usize {

@@ -107,7 +107,9 @@ impl<'a> Call<'a> {
                 index.ok_or_else(|| error!(Argument, "there is no option {name:?} in {}", schema.signature()))?;
             ensure!(bound[index].replace(value).is_none(), Argument, "`{name}` is given twice");
         }
-        bound.iter_mut().for_each(|argument| drop(argument.take_if(|argument| argument.given().is_none())));
+        for argument in &mut bound {
+            argument.take_if(|argument| argument.given().is_none());
+        }
         Ok(bound)
     }
 

@@ -20,19 +20,15 @@ pub(super) struct Index<'a> {
 impl Index<'_> {
     /// Writes the places of some updates, counted from the task's first. It gives the least index that is out of range.
     pub fn locate(&self, start: usize, into: &mut [u32]) -> Option<i128> {
-        dispatch_dtype!(self.row.grid().dtype, I in ints => self.locate_as::<I>(start, into, |index| index as u64))
+        dispatch_dtype!(self.row.grid().dtype, I in ints => self.locate_as::<I>(start, into))
             .expect("core has checked the dtype")
     }
 
     #[inline(always)]
-    fn locate_as<I: Pod + Ord + Into<i128>>(
-        &self,
-        start: usize,
-        into: &mut [u32],
-        bits: impl Fn(I) -> u64,
-    ) -> Option<i128> {
+    fn locate_as<I: Pod + Ord + Into<i128>>(&self, start: usize, into: &mut [u32]) -> Option<i128> {
         let (indices, places, first) =
             (&self.row.as_slice::<I>()[start..][..into.len()], self.places as u64, self.first as u64);
+        let bits = |index: I| index.into() as u64;
         // An index is valid if neither it nor its distance from the last place is negative. That needs no comparison,
         // and so compiles to vectors on any level.
         let (mut high, mut signs) = (0, 0);

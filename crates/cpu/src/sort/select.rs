@@ -52,8 +52,7 @@ pub(super) fn select<W: Word>(
 fn bounds<W: Word>(row: &[W], keys: Keys<W>, ranks: &Range<usize>) -> RangeInclusive<W> {
     // The places follow the golden ratio, so that they do not fall in step with a period of the data.
     let count = 2 * row.len().isqrt();
-    let place =
-        |number: usize| (u64::from((number as u32).wrapping_mul(0x9e37_79b9)) * row.len() as u64 >> 32) as usize;
+    let place = |number: usize| ((number as u32).wrapping_mul(0x9e37_79b9) as usize * row.len()) >> 32;
     let mut sample: Vec<u64> = (0..count).map(|number| keys.encode(row[place(number)]).into()).collect();
     let mut bound = |rank: usize, side: isize| {
         let expected = rank * count / row.len();

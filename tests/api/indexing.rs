@@ -1,0 +1,138 @@
+//! Sorts, scatters and selections at sizes and in ways that the conformance suite does not reach.
+
+use polyop::ops::Reduce;
+use polyop::prelude::*;
+use polyop::{ErrorKind, MAX_RANK, Result};
+
+use crate::common::{devices, private_devices, tensor};
+
+#[test]
+fn long_rows_are_sorted_and_selected_as_a_stable_sort_does() -> Result<()> {
+    const LEN: usize = 150_001;
+    // Random keys with many equals, a rising row, and one whose period could fool a sample.
+    let rows: [fn(usize) -> i32; 3] =
+        [|i| (i.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 52) as i32 - 2000, |i| i as i32, |i| (i % 64 == 0).into()];
+    for (device, row) in devices().iter().flat_map(|device| rows.map(|row| (device, row))) {
+        let mut order: Vec<i64> = (0..LEN as i64).collect();
+        order.sort_by_key(|&index| row(index as usize));
+        let x = tensor(&Vec::from_iter((0..LEN).map(row)), device).cast(DType::F32)?;
+        assert!(x.argsort(0, false)?.to_vec::<i64>()? == order);
+        for k in [1, 100, 20_000] {
+            let (values, indices) = x.topk(k, 0, false)?;
+            assert!(indices.to_vec::<i64>()? == order[..k]);
+            assert!(values.to_vec::<f32>()?.into_iter().eq(order[..k].iter().map(|&index| row(index as usize) as f32)));
+        }
+        assert_eq!(x.median(0)?.1.item::<i64>()?, order[LEN / 2]);
+    }
+    Ok(())
+}
+
+#[test]
+fn a_sort_keeps_the_memory_order_of_its_input() -> Result<()> {
+    let x = Tensor::arange(6, 0, -1, DType::I32, &Device::cpu())?.reshape([2, 3])?;
+    let (values, indices) = x.sort(0, false)?;
+    assert_eq!((values.strides(), indices.strides()), (x.strides(), x.strides()));
+    assert_eq!(values.to_vec::<i32>()?, [3, 2, 1, 6, 5, 4]);
+    Ok(())
+}
+
+#[test]
+fn a_million_updates_to_one_place_are_rounded_once() -> Result<()> {
+    const LEN: usize = 1 << 20;
+    for (device, dtype) in devices().iter().flat_map(|device| [DType::F32, DType::F64].map(|dtype| (device, dtype))) {
+        let (index, term) = (Tensor::ones([LEN], DType::U8, device)?, Tensor::full([], 0.1, dtype, device)?);
+        let sums = Tensor::zeros([2], dtype, device)?.index_add(0, &index, &term.expand([LEN])?)?;
+        let exact = term.cast(DType::F64)?.item::<f64>()? * LEN as f64;
+        assert_eq!(sums.cast(DType::F64)?.to_vec::<f64>()?, [0.0, exact]);
+    }
+    Ok(())
+}
+
+/// The order of `docs/order.md`, for `f32`.
+fn total(updates: &[f32]) -> f64 {
+    let mut states: Vec<f64> = updates.iter().map(|&x| x.into()).collect();
+    while states.len() > 1 {
+        states = states.chunks(64).map(|run| run.iter().sum()).collect();
+    }
+    states[0]
+}
+
+#[test]
+fn a_place_gives_the_documented_bits_whatever_goes_elsewhere() -> Result<()> {
+    // Large terms that cancel make the order show in the result.
+    let term = |i: usize| [3e30, 1.0 / (i + 1) as f32, -3e30, 7e13 + 1e7 * i as f32, -7e13][i % 5];
+    for (device, len) in devices().iter().flat_map(|device| [5, 65, 4095, 4100, 9000].map(|len| (device, len))) {
+        let own: Vec<_> = (0..len).map(term).collect();
+        let mixed: Vec<_> =
+            (0..len).flat_map(|i| [(2, own[i]), (i % 2, 1.0)].into_iter().take(1 + usize::from(i % 3 > 0))).collect();
+        let (index, source): (Vec<_>, Vec<_>) = mixed.into_iter().map(|(place, x)| (place as i32, x)).unzip();
+        for places in [3, 100_000] {
+            let sums = Tensor::zeros([places], DType::F32, device)?.scatter_add(
+                0,
+                &tensor(&index, device),
+                tensor(&source, device),
+            )?;
+            assert_eq!(sums.select(0, 2)?.item::<f32>()?, total(&own) as f32, "{len} updates on {device}");
+        }
+    }
+    Ok(())
+}
+
+#[test]
+fn a_bad_index_is_named_and_nothing_beside_the_destination_is_written() -> Result<()> {
+    for (device, len) in private_devices().iter().flat_map(|device| [9, 9000].map(|len| (device, len))) {
+        let mut indices = vec![1_i64; len];
+        (indices[0], indices[len - 1], indices[4]) = (3, -1, 1 << 32);
+        let (index, mut all) = (tensor(&indices, device), Tensor::zeros([5], DType::I32, device)?);
+        let outcome = all.view_mut()?.narrow(0, 1, 3)?.scatter_reduce_(0, &index, 7, Reduce::Amax, true);
+        let error = outcome.and_then(|()| device.synchronize()).unwrap_err();
+        assert_eq!((error.kind(), error.op()), (ErrorKind::Fault(Fault::IndexOutOfRange), Some("scatter_reduce")));
+        assert!(
+            device.is_emulated() || error.to_string().ends_with("index -1 is out of range for a dim of length 3"),
+            "{error}"
+        );
+        assert_eq!(all.slice(0, .., 4)?.to_vec::<i32>()?, [0, 0]);
+    }
+    Ok(())
+}
+
+#[test]
+fn an_index_of_any_rank_selects_and_the_greatest_rank_works() -> Result<()> {
+    for device in devices() {
+        let table = Tensor::arange(0, 6, 1, DType::I32, &device)?.reshape([3, 2])?;
+        let tokens = tensor(&[2_u16, 0, 1, 1], &device).reshape([2, 2])?;
+        let embedded = table.index_select(0, &tokens.transpose(0, 1)?)?;
+        assert_eq!((embedded.shape(), embedded.to_vec::<i32>()?), (&[2, 2, 2][..], vec![4, 5, 2, 3, 0, 1, 2, 3]));
+
+        let deep = |x: &Tensor| x.reshape([&[1; MAX_RANK - 2], x.shape()].concat());
+        let (x, index) = (deep(&table)?, deep(&tokens)?);
+        assert_eq!(x.gather(-2, &index)?.to_vec::<i32>()?, [4, 1, 2, 3]);
+        assert_eq!(x.index_select(-2, &tokens.select(0, 0)?)?.to_vec::<i32>()?, [4, 5, 0, 1]);
+        assert_eq!(x.scatter(-2, &index, 9)?.to_vec::<i32>()?, [0, 9, 9, 9, 9, 5]);
+        assert_eq!(x.sort(-2, true)?.0.to_vec::<i32>()?, [4, 5, 2, 3, 0, 1]);
+        assert_eq!(x.index_select(-2, &tokens).unwrap_err().kind(), ErrorKind::Shape);
+    }
+    Ok(())
+}
+
+#[test]
+fn what_cannot_fit_is_refused() -> Result<()> {
+    let cpu = Device::cpu();
+    for huge in [1 << 63, 1 << 50] {
+        assert_eq!(tensor(&[0_u64, huge], &cpu).bincount(None, 0).unwrap_err().kind(), ErrorKind::OutOfMemory);
+    }
+    let one = Tensor::ones([1], DType::U8, &cpu)?;
+    assert!(one.expand([1 << 31])?.sort(0, false).unwrap_err().to_string().contains("at most 2147483647"));
+    assert_eq!(one.expand([1 << 30, 1 << 30])?.topk(1, 0, true).unwrap_err().kind(), ErrorKind::OutOfMemory);
+    Ok(())
+}
+
+#[test]
+fn alpha_scales_the_source_before_the_one_rounding() -> Result<()> {
+    for device in devices() {
+        let (x, index) = (Tensor::full([1], 256, DType::BF16, &device)?, tensor(&[0, 0, 0], &device));
+        let sum = ops::index_add::with().alpha(0.5).call(&x, 0, &index, &Tensor::ones([3], DType::BF16, &device)?)?;
+        assert_eq!(sum.cast(DType::F32)?.item::<f32>()?, 258.0);
+    }
+    Ok(())
+}
