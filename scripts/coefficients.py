@@ -106,12 +106,13 @@ def of_square(function: Callable[[Real], Real]) -> Callable[[Real], Real]:
     return lambda square: function(mp.sqrt(square))
 
 
+def both(low: Real, high: Real) -> tuple[tuple[Real, Real], tuple[Real, Real]]:
+    """One interval for both widths."""
+    return (mp.mpf(low), mp.mpf(high)), (mp.mpf(low), mp.mpf(high))
+
+
 def polynomials() -> Iterator[Polynomial]:
     """Every approximation. Reduced arguments get a margin, as the quotient that reduces them is rounded."""
-
-    def both(low: Real, high: Real) -> tuple[tuple[Real, Real], tuple[Real, Real]]:
-        return (mp.mpf(low), mp.mpf(high)), (mp.mpf(low), mp.mpf(high))
-
     exp_range = both(-0.3467, 0.3467)
     octant = (mp.pi / 4) ** 2
     trig_range = (mp.zero, octant * 1.025), (mp.zero, octant * 1.001)
@@ -204,6 +205,82 @@ def polynomials() -> Iterator[Polynomial]:
         lambda v: mp.erfc(1 + v) + 1e-14,
         ((mp.zero, mp.mpf(3)), (mp.zero, mp.mpf(5))),
         (7, 19),
+    )
+    yield from special_polynomials()
+
+
+def special_polynomials() -> Iterator[Polynomial]:
+    """Those of `erfc`, `erfinv`, `lgamma` and `digamma`."""
+
+    def one(_: Real) -> Real:
+        return mp.one
+
+    def scaled_erfc(q: Real) -> Real:
+        x = 3 * (1 + q) / (1 - q)
+        return (1 + 2 * x) * mp.exp(x**2) * mp.erfc(x) - 1
+
+    def erfinv_over(w: Real) -> Real:
+        x = mp.sqrt(-mp.expm1(-w))
+        return mp.erfinv(x) / x
+
+    def stirling(x: Real) -> Real:
+        return (mp.loggamma(x) - (x - 0.5) * mp.log(x) + x - mp.log(2 * mp.pi) / 2) * x
+
+    yield Polynomial(
+        "SCALED_ERFC",
+        "`(1 + 2x) e^(x^2) erfc(x) = 1 + P((x - 3) / (x + 3))` from 0 to where `erfc` rounds to 0.",
+        scaled_erfc,
+        one,
+        ((-mp.one, mp.mpf(0.56)), (-mp.one, mp.mpf(0.805))),
+        (11, 25),
+    )
+    yield Polynomial(
+        "ERFINV",
+        "`erfinv(x) = x P(w - 2)` for `w = -ln(1 - x^2)` up to 5.",
+        lambda v: erfinv_over(v + 2),
+        lambda v: 1 / erfinv_over(v + 2),
+        both(-2, 3),
+        (10, 22),
+    )
+    yield Polynomial(
+        "ERFINV_TAIL",
+        "`erfinv(x) = x P(sqrt(w) - 3.5)` from there to the last float below 1.",
+        lambda v: erfinv_over((v + 3.5) ** 2),
+        lambda v: 1 / erfinv_over((v + 3.5) ** 2),
+        ((mp.mpf(-1.27), mp.mpf(0.5)), (mp.mpf(-1.27), mp.mpf(2.51))),
+        (10, 32),
+    )
+    yield Polynomial(
+        "LGAMMA",
+        "`lgamma(1 + f) = f (f - 1) P(f - 1/2)` for `f` from 0 to 1.",
+        lambda v: mp.loggamma(1.5 + v) / (v**2 - 0.25),
+        one,
+        both(-0.5, 0.5),
+        (9, 20),
+    )
+    yield Polynomial(
+        "STIRLING",
+        "`lgamma(x) = (x - 1/2) ln(x) - x + ln(2 pi) / 2 + P(1 / x^2) / x` from 8 on.",
+        of_square(lambda r: stirling(1 / r)),
+        mp.sqrt,
+        both(0, 1 / 64),
+        (2, 5),
+    )
+    yield Polynomial(
+        "DIGAMMA",
+        "`digamma(x) = ln(x) - 1 / (2x) - P(1 / x^2) / x^2` from 8 on.",
+        of_square(lambda r: (-mp.log(r) - r / 2 - mp.digamma(1 / r)) / r**2),
+        lambda square: square,
+        both(0, 1 / 64),
+        (2, 6),
+    )
+    yield Polynomial(
+        "COTANGENT",
+        "`pi cot(pi f) = 1 / f - f P(f^2)` for `|f| <= 1/2`.",
+        of_square(lambda f: (1 / f - mp.pi * mp.cot(mp.pi * f)) / f),
+        mp.sqrt,
+        both(0, 0.25),
+        (7, 15),
     )
 
 

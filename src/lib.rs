@@ -135,9 +135,9 @@ pub use polyop_core::scan;
 pub use polyop_core::formula;
 pub use polyop_core::{
     AsOperand, AsOperandList, Borrowed, BorrowedMut, Category, DType, Data, DataMut, Dest, Destination, Device,
-    DeviceChoice, Dims, Element, Error, ErrorKind, Expr, Generator, MAX_RANK, MemoryStats, Operand, Owned, Result,
-    Scalar, Tensor, TensorBase, TensorView, TensorViewMut, bf16, c64, c128, f16, keepdim, kernel, lanes, ops, table,
-    trace,
+    DeviceChoice, Dims, Element, Error, ErrorKind, Expr, Generator, INFER, IntoDims, MAX_RANK, MemoryStats, Operand,
+    Owned, Result, Scalar, Tensor, TensorBase, TensorView, TensorViewMut, bf16, c64, c128, f16, keepdim, kernel, lanes,
+    ops, table, testing, trace,
 };
 
 pub mod interop;
@@ -168,7 +168,9 @@ pub mod vulkan {
 /// What most programs need: `use polyop::prelude::*`.
 pub mod prelude {
     pub use crate::lanes::{Complex, Fault, Float, Inexact, Int, Lookup, Mask, Number, Ordered, Run, repeat};
-    pub use crate::{DType, Dest, Device, Generator, Tensor, TensorView, TensorViewMut};
+    pub use crate::{
+        DType, Data, DataMut, Dest, Device, Generator, INFER, Tensor, TensorBase, TensorView, TensorViewMut,
+    };
     pub use crate::{formula, keepdim, ops, pointwise, reduction, rowwise, scan};
 }
 

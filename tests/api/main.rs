@@ -4,6 +4,7 @@
 mod common;
 
 mod allocations;
+mod closeness;
 mod comparisons;
 mod discrete;
 mod errors;
@@ -25,6 +26,8 @@ mod reductions;
 mod repeats;
 mod reported;
 mod rows;
+mod shapes;
+mod spellings;
 mod streams;
 mod tensors;
 mod tiles;

@@ -82,12 +82,24 @@ fn the_discrete_distributions_give_their_released_streams() -> Result<()> {
     let pinned: [(Draw, [u64; 2]); 5] = [
         (
             |shape, dtype, device, generator| ops::randint(-5, 3_000_000_000_i64, shape, dtype, device, generator),
-            [0, 0],
+            [0x2f52_2a1e_0173_ba55, 0xdc08_fed4_77b7_61ea],
         ),
-        (|[len], _, device, generator| ops::randperm(len, device, generator), [0, 0]),
-        (|[len], _, device, generator| weights(len, device)?.bernoulli(generator), [0, 0]),
-        (|[len], _, device, generator| weights(len, device)?.multinomial(len, true, generator), [0, 0]),
-        (|[len], _, device, generator| weights(len, device)?.multinomial(len / 5, false, generator), [0, 0]),
+        (
+            |[len], _, device, generator| ops::randperm(len, device, generator),
+            [0xffb7_6f1b_04de_898f, 0xea1a_880e_3624_1021],
+        ),
+        (
+            |[len], _, device, generator| weights(len, device)?.bernoulli(generator),
+            [0x72f6_812a_39a5_2a9e, 0xb50c_6aa7_a268_4a31],
+        ),
+        (
+            |[len], _, device, generator| weights(len, device)?.multinomial(len, true, generator),
+            [0xa528_5551_0673_058a, 0xd236_daf4_260c_c380],
+        ),
+        (
+            |[len], _, device, generator| weights(len, device)?.multinomial(len / 5, false, generator),
+            [0xcfbd_afd7_fc43_c742, 0x6d34_f27a_d3b4_6f93],
+        ),
     ];
     for device in devices() {
         let mut found = Vec::new();

@@ -116,11 +116,11 @@ fn sample_draws_from_the_softmax() {
 
 #[test]
 fn particles_die_off_alike_on_every_device() {
-    let (left, grid) = particles::simulate(20_000, 10, &Device::cpu()).unwrap();
-    let mass = f64::from(grid.sum(..).unwrap().item::<f32>().unwrap());
-    // Each has a mass of about 1, and the grid is from before the last step.
-    assert!((5000..19_000).contains(&left) && (1.0..1.1).contains(&(mass / left as f64)), "{left} have {mass}");
     on_each_device(|device| {
+        let (left, grid) = particles::simulate(20_000, 10, &Device::cpu())?;
+        let mass = f64::from(grid.sum(..)?.item::<f32>()?);
+        // Each has a mass of about 1, and the grid is from before the last step.
+        assert!((5000..19_000).contains(&left) && (1.0..1.1).contains(&(mass / left as f64)), "{left} have {mass}");
         let (own_left, own_grid) = particles::simulate(20_000, 10, device)?;
         assert_eq!((own_left, particles::digest(&own_grid)?), (left, particles::digest(&grid)?));
         Ok(())

@@ -20,13 +20,14 @@ mod pointwise;
 mod rows;
 pub mod table;
 mod tensor;
+pub mod testing;
 pub mod trace;
 
 pub use device::{Device, DeviceChoice, MemoryStats};
 pub use dtype::{Category, DType, Element, Scalar, c64, c128};
 pub use error::{Error, ErrorKind, Result};
 pub use half::{bf16, f16};
-pub use layout::MAX_RANK;
+pub use layout::{INFER, MAX_RANK};
 pub use operand::{AsOperand, AsOperandList, Dest, Destination, Operand};
 pub use ops::random::Generator;
 #[cfg(optimised)]
@@ -34,7 +35,7 @@ pub use polyop_ops_macros::formula;
 #[cfg(not(optimised))]
 pub use polyop_ops_macros::formula_unoptimised as formula;
 pub use polyop_ops_macros::{pointwise, reduction, rowwise, scan};
-pub use rows::dims::{Dims, keepdim};
+pub use rows::dims::{Dims, IntoDims, keepdim};
 pub use tensor::{Borrowed, BorrowedMut, Data, DataMut, Expr, Owned, Tensor, TensorBase, TensorView, TensorViewMut};
 
 /// For hand-written kernels and new backends.
@@ -71,6 +72,7 @@ pub mod __private {
     pub use crate::call::unpack;
     pub use crate::device::pool::Pool;
     pub use crate::dispatch::Registration;
+    pub use crate::dtype::limits::{Limit, Setting};
     pub use crate::dtype::unsupported_dtype;
     pub use crate::formula::io::{
         Entries, Formula, Io, Items, Value, load_optional, load_run, load_state, state_of, store_state,

@@ -2,6 +2,7 @@
 
 use std::marker::PhantomData;
 
+use crate::dtype::limits::Setting;
 use crate::dtype::scalar::scalar_types;
 use crate::tensor::{Data, DataMut, Raw, TensorBase};
 use crate::{Result, Scalar, Tensor};
@@ -60,7 +61,8 @@ mod sealed {
 /// An input of an op: a tensor or view (owned or borrowed), a number, `None`, or [`Dest`].
 #[diagnostic::on_unimplemented(
     message = "`{Self}` is not an operand",
-    note = "pass a tensor, a view or a number; unwrap a `Result` with `?`, and an operator's result with `.result()?`"
+    note = "pass a tensor, a view or a number; unwrap a `Result` with `?`, and an operator's result with `.result()?`",
+    note = "an optional operand is `&tensor` or `None`, without `Some`; `Operand::optional` takes an `Option<&Tensor>`"
 )]
 pub trait AsOperand: sealed::Sealed {
     /// The operand, without its type.
@@ -107,6 +109,7 @@ macro_rules! scalars {
 scalar_types!(scalars);
 single!([S: Data] TensorBase<S>, |tensor| Input::Tensor(&tensor.raw));
 single!([] Operand<'_>, |operand| operand.0);
+single!([] Setting, |setting| if let Setting::Value(value) = *setting { Input::Scalar(value) } else { Input::Absent });
 single!([] Dest, |_dest| Input::Dest);
 // The only `Option`, so that a bare `None` has a type.
 single!([] Option<f64>, |value| value.map_or(Input::Absent, |value| Input::Scalar(value.into())));

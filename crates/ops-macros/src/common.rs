@@ -212,6 +212,7 @@ impl Op {
                 Mode::Mutable => quote!(Mutable),
                 Mode::Lookup => quote!(Lookup),
                 Mode::Option(default) => quote!(Option(#default)),
+                Mode::Limit(limit) => quote!(Limit(#limit)),
                 Mode::Position => quote!(Position),
                 Mode::Count => quote!(Count),
             };
@@ -231,7 +232,7 @@ impl Op {
             _ if written == Some(name) => quote!(&::polyop::Dest),
             Mode::Input | Mode::Optional | Mode::Lookup => quote!(&#name),
             Mode::Option(_) => quote!(&self.#name),
-            Mode::Mutable | Mode::Position | Mode::Count => quote!(&::polyop::Operand::NONE),
+            Mode::Mutable | Mode::Limit(_) | Mode::Position | Mode::Count => quote!(&::polyop::Operand::NONE),
         };
         self.params.iter().map(value).collect()
     }
@@ -302,7 +303,7 @@ impl Op {
             #[allow(non_camel_case_types)]
             #[non_exhaustive]
             #[must_use]
-            #visibility struct #name { #(#options: ::polyop::Scalar,)* #(#switches: bool,)* }
+            #visibility struct #name { #(#options: ::polyop::__private::Setting,)* #(#switches: bool,)* }
 
             #allowed
             impl #name {
@@ -314,7 +315,7 @@ impl Op {
                 #(#[doc = #option_docs]
                 #[inline]
                 pub fn #options(mut self, value: impl ::core::convert::Into<::polyop::Scalar>) -> Self {
-                    self.#options = value.into();
+                    self.#options = ::polyop::__private::Setting::Value(value.into());
                     self
                 })*
                 #(#[doc = #switch_docs]
@@ -371,15 +372,31 @@ impl Op {
                     Receiver::Read => (quote!(&self), quote!()),
                     Receiver::Write => (quote!(&mut self), quote!(where Self: ::polyop::Destination)),
                 };
-                Some(quote! {
-                    [#[doc = #doc] #allowed #[inline]]
-                    [fn #function(#receiver, #(#names: #types),*) -> ::polyop::Result<#returns> #bound {
+                let of_tensor = quote! {
+                    #[doc = #doc] #allowed #[inline]
+                    pub fn #function(#receiver, #(#names: #types),*) -> ::polyop::Result<#returns> #bound {
                         #name::with().#method(self, #(#names),*)
-                    }]
-                })
+                    }
+                };
+                // An expression has these names from its operators.
+                let is_free = !["add", "sub", "mul", "div", "neg"].iter().any(|operator| function == operator);
+                let of_expression = (is_free && form.receiver == Some(Receiver::Read)).then(|| {
+                    quote! {
+                        #[doc = #doc] #allowed #[inline]
+                        pub fn #function(self, #(#names: #types),*) -> ::polyop::Result<#returns> {
+                            #name::with().#method(self.result()?, #(#names),*)
+                        }
+                    }
+                });
+                Some((of_tensor, of_expression))
             })
             .collect();
-        if methods.is_empty() { quote!() } else { quote!(::polyop::__private::methods!(#(#methods)*);) }
+        let (of_tensors, of_expressions): (Vec<_>, Vec<_>) = methods.into_iter().unzip();
+        if of_tensors.is_empty() {
+            quote!()
+        } else {
+            quote!(::polyop::__private::methods!({ #(#of_tensors)* } { #(#of_expressions)* });)
+        }
     }
 }
 

@@ -55,6 +55,7 @@ pub enum Mode {
     Lookup,
     /// With its default, unless another stage of a reduction gives that.
     Option(Option<TokenStream>),
+    Limit(TokenStream),
     Position,
     Count,
 }
@@ -265,7 +266,7 @@ fn param(input: &mut FnArg, lanes: &Ident) -> syn::Result<Param> {
                     "a marker goes alone on a plain `T`: remove this, or the `&mut`, `Option` or other marker",
                 ));
             }
-            Some(Mode::Position | Mode::Count) if role == Role::Mask => {
+            Some(Mode::Position | Mode::Count | Mode::Limit(_)) if role == Role::Mask => {
                 return Err(Error::new_spanned(&input.ty, format!("this is a number: write `{lanes}::Int`")));
             }
             Some(marked) => mode = marked,
@@ -278,6 +279,7 @@ fn param(input: &mut FnArg, lanes: &Ident) -> syn::Result<Param> {
 fn marked_mode(attribute: &Attribute) -> syn::Result<Option<Mode>> {
     Ok(Some(match attribute.path().get_ident().map(Ident::to_string).as_deref() {
         Some("position") => Mode::Position,
+        Some("dtype") => Mode::Limit(limit(&attribute.parse_args()?)?),
         Some("count") => Mode::Count,
         Some("option") if matches!(attribute.meta, syn::Meta::Path(_)) => Mode::Option(None),
         Some("option") => {
@@ -286,7 +288,7 @@ fn marked_mode(attribute: &Attribute) -> syn::Result<Option<Mode>> {
                 if !meta.path.is_ident("default") {
                     return Err(meta.error("write `#[option(default = 1)]`"));
                 }
-                default = Some(scalar(&meta.value()?.parse()?)?);
+                default = Some(setting(&meta.value()?.parse()?)?);
                 Ok(())
             })?;
             Mode::Option(default)
@@ -295,12 +297,30 @@ fn marked_mode(attribute: &Attribute) -> syn::Result<Option<Mode>> {
     }))
 }
 
-fn scalar(default: &Expr) -> syn::Result<TokenStream> {
-    let magnitude = if let Expr::Unary(unary) = default { &*unary.expr } else { default };
-    match magnitude {
-        Expr::Lit(syn::ExprLit { lit: Lit::Int(_), .. }) => Ok(quote!(::polyop::Scalar::Int(#default))),
-        Expr::Lit(syn::ExprLit { lit: Lit::Float(_), .. }) => Ok(quote!(::polyop::Scalar::Float(#default))),
-        Expr::Lit(syn::ExprLit { lit: Lit::Bool(_), .. }) => Ok(quote!(::polyop::Scalar::Bool(#default))),
-        _ => Err(Error::new_spanned(default, "a default is a literal, such as `1` or `1e-8`")),
-    }
+fn limit(name: &Expr) -> syn::Result<TokenStream> {
+    let variant = match name.to_token_stream().to_string().as_str() {
+        "max" => quote!(Max),
+        "min" => quote!(Min),
+        "epsilon" => quote!(Epsilon),
+        "bits" => quote!(Bits),
+        _ => return Err(Error::new_spanned(name, "a dtype has `max`, `min`, `epsilon` and `bits`")),
+    };
+    Ok(quote!(::polyop::__private::Limit::#variant))
+}
+
+fn setting(default: &Expr) -> syn::Result<TokenStream> {
+    let variant = match if let Expr::Unary(unary) = default { &*unary.expr } else { default } {
+        Expr::Call(call)
+            if call.func.to_token_stream().to_string() == "dtype"
+                && call.args.len() == 1
+                && matches!(default, Expr::Call(_)) =>
+        {
+            return limit(&call.args[0]).map(|limit| quote!(::polyop::__private::Setting::Limit(#limit)));
+        }
+        Expr::Lit(syn::ExprLit { lit: Lit::Int(_), .. }) => quote!(Int),
+        Expr::Lit(syn::ExprLit { lit: Lit::Float(_), .. }) => quote!(Float),
+        Expr::Lit(syn::ExprLit { lit: Lit::Bool(_), .. }) => quote!(Bool),
+        _ => return Err(Error::new_spanned(default, "a default is a literal, such as `1` or `1e-8`")),
+    };
+    Ok(quote!(::polyop::__private::Setting::Value(::polyop::Scalar::#variant(#default))))
 }

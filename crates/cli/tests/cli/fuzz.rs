@@ -84,18 +84,30 @@ fn request(rng: &mut Rng, ops: &[&Schema]) -> Vec<u8> {
     let shape: Vec<_> = (0..rng.u32(..4)).map(|_| rng.usize(..4)).collect();
     let arity = if operands.ends_with('(') { 0 } else { operands.split(',').count() };
     let args: Json = (0..if rng.u32(..16) == 0 { rng.usize(..5) } else { arity })
-        .map(|_| match rng.u32(..8) {
+        .map(|number| match rng.u32(..8) {
             0 => value(rng, dtype, &shape),
             _ if name.starts_with("foreach") || operands.contains("list") => {
                 (0..2).map(|_| tensor(rng, dtype, &shape)).collect()
             }
+            _ if operands.contains("index") && number == 1 => tensor(rng, DType::U8, &shape),
             _ => tensor(rng, dtype, &shape),
         })
         .collect();
     let mut options = json!({});
-    for option in OPTIONS {
-        if rng.u32(..100) < if own_options.contains(option) && !option.is_empty() { 70 } else { 1 } {
-            options[option] = if rng.bool() { integer(rng) } else { value(rng, dtype, &shape) };
+    let own = own_options
+        .trim_end_matches(')')
+        .split(',')
+        .map(|option| option.trim().split_once('=').unwrap_or((option.trim(), "")));
+    for (option, default, percent) in
+        OPTIONS.iter().map(|&option| (option, "", 1)).chain(own.map(|(name, default)| (name, default, 70)))
+    {
+        if rng.u32(..100) < if option.is_empty() { 1 } else { percent } {
+            options[option] = match (rng.bool(), default) {
+                (false, _) => value(rng, dtype, &shape),
+                (true, "true" | "false") => json!(rng.bool()),
+                (true, words) if words.contains('/') => json!(pick(rng, &Vec::from_iter(words.split('/')))),
+                (true, _) => integer(rng),
+            };
         }
     }
     if rng.u32(..8) == 0 {

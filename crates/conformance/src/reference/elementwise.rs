@@ -188,23 +188,29 @@ impl Reference for ScalarOp {
             options.push(("rounding_mode", Arg::Text(mode)));
             op = scalar::find(name).expect("each mode has a reference");
         }
+        if op.extra == Extra::Approximate && draw.pattern.bool() {
+            options.push(("approximate", Arg::Text("tanh")));
+            op = scalar::find("gelu_tanh").expect("the approximation has a reference");
+        }
         let (form, rank) = (draw.form(), draw.rank());
         let meets = |other: &DType| promote(dtype, *other).is_some_and(|common| op.covers(common));
         let others: Vec<_> = DType::ALL.iter().copied().filter(meets).collect();
         let other = if draw.pattern.bool() { pick(&mut draw.pattern, &others) } else { dtype };
-        let conditions = usize::from(op.extra == Extra::Condition);
+        let condition = if let Extra::Condition(place) = op.extra { Some(place) } else { None };
+        let conditions = usize::from(condition.is_some());
         let first_leads = matches!(form, Form::InPlace | Form::ForeachInPlace) || op.extra == Extra::Bounds;
         let lead = if first_leads { 0 } else { draw.pattern.usize(..op.arity - conditions) };
         let (mut kinds, common) = kinds(draw, op.arity - conditions, lead, rank, other);
-        if op.extra == Extra::Condition {
-            kinds.insert(0, Kind::Full(DType::Bool));
+        if let Some(place) = condition {
+            kinds.insert(place, Kind::Full(DType::Bool));
         }
         if op.extra == Extra::Bounds && other == dtype && draw.pattern.bool() {
             kinds[draw.pattern.usize(1..3)] = Kind::Absent;
         }
         let computed = op.computes_in(common).expect("the operands were chosen to suit the op");
 
-        let mut factor = None;
+        let is_limited = op.extra == Extra::Greatest && computed.category() == Category::Float;
+        let mut factor = is_limited.then(|| Value::Float(crate::format::Format::of(computed).greatest()));
         if let Extra::Factor(name) = op.extra {
             let given = common != DType::Bool && draw.data.bool();
             let value = pick(&mut draw.data, &[Values::Few, Values::Ordinary]).one(computed, &mut draw.data);
@@ -229,7 +235,7 @@ impl Reference for ScalarOp {
             }
             let mut operands = [Value::Int(0); 4];
             for (index, operand) in row.iter().chain(factor.is_some().then_some(&factor)).enumerate() {
-                let own = if index < conditions { DType::Bool } else { computed };
+                let own = if Some(index) == condition { DType::Bool } else { computed };
                 // A missing bound is one that changes nothing.
                 let unbounded = Value::Float(if index == 1 { f64::NEG_INFINITY } else { f64::INFINITY });
                 operands[index] = match operand {

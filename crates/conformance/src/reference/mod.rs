@@ -2,6 +2,7 @@
 //!
 //! Nothing here calls a formula or polyop's conversions, so the references share no fault with them.
 
+mod arrange;
 mod closure;
 mod complex;
 mod cross;
@@ -16,6 +17,7 @@ mod rowwise;
 mod scalar;
 mod scan;
 mod scatter;
+mod special;
 mod statistics;
 
 pub(crate) use closure::Closure;
@@ -61,6 +63,11 @@ pub(crate) fn builtin(name: &str) -> Option<Box<dyn Reference>> {
         "cast" => Plain(any, movement::cast),
         "contiguous" => Plain(any, movement::contiguous),
         "cat" | "stack" => Plain(any, movement::join),
+        "tril" | "triu" => Plain(any, arrange::triangle),
+        "roll" => Plain(any, arrange::roll),
+        "repeat" => Plain(any, arrange::repeat),
+        "pad" => Plain(any, arrange::pad),
+        "complex" => Plain(real, arrange::complex),
         "index_select" => Plain(any, movement::index_select),
         "gather" => Plain(any, movement::gather),
         "rand" | "randn" | "uniform" | "normal" => Plain(floats, random::case),

@@ -48,6 +48,10 @@ pub(super) fn widened(dtype: DType) -> DType {
 }
 
 pub(super) fn find(name: &str) -> Option<Reduction> {
+    if matches!(name, "max" | "min") {
+        let (value, index) = (find(&format!("a{name}"))?, find(&format!("arg{name}"))?);
+        return Some(Reduction { outputs: [value.outputs, index.outputs].concat(), ..index });
+    }
     let (any, real) = (|_| true, |dtype: DType| dtype.category() != Category::Complex);
     let (same, index, truth) = (|dtype| dtype, |_| DType::I64, |_| DType::Bool);
     let float = |dtype| if is_inexact(dtype) { dtype } else { DType::F32 };

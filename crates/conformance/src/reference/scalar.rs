@@ -18,8 +18,12 @@ pub(super) enum Extra {
     RoundingMode,
     /// The second operand must not be an integer zero.
     Divisor,
-    /// The first operand is a `bool`.
-    Condition,
+    /// The operand with this number is a `bool`.
+    Condition(usize),
+    /// The greatest finite value of the dtype follows the operands.
+    Greatest,
+    /// An option that selects the approximation with `tanh`.
+    Approximate,
     /// The second or third operand may be absent.
     Bounds,
     /// Integers are compared exactly with a scalar or a 0-dim tensor.
@@ -27,7 +31,7 @@ pub(super) enum Extra {
 }
 
 #[derive(Clone, Copy, PartialEq)]
-enum Gives {
+pub(super) enum Gives {
     Same,
     Real,
     Bool,
@@ -49,28 +53,28 @@ pub(super) struct ScalarOp {
     complex: Option<fn([c128; 4], Format) -> Want>,
 }
 
-const fn op(arity: usize) -> ScalarOp {
+pub(super) const fn op(arity: usize) -> ScalarOp {
     ScalarOp { arity, extra: Extra::None, gives: Gives::Same, bool: None, int: None, float: None, complex: None }
 }
 
 impl ScalarOp {
-    fn int(self, int: IntFn) -> Self {
+    pub fn int(self, int: IntFn) -> Self {
         Self { int: Some(int), ..self }
     }
 
-    fn float(self, float: fn([f64; 4], Format) -> Want) -> Self {
+    pub fn float(self, float: fn([f64; 4], Format) -> Want) -> Self {
         Self { float: Some(float), ..self }
     }
 
-    fn complex(self, complex: fn([c128; 4], Format) -> Want) -> Self {
+    pub fn complex(self, complex: fn([c128; 4], Format) -> Want) -> Self {
         Self { complex: Some(complex), ..self }
     }
 
-    fn with(self, extra: Extra) -> Self {
+    pub fn with(self, extra: Extra) -> Self {
         Self { extra, ..self }
     }
 
-    fn gives(self, gives: Gives) -> Self {
+    pub fn gives(self, gives: Gives) -> Self {
         Self { gives, ..self }
     }
 
@@ -129,7 +133,7 @@ macro_rules! rounding {
 }
 
 pub(super) fn find(name: &str) -> Option<ScalarOp> {
-    arithmetic(name).or_else(|| functions(name)).or_else(|| logic(name))
+    arithmetic(name).or_else(|| functions(name)).or_else(|| logic(name)).or_else(|| super::special::find(name))
 }
 
 fn arithmetic(name: &str) -> Option<ScalarOp> {
@@ -248,9 +252,11 @@ fn logic(name: &str) -> Option<ScalarOp> {
         "isfinite" => {
             test.int(|_| Some(1)).float(|[x, ..], _| x.is_finite().into()).complex(|[z, ..], _| z.is_finite().into())
         }
-        "where" => (op(3).with(Extra::Condition).int(|[condition, a, b, _]| Some(if condition == 1 { a } else { b })))
-            .float(|[condition, a, b, _], _| if condition == 1.0 { a } else { b }.into())
-            .complex(|[condition, a, b, _], _| if condition.re == 1.0 { a } else { b }.into()),
+        "where" => {
+            (op(3).with(Extra::Condition(0)).int(|[condition, a, b, _]| Some(if condition == 1 { a } else { b })))
+                .float(|[condition, a, b, _], _| if condition == 1.0 { a } else { b }.into())
+                .complex(|[condition, a, b, _], _| if condition.re == 1.0 { a } else { b }.into())
+        }
         _ => return None,
     })
 }

@@ -1,6 +1,7 @@
 //! Element types.
 
 mod element;
+pub(crate) mod limits;
 pub(crate) mod promotion;
 pub(crate) mod scalar;
 

@@ -1,9 +1,10 @@
 //! An op's parameters and results, and the rule that picks its dtypes.
 
+use crate::dtype::limits::{Limit, Setting};
 use crate::dtype::promotion::Promotion;
 use crate::error::{Error, Result, ensure, error};
 use crate::operand::{Input, Operand, Target};
-use crate::{Category, DType, Scalar};
+use crate::{Category, DType};
 
 /// The type of a parameter or result, as the formula spells it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -30,7 +31,9 @@ pub enum Mode {
     /// From a tensor that the formula indexes.
     Lookup,
     /// From a named scalar, with this default.
-    Option(Scalar),
+    Option(Setting),
+    /// A fact about the dtype that `T` stands for.
+    Limit(Limit),
     /// The element's index.
     Position,
     /// The number of elements that a reduction combined.
@@ -164,7 +167,8 @@ impl Signature {
                 (Input::Tensor(raw), _, Role::Int) => {
                     has_long_integers |= raw.dtype == DType::U32 || raw.dtype.size() > 4
                 }
-                (_, Mode::Option(_) | Mode::Count | Mode::Position, _) | (_, _, Role::Int | Role::Mask) => {}
+                (_, Mode::Option(_) | Mode::Limit(_) | Mode::Count | Mode::Position, _)
+                | (_, _, Role::Int | Role::Mask) => {}
                 (Input::Tensor(raw), ..) => promotion.tensor(raw.dtype, raw.shape().len())?,
                 (Input::Scalar(scalar), ..) => promotion.scalar(scalar),
                 (Input::Absent | Input::Dest, ..) => {}

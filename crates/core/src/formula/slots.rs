@@ -3,6 +3,7 @@
 use smallvec::SmallVec;
 
 use super::signature::{Mode, Param, Role, Signature, Types};
+use crate::dtype::limits::Setting;
 use crate::error::{Result, ensure};
 use crate::iter::build::Unplanned;
 use crate::operand::{Input, Operand, Target};
@@ -126,7 +127,13 @@ fn bind_input<'a>(param: &Param, operand: Operand<'a>, types: Types, tensors: &m
     let (dtype, nominal, name) = (types.lanes(param.role), types.result(param.role), param.name);
     // A mask is whether a value of any dtype is nonzero.
     let takes = |category| category <= nominal.category().max(Category::Int) || dtype == DType::Bool;
-    let (source, via) = match operand.0 {
+    let input = match (operand.0, param.mode) {
+        (Input::Absent, Mode::Limit(limit) | Mode::Option(Setting::Limit(limit))) => {
+            Input::Scalar(limit.of(types.common))
+        }
+        (input, _) => input,
+    };
+    let (source, via) = match input {
         _ if param.mode == Mode::Position => {
             tensors.push(Unplanned::Position);
             (Source::Position(tensors.len() as u8 - 1), None)

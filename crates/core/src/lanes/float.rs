@@ -4,7 +4,7 @@ use std::ops::Neg;
 
 use super::machine::{Machine, Zip};
 use super::types::{FloatLanes, IntLanes, MaskLanes, Quotient, Remainder, Ring, operator};
-use super::{Lanes, Number, Ordered};
+use super::{Lanes, Mask, Number, Ordered};
 use crate::__private::inlined;
 use crate::math;
 
@@ -39,7 +39,6 @@ pub trait Inexact: Number + From<f64> + Ring<f64> + Quotient<Self> + Quotient<i6
     /// `e^self`. Within 1.5 ULP; complex, 4.
     fn exp(self) -> Self;
     /// The natural logarithm. Within 1.5 ULP; complex, 4.
-    #[doc(alias = "ln")]
     fn log(self) -> Self;
     /// The sine. Within 1.5 ULP at any size; complex, 5.
     fn sin(self) -> Self;
@@ -62,6 +61,11 @@ pub trait Inexact: Number + From<f64> + Ring<f64> + Quotient<Self> + Quotient<i6
     #[doc(alias = "arg")]
     fn angle(self) -> Self::Real;
 
+    /// The natural logarithm, by the name that Rust gives it.
+    fn ln(self) -> Self {
+        self.log()
+    }
+
     /// `1 / self`. Correctly rounded for floats, and within 4 ULP for complex numbers, as `/` is.
     #[doc(alias = "reciprocal", alias = "inv")]
     fn recip(self) -> Self {
@@ -71,9 +75,16 @@ pub trait Inexact: Number + From<f64> + Ring<f64> + Quotient<Self> + Quotient<i6
 
 /// An `f32` or `f64` in each lane. `f16` and `bf16` compute in `f32` and round once at the end.
 ///
-/// `%` is C's `fmod`: exact, with the sign of the dividend.
+/// `%` is C's `fmod`: exact, with the sign of the dividend. A `T::Int` may stand on the right of `+`, `-`, `*` and `/`.
 #[inlined]
-pub trait Float: Inexact<Real = Self> + Ordered + Remainder<Self> + Remainder<f64> {
+pub trait Float:
+    Inexact<Real = Self>
+    + Ordered
+    + Remainder<Self>
+    + Remainder<f64>
+    + Ring<<Self as Number>::Int>
+    + Quotient<<Self as Number>::Int>
+{
     /// Rounds down to an integer.
     fn floor(self) -> Self;
     /// Rounds up to an integer.
@@ -170,6 +181,79 @@ pub trait Float: Inexact<Real = Self> + Ordered + Remainder<Self> + Remainder<f6
     /// The error function. Within 2 ULP.
     fn erf(self) -> Self {
         math::erf(self)
+    }
+
+    /// `1 - erf(self)`. Within 4 ULP.
+    fn erfc(self) -> Self {
+        math::erfc(self)
+    }
+
+    /// The inverse of [`erf`](Self::erf). Within 4 ULP.
+    fn erfinv(self) -> Self {
+        math::erfinv(self)
+    }
+
+    /// The logarithm of the gamma function's magnitude. Within 32 ULP, where a result below 1 counts as 1.
+    #[doc(alias("ln_gamma", "gammaln"))]
+    fn lgamma(self) -> Self {
+        math::lgamma(self)
+    }
+
+    /// The derivative of [`lgamma`](Self::lgamma), within the same bound.
+    #[doc(alias("psi"))]
+    fn digamma(self) -> Self {
+        math::digamma(self)
+    }
+
+    /// The inverse hyperbolic sine. Within 4 ULP.
+    #[doc(alias("arcsinh"))]
+    fn asinh(self) -> Self {
+        math::asinh(self)
+    }
+
+    /// The inverse hyperbolic cosine. Within 4 ULP.
+    #[doc(alias("arccosh"))]
+    fn acosh(self) -> Self {
+        math::acosh(self)
+    }
+
+    /// The inverse hyperbolic tangent. Within 4 ULP.
+    #[doc(alias("arctanh"))]
+    fn atanh(self) -> Self {
+        math::atanh(self)
+    }
+
+    /// `self * sigmoid(self)`. Within 4 ULP.
+    #[doc(alias("swish"))]
+    fn silu(self) -> Self {
+        math::silu(self)
+    }
+
+    /// `self` times the normal distribution function of it. Within 16 ULP.
+    #[doc(alias("gelu_erf"))]
+    fn gelu(self) -> Self {
+        math::gelu(self)
+    }
+
+    /// The approximation of [`gelu`](Self::gelu) with `tanh`.
+    fn gelu_tanh(self) -> Self {
+        math::gelu_tanh(self)
+    }
+
+    /// `log(1 + exp(beta * self)) / beta`. Within 4 ULP.
+    fn softplus(self, beta: impl Into<Self>) -> Self {
+        math::softplus(self, beta.into())
+    }
+
+    /// `log(exp(self) + exp(other))`. Within 4 ULP, where a result below 1 counts as 1.
+    fn logaddexp(self, other: impl Into<Self>) -> Self {
+        math::logaddexp(self, other.into())
+    }
+
+    /// `self * log(y)`, and 0 where `self` is 0 and `y` is not NaN. Within 4 ULP.
+    fn xlogy(self, y: impl Into<Self>) -> Self {
+        let y = y.into();
+        Mask::select(self.eq(0) & !y.is_nan(), Self::from(0), self * y.log())
     }
 
     /// The bits of [`sin`](Inexact::sin) and [`cos`](Inexact::cos), for little more than the cost of one.
@@ -360,6 +444,13 @@ impl<M: Machine> From<f64> for FloatLanes<M> {
 impl<M: Machine> From<i64> for FloatLanes<M> {
     fn from(value: i64) -> Self {
         Self::from(if M::BITS == 32 { f64::from(value as f32) } else { value as f64 })
+    }
+}
+
+#[inlined]
+impl<M: Machine> From<IntLanes<M, true>> for FloatLanes<M> {
+    fn from(value: IntLanes<M, true>) -> Self {
+        Self::from_int(value)
     }
 }
 

@@ -82,6 +82,11 @@ pub trait Ordered: Number {
         self.max(min).min(max)
     }
 
+    /// `self.max(0)`.
+    fn relu(self) -> Self {
+        self.max(0)
+    }
+
     /// The absolute value. That of the least integer wraps to itself.
     fn abs(self) -> Self;
 }

@@ -9,6 +9,9 @@ use crate::error::{Result, ensure, error};
 /// The most dimensions that a tensor can have.
 pub const MAX_RANK: usize = 32;
 
+/// In the shape of a `reshape`, the one length that follows from the others. PyTorch and NumPy write -1.
+pub const INFER: usize = usize::MAX;
+
 pub(crate) type Shape = SmallVec<[usize; 4]>;
 pub(crate) type Strides = SmallVec<[isize; 4]>;
 

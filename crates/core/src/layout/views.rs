@@ -2,11 +2,11 @@
 
 use std::ops::{Bound, RangeBounds};
 
-use super::{Layout, Shape, Strides, checked_numel, wrap_dim, zeros};
+use super::{INFER, Layout, Shape, Strides, checked_numel, wrap_dim, zeros};
 use crate::error::{Result, ensure, error};
 
 impl Layout {
-    fn axis(&self, dim: isize) -> Result<usize> {
+    pub fn axis(&self, dim: isize) -> Result<usize> {
         ensure!(!self.shape.is_empty(), Dim, "a 0-dim tensor has no dim {dim}");
         wrap_dim(dim, self.shape.len())
     }
@@ -128,8 +128,59 @@ impl Layout {
         Ok(self)
     }
 
+    /// The shape with a length in place of [`INFER`].
+    fn inferred(&self, shape: &[usize]) -> Result<Shape> {
+        let mut filled = Shape::from_slice(shape);
+        if let Some(axis) = shape.iter().position(|&len| len == INFER) {
+            ensure!(!shape[axis + 1..].contains(&INFER), Shape, "only one length can be inferred");
+            filled[axis] = 1;
+            let (own, have, rest) = (&self.shape, self.numel(), checked_numel(&filled)?);
+            let fits = rest > 0 && have.is_multiple_of(rest);
+            ensure!(
+                fits,
+                Shape,
+                "shape {own:?} has {have} elements, so no one length goes with others whose product is {rest}"
+            );
+            filled[axis] = have / rest;
+        }
+        Ok(filled)
+    }
+
+    pub fn t(self) -> Result<Self> {
+        ensure!(self.shape.len() <= 2, Shape, "shape {:?} has more than two dims; use `transpose`", self.shape);
+        self.transpose(0, -1)
+    }
+
+    pub fn unfold(mut self, dim: isize, size: usize, step: usize) -> Result<Self> {
+        let axis = self.axis(dim)?;
+        let (len, stride) = (self.shape[axis], self.strides[axis]);
+        ensure!(
+            size <= len && step > 0,
+            Argument,
+            "windows of {size} in steps of {step} do not fit dim {dim}, which has length {len}"
+        );
+        self = self.take(axis, 0, (len - size) / step + 1, step.min(len.max(1)) as isize);
+        self.shape.push(size);
+        self.strides.push(stride);
+        checked_numel(&self.shape).map(|_| self)
+    }
+
+    pub fn diagonal(self, offset: isize, rows: isize, columns: isize) -> Result<Self> {
+        let axes = [self.axis(rows)?, self.axis(columns)?];
+        ensure!(axes[0] != axes[1], Dim, "dims {rows} and {columns} are the same dimension");
+        let starts = [offset.min(0), offset.max(0)].map(isize::unsigned_abs);
+        let len = (0..2).map(|side| self.shape[axes[side]].saturating_sub(starts[side])).min().unwrap_or(0);
+        let square = self.take(axes[0], starts[0], len, 1).take(axes[1], starts[1], len, 1);
+        let stride = square.strides[axes[0]].wrapping_add(square.strides[axes[1]]);
+        let mut rest = square.without(axes[0].max(axes[1])).without(axes[0].min(axes[1]));
+        rest.shape.push(len);
+        rest.strides.push(stride);
+        Ok(rest)
+    }
+
     /// The same elements in row-major order with another shape, if strides can express that.
     pub fn try_reshape(&self, shape: &[usize]) -> Result<Option<Self>> {
+        let shape = &*self.inferred(shape)?;
         let (have, want) = (self.numel(), checked_numel(shape)?);
         ensure!(have == want, Shape, "shape {:?} has {have} elements, but {shape:?} has {want}", self.shape);
         let mut reshaped = Self { offset: self.offset, ..Self::contiguous(shape)? };

@@ -1,6 +1,10 @@
-//! Hyperbolic functions, from `e^x - 1` where the textbook formula would cancel.
+//! Hyperbolic functions and their inverses, from `e^x - 1` and `ln(1 + x)` where the textbook formula would cancel.
+
+use std::f64::consts::LN_2;
 
 use super::exp::{ExpLimits, huge_exp_times, moderate_exp, moderate_expm1};
+use super::format::two_to;
+use super::log::log1p;
 use crate::formula;
 use crate::lanes::{Float, Mask};
 
@@ -29,4 +33,29 @@ pub(crate) fn tanh<T: Float>(x: T) -> T {
     let twice = x.abs() * 2.0;
     let growth = moderate_expm1(twice.gt(T::EXP_LOPSIDED).select(T::EXP_LOPSIDED, twice));
     (growth / (growth + 2.0)).copysign(x)
+}
+
+/// `ln(1 + small)`, or else `ln(2 * x)` for an `x` whose square could overflow.
+#[formula]
+fn log1p_or_of_twice<T: Float>(x: T, small: T) -> T {
+    let (argument, more) = x.gt(T::from(two_to(60))).select((x, T::from(LN_2)), (small, T::from(0.0)));
+    log1p(argument) + more
+}
+
+#[formula]
+pub(crate) fn asinh<T: Float>(x: T) -> T {
+    let size = x.abs();
+    log1p_or_of_twice(size, size.mul_add(size / (size.mul_add(size, 1.0).sqrt() + 1.0), size)).copysign(x)
+}
+
+#[formula]
+pub(crate) fn acosh<T: Float>(x: T) -> T {
+    let above = x.lt(1.0).select(f64::NAN, x - 1.0);
+    log1p_or_of_twice(x, above + above.mul_add(above, 2.0 * above).sqrt())
+}
+
+#[formula]
+pub(crate) fn atanh<T: Float>(x: T) -> T {
+    let size = x.abs();
+    (0.5 * log1p(2.0 * size / (1.0 - size))).copysign(x)
 }

@@ -3,11 +3,13 @@
 //! Most have a short path for ordinary arguments, which may compute garbage in other lanes, and one
 //! `rarely` branch that repairs those. `docs/accuracy.md` has the measured errors.
 
+mod activation;
 mod coefficients;
 pub(crate) mod complex;
 mod erf;
 mod exp;
 mod format;
+mod gamma;
 mod hyperbolic;
 mod hypot;
 mod inverse_trig;
@@ -19,10 +21,12 @@ mod remainder;
 mod trig;
 mod wide;
 
-pub(crate) use erf::erf;
+pub(crate) use activation::{gelu, gelu_tanh, logaddexp, silu, softplus};
+pub(crate) use erf::{erf, erfc, erfinv};
 pub(crate) use exp::{exp, exp_term, exp2, expm1, sigmoid};
 pub(crate) use format::{stored_exponent, times_two_to};
-pub(crate) use hyperbolic::{cosh, sinh, tanh};
+pub(crate) use gamma::{digamma, lgamma};
+pub(crate) use hyperbolic::{acosh, asinh, atanh, cosh, sinh, tanh};
 pub(crate) use hypot::hypot;
 pub(crate) use inverse_trig::{acos, angle, asin, atan, atan2};
 pub(crate) use log::{log, log_of_normal, log1p, log2, log10};

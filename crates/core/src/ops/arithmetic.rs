@@ -1,6 +1,7 @@
 //! Sums, products, quotients and powers.
 
 use crate::lanes::{Complex, Float, Inexact, Int, Mask, Number, Ordered, repeat};
+use crate::table::required;
 use crate::{formula, pointwise};
 
 /// `z * factor`, where a factor of 1 multiplies nothing, so that an infinite part does not turn the other to NaN.
@@ -10,6 +11,7 @@ fn scaled<T: Complex>(z: T, factor: T) -> T {
 }
 
 /// `a + alpha * b`. With `bool` operands it is their or.
+#[doc(alias("broadcast_add"))]
 #[pointwise(bools)]
 pub mod add {
     fn real<T: Ordered>(a: T, b: T, #[option(default = 1)] alpha: T) -> T {
@@ -21,6 +23,7 @@ pub mod add {
 }
 
 /// `a - alpha * b`.
+#[doc(alias("subtract", "broadcast_sub"))]
 #[pointwise]
 pub mod sub {
     fn real<T: Ordered>(a: T, b: T, #[option(default = 1)] alpha: T) -> T {
@@ -32,12 +35,14 @@ pub mod sub {
 }
 
 /// `a * b`. With `bool` operands it is their and.
+#[doc(alias("multiply", "broadcast_mul"))]
 #[pointwise(bools)]
 pub fn mul<T: Number>(a: T, b: T) -> T {
     a * b
 }
 
 /// `a / b`. Integers become floats; `div_trunc` and `div_floor` keep them.
+#[doc(alias("divide", "true_divide", "broadcast_div"))]
 #[pointwise(modes(rounding_mode(trunc = div_trunc, floor = div_floor)))]
 pub fn div<T: Inexact>(a: T, b: T) -> T {
     a / b
@@ -61,6 +66,7 @@ fn overshoots<T: Int>(remainder: T, divisor: T) -> T::Mask {
 }
 
 /// `a / b` rounded down, as Python's `//`. An integer divisor of zero is an error.
+#[doc(alias("floor_divide"))]
 #[pointwise]
 pub mod div_floor {
     fn int<T: Int>(a: T, b: T) -> T {
@@ -73,6 +79,7 @@ pub mod div_floor {
 }
 
 /// The remainder with the sign of `b`, as Python's `%`. An integer divisor of zero is an error.
+#[doc(alias("mod"))]
 #[pointwise]
 pub mod remainder {
     fn int<T: Int>(a: T, b: T) -> T {
@@ -96,6 +103,7 @@ pub mod fmod {
 }
 
 /// `base` to the power `exponent`. An integer to a negative power is 0, unless it is 1 or -1.
+#[doc(alias("power", "powf", "powi"))]
 #[pointwise]
 pub mod pow {
     fn int<T: Int>(base: T, exponent: T) -> T {
@@ -124,12 +132,14 @@ pub fn maximum<T: Ordered>(a: T, b: T) -> T {
 }
 
 /// `-x`.
+#[doc(alias("negative"))]
 #[pointwise]
 pub fn neg<T: Number>(x: T) -> T {
     -x
 }
 
 /// `x * x`.
+#[doc(alias("sqr"))]
 #[pointwise]
 pub fn square<T: Number>(x: T) -> T {
     x * x
@@ -147,6 +157,7 @@ pub mod conj {
 }
 
 /// The absolute value, which is real for a complex number.
+#[doc(alias("absolute"))]
 #[pointwise]
 pub mod abs {
     fn real<T: Ordered>(x: T) -> T {
@@ -158,7 +169,24 @@ pub mod abs {
 }
 
 /// 1, -1 or 0 as `x` is above, below or neither. NaN gives 0.
+#[doc(alias("signum"))]
 #[pointwise(bools)]
 pub fn sign<T: Ordered>(x: T) -> T {
     x.gt(0).select(1, x.lt(0).select(-1, 0))
 }
+
+/// The complex numbers with these real and imaginary parts.
+#[pointwise(unlisted)]
+pub fn complex<T: Complex>(re: T::Real, im: T::Real) -> T {
+    T::new(re, im)
+}
+
+// The formula's own entry would list complex operands too.
+crate::register_op!(
+    "The complex numbers with these real and imaginary parts.",
+    super::entry("complex", "re, im", &[], |call| {
+        let [re, im] = call.arguments(["re", "im"])?;
+        Ok(vec![complex(required(re, "re")?.operand()?, required(im, "im")?.operand()?)?])
+    })
+    .dtypes(super::sort::is_real)
+);

@@ -1,6 +1,6 @@
 //! Ops on the bits and divisors of integers.
 
-use crate::lanes::{Int, Mask, Ordered, repeat};
+use crate::lanes::{Float, Int, Mask, Ordered, repeat};
 use crate::{formula, pointwise};
 
 /// The binary method, which needs no division. Each step halves the difference of two odd numbers until it
@@ -45,6 +45,7 @@ pub fn bitwise_xor<T: Int>(a: T, b: T) -> T {
 }
 
 /// `!x`.
+#[doc(alias("invert"))]
 #[pointwise]
 pub mod bitwise_not {
     fn int<T: Int>(x: T) -> T {
@@ -52,5 +53,37 @@ pub mod bitwise_not {
     }
     fn mask<T: Mask>(x: T) -> T {
         !x
+    }
+}
+
+/// Whether a count leaves any bits in a lane. A narrower dtype's bits are shifted out within its lane.
+#[formula]
+fn keeps_bits<T: Int>(count: T) -> T::Mask {
+    count.to_unsigned().lt(i64::from(T::BITS))
+}
+
+/// `x << count`. A count that is negative, or at least the dtype's width, gives 0.
+#[doc(alias("shl", "left_shift"))]
+#[pointwise]
+pub fn bitwise_left_shift<T: Int>(x: T, count: T) -> T {
+    keeps_bits(count).select(x << count, 0)
+}
+
+/// `x >> count`, which keeps the sign. A count that is negative, or at least the dtype's width, gives 0 or -1.
+#[doc(alias("shr", "right_shift"))]
+#[pointwise]
+pub fn bitwise_right_shift<T: Int>(x: T, count: T) -> T {
+    keeps_bits(count).select(x >> count, x.lt(0).select(T::from(-1), 0))
+}
+
+/// Whether the sign bit is set, as it is in `-0.0`.
+#[doc(alias = "is_sign_negative")]
+#[pointwise(bools)]
+pub mod signbit {
+    fn int<T: Int>(x: T) -> T::Mask {
+        x.lt(0)
+    }
+    fn float<T: Float>(x: T) -> T::Mask {
+        x.is_sign_negative()
     }
 }

@@ -50,6 +50,21 @@ macro_rules! extremum {
                 best.1
             }
         }
+
+        #[doc = $word]
+        #[doc = concat!("element and its index, as `", stringify!($value), "` and `", stringify!($position), "` give them, in one pass.")]
+        #[reduction(bools)]
+        pub mod $better {
+            fn fold<T: Ordered>(x: impl Run<T>, #[position] positions: impl Run<T::Int>) -> (T, T::Int) {
+                $position::fold(x, positions)
+            }
+            fn combine<T: Ordered>(a: (T, T::Int), b: (T, T::Int)) -> (T, T::Int) {
+                $position::combine(a, b)
+            }
+            fn finish<T: Ordered>(best: (T, T::Int)) -> (T, T::Int) {
+                best
+            }
+        }
     };
 }
 

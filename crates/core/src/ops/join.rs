@@ -7,7 +7,7 @@ use crate::layout::{Layout, Strides, checked_numel, wrap_dim};
 use crate::operand::{Input, Target};
 use crate::table::{Call, Custom, required};
 use crate::tensor::Raw;
-use crate::{AsOperand, DType, Operand, Tensor, register_op};
+use crate::{AsOperand, DType, Data, Operand, Tensor, TensorBase, register_op};
 
 /// The parts that are copied together. Preparing a copy takes some hundred bytes, so a long list goes in batches.
 const BATCH: usize = 4096;
@@ -75,6 +75,8 @@ fn join(parts: &[&Raw], dtype: DType, dim: isize, lifted: impl Fn(&Raw) -> Resul
 
 /// The tensors end to end along `dim`, in the dtype that they promote to. Their other lengths must agree.
 ///
+/// A list has one type, so a tensor joins views as `tensor.view()`.
+///
 /// ```
 /// # use polyop::prelude::*;
 /// let x = Tensor::from_vec(vec![1, 2], [2])?;
@@ -82,7 +84,7 @@ fn join(parts: &[&Raw], dtype: DType, dim: isize, lifted: impl Fn(&Raw) -> Resul
 /// assert_eq!(ops::stack(&[&x, &x], -1)?.to_vec::<i32>()?, [1, 1, 2, 2]);
 /// # Ok::<(), polyop::Error>(())
 /// ```
-#[doc(alias = "concat")]
+#[doc(alias("concat", "concatenate"))]
 pub fn cat(list: &[impl AsOperand], dim: isize) -> Result<Tensor> {
     named("cat", || {
         let mut parts = tensors(list)?;
@@ -109,6 +111,13 @@ pub fn stack(list: &[impl AsOperand], dim: isize) -> Result<Tensor> {
         })?;
         join(&parts, dtype, dim, |part| part.layout.clone().unsqueeze(dim))
     })
+}
+
+impl<S: Data> TensorBase<S> {
+    /// This tensor and then `other` along `dim`, whichever of them are views. See [`cat`].
+    pub fn cat(&self, other: &TensorBase<impl Data>, dim: isize) -> Result<Tensor> {
+        cat(&[self.operand(), other.operand()], dim)
+    }
 }
 
 fn by_name(call: &mut Call<'_>, join: fn(&[Operand<'_>], isize) -> Result<Tensor>) -> Result<Vec<Tensor>> {

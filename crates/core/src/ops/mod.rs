@@ -4,8 +4,11 @@
 //! reduction has `f` and `f_out`. A row-wise op or a scan has those, and `f_` if it has one result. Options are set through the type of the op's name, as in
 //! `add::with().alpha(2).call(&a, &b)`.
 
+mod activation;
 mod arithmetic;
+mod arrange;
 mod bitwise;
+mod closeness;
 mod compare;
 pub(crate) mod cross;
 mod cumulative;
@@ -31,8 +34,11 @@ mod ternary;
 mod unique;
 mod variance;
 
+pub use activation::*;
 pub use arithmetic::*;
+pub use arrange::{pad, roll, tile, tril, triu};
 pub use bitwise::*;
+pub use closeness::*;
 pub use compare::*;
 pub use cross::{cross, cross_out};
 pub use cumulative::*;
@@ -88,12 +94,14 @@ macro_rules! __builtin_ops {
             eq ne lt le gt ge isnan isinf isfinite logical_and logical_or logical_xor logical_not
             sqrt reciprocal exp log sin cos tanh sigmoid angle rsqrt exp2 expm1 log2 log10 log1p
             tan asin acos atan sinh cosh erf atan2 hypot copysign
-            ceil floor round trunc clamp lerp where_cond addcmul addcdiv;
+            ceil floor round trunc clamp lerp where_cond addcmul addcdiv masked_fill nan_to_num isclose complex
+            erfc erfinv lgamma digamma asinh acosh atanh logaddexp xlogy relu silu gelu gelu_tanh softplus
+            signbit bitwise_left_shift bitwise_right_shift;
             cross_components exact_order arange linspace uniform_blocks normal_blocks
             search random_integers coin_flips integer_weights race_keys race_winners
         );
         $crate::__each_op!($callback, reduction:
-            sum prod mean logsumexp any all amax amin argmax argmin var std_dev var_mean;
+            sum prod mean logsumexp any all amax amin argmax argmin max min var std_dev var_mean;
             dist_0 dist_1 dist_2 dist_max dist_min dist_p norm_2
         );
         $crate::__each_op!($callback, rowwise: softmax log_softmax; layer_norm_rows rms_norm_rows renorm_2 renorm_p);
@@ -117,9 +125,12 @@ macro_rules! registered_by_backends {
 
 /// A built-in's methods need no trait.
 macro_rules! methods {
-    ($([$($attributes:tt)*] [$($method:tt)*])*) => {
+    ({ $($of_tensors:tt)* } { $($of_expressions:tt)* }) => {
         impl<S: $crate::Data> $crate::TensorBase<S> {
-            $($($attributes)* pub $($method)*)*
+            $($of_tensors)*
+        }
+        impl $crate::Expr {
+            $($of_expressions)*
         }
     };
 }

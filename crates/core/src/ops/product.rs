@@ -26,6 +26,7 @@ pub(super) fn factor<T: Number>(x: T) -> Scaled<T> {
 }
 
 /// The product, in the dtype that `sum` gives. It is finite and nonzero wherever the exact product is.
+#[doc(alias("product"))]
 #[reduction(bools, wide_integers)]
 pub mod prod {
     fn empty<T: Number>() -> Scaled<T> {

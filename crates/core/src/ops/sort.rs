@@ -7,7 +7,7 @@ use crate::error::{Result, ensure, named};
 use crate::kernel::{Claim, DispatchStub, TensorIterator};
 use crate::layout::{Layout, Shape, wrap_dim};
 use crate::table::{Argument, Call, Custom, call, required};
-use crate::{Category, DType, Data, Dims, Tensor, TensorBase, register_op};
+use crate::{Category, DType, Data, Tensor, TensorBase, register_op};
 
 /// The stub of [`sort`], [`argsort`], [`topk`] and [`median`]. Its kernels are `unsafe` to call, because they trust
 /// that the call is on their own device.
@@ -167,9 +167,9 @@ pub fn topk(x: &TensorBase<impl Data>, k: usize, dim: isize, largest: bool) -> R
 
 /// The middle element of a [`sort`] along `dims`, or the lower of two, and its row-major index among those dimensions.
 /// Where there is a NaN, it gives the first.
-pub fn median(x: &TensorBase<impl Data>, dims: impl Into<Dims>) -> Result<(Tensor, Tensor)> {
+pub fn median(x: &TensorBase<impl Data>, dims: impl crate::IntoDims) -> Result<(Tensor, Tensor)> {
     named("median", || {
-        let dims = dims.into();
+        let dims: crate::Dims = dims.into();
         let mask = dims.mask(x.rank())?;
         let (rows, len) = (Rows::of(x, mask)?, |dim: usize| if mask >> dim & 1 == 1 { 1 } else { x.shape()[dim] });
         ensure!(rows.len() > 0, Shape, "shape {:?} has no elements along the dims, so there is no median", x.shape());
@@ -189,7 +189,7 @@ forwarded! {
     sort(&self, dim: isize, descending: bool) -> (Tensor, Tensor);
     argsort(&self, dim: isize, descending: bool) -> Tensor;
     topk(&self, k: usize, dim: isize, largest: bool) -> (Tensor, Tensor);
-    median(&self, dims: impl Into<Dims>) -> (Tensor, Tensor);
+    median(&self, dims: impl crate::IntoDims) -> (Tensor, Tensor);
 }
 
 const fn ordering(

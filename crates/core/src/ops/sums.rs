@@ -5,6 +5,7 @@ use crate::math::exp_term;
 use crate::{formula, reduction};
 
 /// The sum. Integers and `bool` give `i64`, except that `u16`, `u32` and `u64` give `u64`.
+#[doc(alias("sum_all"))]
 #[reduction(bools, wide_integers)]
 pub mod sum {
     fn empty<T: Number>() -> T {
@@ -25,6 +26,7 @@ pub mod sum {
 const SHRINK: f64 = 1.0 / 18_446_744_073_709_551_616.0;
 
 /// The mean of floats or complex numbers. It is finite even where their sum is not.
+#[doc(alias("average", "mean_all"))]
 #[reduction(no_promotion)]
 pub mod mean {
     fn empty<T: Inexact>() -> (T, T) {
@@ -64,6 +66,7 @@ fn others<T: Float>(x: impl Run<T>, greatest: T, exp: impl Fn(T) -> T + Copy) ->
 }
 
 /// `log(sum(exp(x)))`, without overflow. Integers and `bool` give `f32`.
+#[doc(alias("log_sum_exp"))]
 #[reduction]
 pub mod logsumexp {
     fn empty<T: Float>() -> (T, T) {

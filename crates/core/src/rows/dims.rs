@@ -24,8 +24,18 @@ pub struct Dims {
     pub(crate) keep: bool,
 }
 
+/// Anything that converts to [`Dims`].
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` does not name dimensions",
+    note = "a dim is an `isize`, as negative ones count from the end: write `dim as isize`, `[0, 2]` for several, or `..` for all"
+)]
+pub trait IntoDims: Into<Dims> {}
+
+#[diagnostic::do_not_recommend]
+impl<T: Into<Dims>> IntoDims for T {}
+
 /// Reduces `dims`, but leaves them in the result with length 1, so that it broadcasts with the input.
-pub fn keepdim(dims: impl Into<Dims>) -> Dims {
+pub fn keepdim(dims: impl IntoDims) -> Dims {
     Dims { keep: true, ..dims.into() }
 }
 

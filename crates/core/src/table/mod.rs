@@ -242,7 +242,7 @@ fn describe(signature: &Signature, more_options: Option<String>) -> String {
             Mode::Optional => operands.push(format!("{}?", param.name)),
             Mode::Mutable => operands.push(format!("&mut {}", param.name)),
             Mode::Option(default) => options.push(format!("{}={default}", param.name)),
-            Mode::Position | Mode::Count => {}
+            Mode::Limit(_) | Mode::Position | Mode::Count => {}
         }
     }
     options.extend(more_options);

@@ -4,6 +4,7 @@ use smallvec::SmallVec;
 
 use super::{Argument, Call, Form, Modes, required};
 use crate::Tensor;
+use crate::dtype::limits::Setting;
 use crate::error::{Result, ensure, error};
 use crate::formula::signature::{Mode, Param, Signature};
 use crate::operand::{AsOperandList, Destination, Input, Operand, Target};
@@ -23,7 +24,8 @@ pub(super) fn forms(signature: &Signature) -> &'static [Form] {
 /// The operand for a parameter that is only read.
 pub(super) fn operand<'b>(param: &Param, argument: Option<&'b Argument<'_>>) -> Result<Operand<'b>> {
     match (param.mode, argument) {
-        (Mode::Option(default), _) => Ok(Operand(Input::Scalar(argument.map_or(Ok(default), Argument::scalar)?))),
+        (Mode::Option(_), Some(argument)) => Ok(Operand(Input::Scalar(argument.scalar()?))),
+        (Mode::Option(Setting::Value(default)), None) => Ok(Operand(Input::Scalar(default))),
         (_, Some(argument)) => argument.operand(),
         (_, None) => Ok(Operand::NONE),
     }

@@ -40,6 +40,15 @@ impl Tensor {
         named("ones", || Self::full(shape, 1, dtype, device))
     }
 
+    /// A matrix with ones on its diagonal, and zeros elsewhere.
+    #[doc(alias = "identity")]
+    pub fn eye(n: usize, dtype: DType, device: &Device) -> Result<Self> {
+        named("eye", || {
+            let mut matrix = Self::zeros([n, n], dtype, device)?;
+            matrix.view_mut()?.diagonal(0, 0, 1)?.fill_(1).map(|()| matrix)
+        })
+    }
+
     /// `start`, `start + step`, and so on while short of `end`. Computed in 64 bits and converted once.
     pub fn arange(
         start: impl Into<Scalar>,

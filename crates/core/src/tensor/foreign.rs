@@ -63,7 +63,8 @@ impl Tensor {
     /// The elements in row-major order. This gives back the vector of [`from_vec`](Self::from_vec) if the
     /// tensor still spans it in order and has no clones, and copies otherwise.
     pub fn into_vec<T: Element>(mut self) -> Result<Vec<T>> {
-        if self.is_contiguous()
+        if self.dtype() == T::DTYPE
+            && self.is_contiguous()
             && self.raw.extent == Some(self.numel())
             && let Some(Storage { owner: Owner::Vec(data), .. }) = self.holder.0.get_mut()
             && let Some(data) = data.downcast_mut::<Vec<T>>()

@@ -4,6 +4,8 @@ mod create;
 mod display;
 mod foreign;
 mod operators;
+mod parts;
+mod retype;
 mod shared;
 mod storage;
 mod transfer;
@@ -176,6 +178,7 @@ impl<S: Data> TensorBase<S> {
     }
 
     /// The number of elements.
+    #[doc(alias("size", "elem_count", "len"))]
     pub fn numel(&self) -> usize {
         self.raw.layout.numel()
     }

@@ -105,6 +105,7 @@ fn copy_on_device(target: Target<'_>, source: &Raw) -> Result<()> {
 impl<S: Data> TensorBase<S> {
     /// The tensor on `device`, in the same memory order. If it is there already, this is
     /// [`to_tensor`](Self::to_tensor).
+    #[doc(alias("to_device"))]
     pub fn to(&self, device: &Device) -> Result<Tensor> {
         named("to", || if device == self.device() { self.to_tensor() } else { self.raw.send(device) })
     }
@@ -130,6 +131,7 @@ impl<S: Data> TensorBase<S> {
     }
 
     /// The elements in row-major order. This waits for the device. `T` must be the tensor's dtype.
+    #[doc(alias("tolist", "to_vec1"))]
     pub fn to_vec<T: Element>(&self) -> Result<Vec<T>> {
         named("to_vec", || {
             self.raw.check_element::<T>()?;
@@ -153,6 +155,7 @@ impl<S: Data> TensorBase<S> {
     }
 
     /// The one element of the tensor. This waits for the device. `T` must be the tensor's dtype.
+    #[doc(alias("to_scalar"))]
     pub fn item<T: Element>(&self) -> Result<T> {
         named("item", || {
             ensure!(self.numel() == 1, Shape, "shape {:?} has {} elements, not 1", self.shape(), self.numel());

@@ -76,6 +76,10 @@ bounds! {
     tanh 3.5 core_math::tanh;
     sigmoid 3.5 logistic;
     erf 2.0 core_math::erf;
+    erfc 4.0 core_math::erfc;
+    asinh 4.0 core_math::asinh;
+    acosh 4.0 core_math::acosh;
+    atanh 4.0 core_math::atanh;
     rsqrt 1.5 core_math::rsqrt;
 }
 
@@ -114,6 +118,10 @@ fn results_that_people_compare_with_are_exact() {
         tanh [(19.1, 1.0), (-44.0, -1.0), (infinity, 1.0), (1e-20, 1e-20)];
         sigmoid [(0.0, 0.5), (40.0, 1.0), (-infinity, 0.0)];
         erf [(6.0, 1.0), (-infinity, -1.0)];
+        lgamma [(1.0, 0.0), (2.0, 0.0), (0.0, infinity), (-3.0, infinity), (-infinity, infinity)];
+        erfinv [(1.0, infinity), (-0.0, -0.0), (1.5, f64::NAN)];
+        gelu [(-infinity, -0.0), (infinity, infinity), (50.0, 50.0)];
+        silu [(-infinity, -0.0), (infinity, infinity)];
         angle [(-2.0, PI), (-0.0, 0.0), (3.0, 0.0), (f64::NAN, f64::NAN)];
     }
 }

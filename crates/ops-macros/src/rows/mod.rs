@@ -67,7 +67,7 @@ fn forms(kind: Kind, op: &Op) -> Vec<Form> {
     let axis = private(if kind == Kind::Scan { "dim" } else { "dims" });
     let (axis_type, axis_value) = match kind {
         Kind::Scan => (quote!(isize), quote!((#axis, self.reverse, self.exclusive),)),
-        _ => (quote!(impl ::core::convert::Into<::polyop::Dims>), quote!(&#axis.into(),)),
+        _ => (quote!(impl ::polyop::IntoDims), quote!(&#axis.into(),)),
     };
     let operands: Vec<_> = op.params.iter().filter(|param| param.is_operand()).collect();
     let form = |method, suffix, doc: String, overwritten: Option<&syn::Ident>, outs: Vec<syn::Ident>| {

@@ -45,7 +45,7 @@ fn measure<'a>(a: Operand<'a>, b: Operand<'a>, p: Scalar, dims: &Dims, out: &[Ta
 
 /// The vector `p`-norm over `dims`. `p` is any real number: 0 counts the nonzero elements, and the
 /// infinities give the greatest and least magnitude.
-pub fn norm(x: impl AsOperand, p: impl Into<Scalar>, dims: impl Into<Dims>) -> Result<Tensor> {
+pub fn norm(x: impl AsOperand, p: impl Into<Scalar>, dims: impl crate::IntoDims) -> Result<Tensor> {
     named("norm", || Ok(measure(x.operand(), ORIGIN, p.into(), &dims.into(), &[])?.remove(0)))
 }
 
@@ -53,7 +53,7 @@ pub fn norm(x: impl AsOperand, p: impl Into<Scalar>, dims: impl Into<Dims>) -> R
 pub fn norm_out(
     x: impl AsOperand,
     p: impl Into<Scalar>,
-    dims: impl Into<Dims>,
+    dims: impl crate::IntoDims,
     out: &mut impl Destination,
 ) -> Result<()> {
     named("norm", || measure(x.operand(), ORIGIN, p.into(), &dims.into(), &[out.target()?]).map(drop))
@@ -134,7 +134,7 @@ pub fn renorm_out(
 
 impl<S: Data> TensorBase<S> {
     /// The vector `p`-[`norm`] over `dims`.
-    pub fn norm(&self, p: impl Into<Scalar>, dims: impl Into<Dims>) -> Result<Tensor> {
+    pub fn norm(&self, p: impl Into<Scalar>, dims: impl crate::IntoDims) -> Result<Tensor> {
         norm(self, p, dims)
     }
 
