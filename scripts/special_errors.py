@@ -30,6 +30,7 @@ class Function:
     domain: Callable[[NDArray[Any]], NDArray[Any]] = lambda x: x
     arity: int = 1
     floor: float = 0  # A result below this counts as this.
+    allowance: Callable[..., Real] = lambda *_: 0  # So many ULP at these arguments do not count.
 
 
 def within(limit: float) -> Callable[[NDArray[Any]], NDArray[Any]]:
@@ -48,6 +49,11 @@ def off_poles(x: NDArray[Any]) -> NDArray[Any]:
     return np.where(moved == np.floor(moved), abs(moved), moved)
 
 
+def gate(x: Real) -> Real:
+    """`gelu_tanh` is `x` times the sigmoid of this."""
+    return mp.sqrt(8 / mp.pi) * (x + mp.mpf("0.044715") * x**3)
+
+
 FUNCTIONS = [
     Function("erfc", mp.erfc, 4, within(28)),
     Function("erfinv", mp.erfinv, 4, below_one),
@@ -64,6 +70,7 @@ FUNCTIONS = [
     ),
     Function("silu", lambda x: x / (1 + mp.exp(-x)), 4, within(760)),
     Function("gelu", lambda x: x * mp.ncdf(x), 16, within(39)),
+    Function("gelu_tanh", lambda x: x / (1 + mp.exp(-gate(x))), 4, within(23), allowance=lambda x: max(0, -5 * gate(x))),
     Function("softplus", lambda x: mp.log1p(mp.exp(x)), 4, within(760)),
     Function("logaddexp", lambda a, b: mp.log(mp.exp(a) + mp.exp(b)), 4, within(1000), arity=2, floor=1),
     Function("xlogy", lambda x, y: x * mp.log(y), 4, abs, arity=2),
@@ -76,7 +83,7 @@ def arguments(rng: np.random.Generator, dtype: type[np.floating[Any]], count: in
     sizes = [2 ** rng.uniform(info.minexp - info.nmant + 1, info.maxexp - 1, count), 2 ** rng.uniform(-8, 24, count)]
     sizes += [rng.uniform(0, top, count) for top in (1, 3, 12, 120)] + [np.ceil(rng.uniform(0, 30, count))]
     size = rng.choice(np.concatenate(sizes), count, replace=False)
-    return (size * rng.choice([-1, 1], count)).astype(dtype)
+    return np.array(size * rng.choice([-1, 1], count), dtype)
 
 
 def worst(polyop: str, function: Function, dtype: type[np.floating[Any]], count: int) -> tuple[float, list[float]]:
@@ -97,7 +104,8 @@ def worst(polyop: str, function: Function, dtype: type[np.floating[Any]], count:
         if abs(want) > float(info.max):
             return 0 if got * mp.sign(want) >= float(info.max) else np.inf
         exponent = mp.floor(mp.log(max(abs(want), function.floor, float(info.tiny)), 2))
-        return np.inf if np.isnan(got) else float(abs(got - want) / mp.ldexp(1, int(exponent) - info.nmant))
+        ulps = abs(got - want) / mp.ldexp(1, int(exponent) - info.nmant)
+        return np.inf if np.isnan(got) else float(ulps - function.allowance(*given))
 
     rows = np.stack(columns, axis=1).tolist()
     return max((error(got, given), given) for got, given in zip(results.tolist(), rows, strict=True))

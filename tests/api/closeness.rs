@@ -14,6 +14,8 @@ fn allclose_has_both_tolerances_and_takes_no_nan() -> Result<()> {
         assert!(x.allclose(&near, 0.02, 0.02)?);
         assert!(!x.allclose(&near, 0.02, 0.0)? && !x.allclose(&near, 0.0, 0.02)?);
         assert!(!x.allclose(f32::MAX, 10.0, 0.0)?);
+        assert!(!tensor(&[3e38_f32], &device).allclose(-3e38, 1.5, 0.0)?);
+        assert!(tensor(&[1_000_000_001], &device).allclose(1_000_000_030, 0.0, 0.0).is_err());
         let nan = tensor(&[f32::NAN], &device);
         assert!(!nan.allclose(&nan, 1.0, 1.0)?);
         assert!(ops::isclose::with().equal_nan(true).call(&nan, &nan)?.item::<bool>()?);
@@ -37,6 +39,7 @@ fn the_assertion_names_the_worst_element() -> Result<()> {
 
     assert!(complaint(got.clone(), got.flatten(..)?, 1.0).unwrap().contains("[2, 2]"));
     assert!(complaint(tensor(&[f32::NAN], cpu), tensor(&[0.0_f32], cpu), 1e30).is_some());
+    assert!(complaint(tensor(&[1], cpu), tensor(&[polyop::c64::new(1.0, 5.0)], cpu), 0.0).is_some());
     assert!(complaint(tensor(&[i64::MAX], cpu), tensor(&[i64::MAX - 1], cpu), 0.0).is_some());
     assert!(complaint(tensor(&[f32::from_bits(3)], cpu), tensor(&[0.0_f32], cpu), 2.0).unwrap().contains("3.00 ULP"));
     Ok(())

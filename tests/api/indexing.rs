@@ -136,3 +136,22 @@ fn alpha_scales_the_source_before_the_one_rounding() -> Result<()> {
     }
     Ok(())
 }
+
+#[test]
+fn one_value_is_placed_exactly_among_integers() -> Result<()> {
+    for device in devices() {
+        let (bytes, large) = (tensor(&[0_u8, 100, 255], &device), tensor(&[1 << 24, (1 << 24) + 1], &device));
+        for (value, place) in [(300, 3), (-1, 0), (255, 3), (0, 1)] {
+            let alone = Tensor::full([], value, DType::I64, &device)?;
+            for found in [bytes.searchsorted(value, true)?, bytes.searchsorted(&alone, true)?] {
+                assert_eq!((found.rank(), found.item::<i64>()?), (0, place), "{value}");
+            }
+        }
+        for (value, right, place) in
+            [(16_777_216.0, true, 1), (16_777_216.5, false, 1), (f64::NAN, false, 2), (-1e99, true, 0)]
+        {
+            assert_eq!(large.searchsorted(value, right)?.item::<i64>()?, place, "{value}");
+        }
+    }
+    Ok(())
+}

@@ -44,6 +44,7 @@ fn windows_diagonals_and_parts_hold_what_pytorch_gives() -> Result<()> {
             |parts: Vec<TensorView<'_>>| parts.iter().map(|part| part.to_vec()).collect::<Result<Vec<Vec<i32>>>>();
         assert_eq!(values(line.split(0, 5)?)?, [&[0, 1, 2, 3, 4][..], &[5, 6]]);
         assert_eq!(values(line.chunk(-1, 3)?)?, [&[0, 1, 2][..], &[3, 4, 5], &[6]]);
+        assert_eq!(line.narrow(0, 0, 0)?.chunk(0, 3)?.len(), 3);
         assert_eq!(values(matrix.unbind(1)?)?, [[0, 4, 8], [1, 5, 9], [2, 6, 10], [3, 7, 11]]);
 
         let (greatest, place) = matrix.flip([1])?.max(1)?;
@@ -66,6 +67,16 @@ fn parts_of_complex_numbers_and_bytes_are_views() -> Result<()> {
         assert_eq!(bytes.narrow(0, 4, 4)?.reinterpret(DType::F32)?.to_vec::<f32>()?, [-2.0]);
         assert_eq!(bytes.narrow(0, 1, 4)?.reinterpret(DType::F32).unwrap_err().kind(), ErrorKind::Shape);
     }
+    Ok(())
+}
+
+#[test]
+fn an_empty_view_does_not_lead_to_misaligned_elements() -> Result<()> {
+    let words = [0_u64; 3];
+    let bytes = TensorView::from_slice(&words, [3])?.reinterpret(DType::U8)?;
+    let odd = TensorView::from_slice(&bytes.as_slice::<u8>()?[1..17], [16])?;
+    assert_eq!(odd.narrow(0, 0, 0)?.reinterpret(DType::F64).unwrap_err().kind(), ErrorKind::Argument);
+    assert!(TensorView::from_slice::<u8>(&[], [0])?.reinterpret(DType::F64)?.as_slice::<f64>()?.is_empty());
     Ok(())
 }
 

@@ -48,6 +48,7 @@ fn an_expression_chains_and_carries_its_error() -> Result<()> {
     let x = matrix()?;
     assert_eq!((&x * &x - &x * 2.0).relu()?.to_vec::<f32>()?, [0.0, 0.0, 3.0, 8.0]);
     assert_eq!((&x * 2.0).sum(..)?.item::<f32>()?, 20.0);
+    assert_eq!((&x * -1.0).argsort(1, false)?.to_vec::<i64>()?, [1, 0, 1, 0]);
     assert_eq!((&x * &x.flatten(..)? + &x).exp().unwrap_err().op(), Some("mul"));
     Ok(())
 }

@@ -25,7 +25,7 @@ fn errors(got: &TensorBase<impl Data>, want: &TensorBase<impl Data>) -> Result<V
     let error = |(got, want): (Scalar, Scalar)| match (got, want) {
         (Scalar::Int(a), Scalar::Int(b)) => (a.abs_diff(b) as f64, got, want),
         _ if dtype.category() < Category::Float => {
-            ((got.cast::<f64>() - want.cast::<f64>()).abs().min(f64::INFINITY), got, want)
+            ((got.cast::<c128>() - want.cast::<c128>()).l1_norm().min(f64::INFINITY), got, want)
         }
         _ => (ulps(got.cast(), want.cast(), dtype), got, want),
     };

@@ -47,6 +47,8 @@ pub(super) struct ScalarOp {
     pub arity: usize,
     pub extra: Extra,
     gives: Gives,
+    /// Whether integers become floats, if it has no function for them.
+    promotes: bool,
     bool: Option<IntFn>,
     int: Option<IntFn>,
     float: Option<fn([f64; 4], Format) -> Want>,
@@ -54,7 +56,16 @@ pub(super) struct ScalarOp {
 }
 
 pub(super) const fn op(arity: usize) -> ScalarOp {
-    ScalarOp { arity, extra: Extra::None, gives: Gives::Same, bool: None, int: None, float: None, complex: None }
+    ScalarOp {
+        arity,
+        extra: Extra::None,
+        gives: Gives::Same,
+        promotes: true,
+        bool: None,
+        int: None,
+        float: None,
+        complex: None,
+    }
 }
 
 impl ScalarOp {
@@ -78,11 +89,17 @@ impl ScalarOp {
         Self { gives, ..self }
     }
 
+    pub fn no_promotion(self) -> Self {
+        Self { promotes: false, ..self }
+    }
+
     /// The dtype that operands which promote to `common` are converted to.
     pub fn computes_in(&self, common: DType) -> Option<DType> {
         match common.category() {
             _ if self.gives == Gives::Logic => Some(DType::Bool),
-            Category::Bool | Category::Int => self.int.map(|_| common).or(self.float.map(|_| DType::F32)),
+            Category::Bool | Category::Int => {
+                self.int.map(|_| common).or(self.float.and(self.promotes.then_some(DType::F32)))
+            }
             Category::Float => self.float.map(|_| common),
             Category::Complex => self.complex.map(|_| common),
         }

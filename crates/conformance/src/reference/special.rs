@@ -48,6 +48,7 @@ pub(super) fn find(name: &str) -> Option<ScalarOp> {
             op(2).int(|[n, count, ..]| Some(n >> if (0..64).contains(&count) { count } else { 127 }))
         }
         "isclose" => op(2)
+            .no_promotion()
             .gives(Gives::Bool)
             .float(|[a, b, ..], format| isclose(a.into(), b.into(), format))
             .complex(|[a, b, ..], format| isclose(a, b, format)),

@@ -139,7 +139,7 @@ impl Layout {
             ensure!(
                 fits,
                 Shape,
-                "shape {own:?} has {have} elements, so no one length goes with others whose product is {rest}"
+                "a length cannot be inferred: shape {own:?} has {have} elements, and the other lengths' product is {rest}"
             );
             filled[axis] = have / rest;
         }

@@ -42,7 +42,7 @@ pub fn triu(x: &TensorBase<impl Data>, diagonal: isize) -> Result<Tensor> {
     named("triu", || triangle(x, diagonal, |column, edge| column.lt(edge)))
 }
 
-/// `x` moved on by each of `shifts` along each of `dims`. What leaves at the end comes back at the start. With no dims,
+/// `x` shifted by each of `shifts` along each of `dims`. What leaves at the end comes back at the start. With no dims,
 /// one shift moves all elements in row-major order.
 #[doc(alias = "rotate_right")]
 pub fn roll(x: &TensorBase<impl Data>, shifts: impl AsRef<[isize]>, dims: impl AsRef<[isize]>) -> Result<Tensor> {
@@ -152,7 +152,7 @@ register_op!(
     entry("triu", "x; diagonal=0", &[], |call| triangle_by_name(call, |x, diagonal| x.triu(diagonal)))
 );
 register_op!(
-    "Moves the elements on along `dims`, and from the end back to the start.",
+    "Shifts the elements along `dims`. Those that pass the end return to the start.",
     entry("roll", "x; shifts, dims", &[], |call| {
         let [x, shifts, dims] = call.arguments(["x", "shifts", "dims"])?;
         let (shifts, dims) =

@@ -1,13 +1,13 @@
 //! Whether tensors are nearly equal.
 
 use crate::error::{Result, named};
-use crate::lanes::{Inexact, Ordered};
+use crate::lanes::{Inexact, Mask, Number, Ordered};
 use crate::ops::forwarded;
 use crate::{AsOperand, Data, TensorBase, pointwise};
 
 /// Whether `a` is within `atol + rtol * abs(b)` of `b`. An infinity is close only to itself, and NaN to nothing but
-/// another NaN with `equal_nan`.
-#[pointwise]
+/// another NaN with `equal_nan`. Integers are an error, since floats would round them: use `eq`.
+#[pointwise(no_promotion)]
 pub fn isclose<T: Inexact>(
     a: T,
     b: T,
@@ -15,7 +15,10 @@ pub fn isclose<T: Inexact>(
     #[option(default = 1e-8)] atol: T::Real,
     #[option(default = false)] equal_nan: T::Mask,
 ) -> T::Mask {
-    let is_near = (a - b).magnitude().le(rtol * b.magnitude() + atol) & a.is_finite() & b.is_finite();
+    // Neither the distance nor the size of `b` may overflow.
+    let scale = ((a - b).magnitude() + b.magnitude()).is_finite().select(T::Real::from(1), 0.25);
+    let (gap, size) = ((a.scale(scale) - b.scale(scale)).magnitude(), b.scale(scale).magnitude());
+    let is_near = gap.le(rtol * size + atol * scale) & a.is_finite() & b.is_finite();
     is_near | a.eq(b) | (equal_nan & a.is_nan() & b.is_nan())
 }
 

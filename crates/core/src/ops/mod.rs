@@ -139,6 +139,12 @@ macro_rules! methods {
 macro_rules! forwarded {
     ($($name:ident(&self $(, $argument:ident: $ty:ty)*) -> $result:ty;)*) => {
         $crate::ops::forwarded!(@ Data: $($name(&; $($argument: $ty),*) -> $result;)*);
+        impl $crate::Expr {$(
+            #[doc = concat!("[`ops::", stringify!($name), "`](fn@crate::ops::", stringify!($name), ") of the result.")]
+            pub fn $name(self, $($argument: $ty),*) -> $crate::Result<$result> {
+                $name(&self.result()?, $($argument),*)
+            }
+        )*}
     };
     ($($name:ident(&mut self $(, $argument:ident: $ty:ty)*) -> $result:ty;)*) => {
         $crate::ops::forwarded!(@ DataMut: $($name(&mut; $($argument: $ty),*) -> $result;)*);

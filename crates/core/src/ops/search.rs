@@ -5,8 +5,9 @@ use super::{entry, forwarded};
 use crate::error::{Result, ensure, named};
 use crate::kernel::Claim;
 use crate::lanes::{Lookup, Mask, Ordered, repeat};
+use crate::operand::Input;
 use crate::table::required;
-use crate::{AsOperand, DType, Data, Tensor, TensorBase, pointwise, register_op};
+use crate::{AsOperand, Category, DType, Data, Scalar, Tensor, TensorBase, TensorView, pointwise, register_op};
 
 /// How many of the `len` elements from `start` on come before `value`, which those equal to it do if `right` is set.
 #[pointwise(unlisted, bools, name = "searchsorted")]
@@ -19,6 +20,19 @@ pub fn search<T: Ordered>(sorted: impl Lookup<T>, value: T, start: T::Int, len: 
         (comes_before(sorted.at(low + half)).select(low + left - half, low), half)
     };
     repeat((start, len), |(_, left)| left.gt(0), halve).0 - start
+}
+
+/// Among integers, a value of their dtype and a side that give the place of `number`. Promotion would round them.
+fn same_place(number: Scalar, right: bool, dtype: DType) -> (Scalar, bool) {
+    let (whole, right) = match number {
+        _ if dtype.category() != Category::Int => return (number, right),
+        Scalar::Float(x) if x.is_nan() => (i128::MAX, true),
+        Scalar::Float(x) => (x.floor() as i128, right || x != x.floor()),
+        Scalar::Int(whole) => (whole, right),
+        _ => return (number, right),
+    };
+    let (least, greatest) = dtype.int_range();
+    (Scalar::Int(whole.clamp(least, greatest)), whole > greatest || (right && whole >= least))
 }
 
 /// For each of `values`, the index at which to insert it so that the last dimension of `sorted` stays in order. That is
@@ -42,7 +56,17 @@ pub fn searchsorted(sorted: &TensorBase<impl Data>, values: impl AsOperand, righ
             return Err(crate::error::error!(Shape, "`sorted` is 0-dim, but needs a dim to search along"));
         };
         if leading.is_empty() {
-            return search(sorted, &values, 0, len, right);
+            return match values.operand().0 {
+                Input::Scalar(number) => {
+                    let (number, right) = same_place(number, right, sorted.dtype());
+                    search(sorted, number, 0, len, right)
+                }
+                // With a dim, its dtype counts in promotion, so that it does not wrap.
+                Input::Tensor(raw) if shape.is_empty() => {
+                    search(sorted, TensorView::of(raw).unsqueeze(0)?, 0, len, right)?.reshape([])
+                }
+                _ => search(sorted, &values, 0, len, right),
+            };
         }
         ensure!(
             shape.split_last().is_some_and(|(_, own)| own == leading),

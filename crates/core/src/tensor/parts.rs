@@ -35,7 +35,10 @@ impl Layout {
 
     fn chunk(&self, dim: isize, count: usize) -> Result<Vec<Self>> {
         ensure!(count > 0, Argument, "there must be at least one chunk");
-        self.split(dim, self.len_of(dim)?.div_ceil(count))
+        match self.len_of(dim)? {
+            0 => self.parts(count, |whole, _| Ok(whole)),
+            len => self.split(dim, len.div_ceil(count)),
+        }
     }
 
     fn unbind(&self, dim: isize) -> Result<Vec<Self>> {
@@ -87,7 +90,6 @@ macro_rules! cuts {
             }
 
             /// At most `count` parts of one length in `dim`. The last may be shorter.
-            #[doc(alias = "array_split")]
             pub fn chunk($($receiver)* $this, dim: isize, count: usize) -> Result<Vec<$view>> {
                 $whole.cut("chunk", &|layout| layout.chunk(dim, count))
             }

@@ -28,7 +28,11 @@ impl Raw {
 
     pub(super) fn reinterpret(&self, dtype: DType) -> Result<Self> {
         let (from, shape, strides) = (self.dtype, self.shape(), &self.layout.strides);
-        ensure!(from == dtype || ![from, dtype].contains(&DType::Bool), DType, "not every byte is a bool; use `cast`");
+        ensure!(
+            from == dtype || ![from, dtype].contains(&DType::Bool),
+            DType,
+            "{from} cannot become {dtype}, since a bool's byte must stay 0 or 1; use `cast`"
+        );
         let last =
             shape.len().checked_sub(1).filter(|&last| shape[last] < 2 || strides[last] == 1 || shape.contains(&0));
         ensure!(
@@ -53,8 +57,9 @@ impl Raw {
             crate::layout::checked_numel(raw.shape())?;
         }
         let alignment = if self.device.is_cpu() { dtype.real().size() } else { dtype.size() };
+        // An empty view is no exception, since `as_strided` may lead from it to the rest of its memory.
         ensure!(
-            raw.base.addr().is_multiple_of(alignment) || shape.contains(&0),
+            raw.base.addr().is_multiple_of(alignment) || self.extent == Some(0),
             Argument,
             "the memory is not aligned for {dtype}; copy it first"
         );

@@ -9,7 +9,12 @@ use crate::layout::{Layout, wrap_dim};
 
 impl Raw {
     fn as_strided(&self, shape: &[usize], strides: &[isize], offset: usize) -> Result<Layout> {
-        let gaps = || error!(Shape, "the view has gaps, and the memory in them is not polyop's to read");
+        let gaps = || {
+            error!(
+                Shape,
+                "the view has gaps or is one part of a split, so the memory around its elements may not be read"
+            )
+        };
         Layout::checked(shape, strides, offset, self.extent.ok_or_else(gaps)?)
     }
 }
@@ -43,7 +48,7 @@ macro_rules! views {
             $(paste::paste! {
                 #[doc = concat!("[`", stringify!($name), "`](Self::", stringify!($name), ") as a tensor, which needs no other to borrow from.")]
                 pub fn [<into_ $name>](self, $($argument: $ty),*) -> Result<Self> {
-                    self.$name($($argument),*)?.to_tensor()
+                    named(stringify!($name), || self.$name($($argument),*)?.to_tensor())
                 }
             })*
         }

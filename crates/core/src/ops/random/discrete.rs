@@ -66,7 +66,10 @@ pub fn randint(
         let (low, high) = match (low.into(), high.into()) {
             (Scalar::Int(low), Scalar::Int(high)) if low < high => (low, high),
             (low, high) => {
-                return Err(error!(Argument, "`low` is {low} and `high` is {high}, but they must be rising integers"));
+                return Err(error!(
+                    Argument,
+                    "`low` is {low} and `high` is {high}, but they must be integers with `low` less than `high`"
+                ));
             }
         };
         Scalar::Int(low).check_fits(dtype).and(Scalar::Int(high - 1).check_fits(dtype))?;
