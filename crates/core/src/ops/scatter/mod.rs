@@ -138,7 +138,7 @@ macro_rules! forms {
             $updates.to_copy_of(x)
         }
 
-        #[doc = concat!("[`", stringify!($new), "`] in place.")]
+        #[doc = concat!("[`", stringify!($new), "`](fn@", stringify!($new), ") in place.")]
         pub fn $in_place(x: &mut TensorBase<impl DataMut>, $dim: isize, $index: &TensorBase<impl Data>, $($name: $ty),*) -> Result<()> {
             $updates.to(x)
         }
