@@ -119,3 +119,19 @@ fn many_small_tensors_share_allocations_and_long_transfers_arrive_whole() -> Res
     assert!(tensor(&long, &device).to_vec::<u32>()? == long);
     (0..10_000).step_by(97).try_for_each(|at| small[at].to_vec::<u16>().map(|got| assert_eq!(got, [at as u16; 3])))
 }
+
+#[pointwise]
+fn squares_and_one<T: Float>(x: T) -> (T, T, T) {
+    (x.mul_add(x, -1.0), (-x).mul_add(x, 1.0), (-x).mul_add(x, -1.0))
+}
+
+#[test]
+fn a_fused_square_keeps_its_sign_beside_a_constant_one() -> Result<()> {
+    let Some(device) = vulkan() else { return Ok(()) };
+    for dtype in [DType::F32, DType::F64] {
+        let x = tensor(&[0.5, 1.5, -3.0], &device).cast(dtype)?;
+        let results = <[Tensor; 3]>::from(squares_and_one(&x)?).map(|y| y.cast(DType::F32)?.to_vec::<f32>());
+        assert_eq!(results.map(Result::unwrap), [[-0.75, 1.25, 8.0], [0.75, -1.25, -8.0], [-1.25, -3.25, -10.0]]);
+    }
+    Ok(())
+}

@@ -37,7 +37,8 @@ pub(super) fn mul_add<T: Float>(a: T, b: T, c: T) -> T {
     // Neither term is normalised. One that leads and has few bits also has so many zeros below them that the other
     // loses bits only where the two cannot cancel.
     let product_leads = product_exponent.gt(addend_exponent) & (exact.0 | exact.1).ne(0);
-    let terms = [(product_exponent, exact, a ^ b), (addend_exponent, addend, c)];
+    // Only the signs are chosen between. Where Mesa 22 chooses between the bits of 0.0 and 1.0, it loses the zero's sign.
+    let terms = [(product_exponent, exact, (a ^ b) >> (width - 1)), (addend_exponent, addend, c >> (width - 1))];
     let [(exponent, first, sign), (lower, second, _)] = product_leads.select(terms, [terms[1], terms[0]]);
     let differ = (a ^ b ^ c).lt(0);
     let second = negate_if::<T::Int>(differ, shift_right(second, (exponent - lower).max(0)));
