@@ -87,7 +87,7 @@ pub mod __private {
     pub use crate::lanes::types::{ComplexLanes, FloatLanes, IntLanes, MaskLanes};
     pub use crate::operand::targets;
     pub use crate::ops::exact_order::exactly_ordered;
-    pub use crate::ops::sort::infinity_bits;
+    pub use crate::ops::sort::{flipped_bits, infinity_bits};
     pub(crate) use crate::ops::{methods, registered_by_backends as register};
     pub use crate::rows::rowwise::{ROWWISE, RowwiseCall, RowwiseKernel};
     pub use crate::rows::steps::Stages;

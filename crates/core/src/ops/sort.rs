@@ -51,6 +51,13 @@ pub const fn infinity_bits(dtype: DType) -> Option<u64> {
     }
 }
 
+/// The bits to flip last when an element becomes its key: all for a descending order, and a signed integer's top one.
+pub fn flipped_bits(dtype: DType, is_descending: bool) -> u64 {
+    let ones = u64::MAX >> (64 - 8 * dtype.size());
+    let sign = if dtype.is_signed() && infinity_bits(dtype).is_none() { ones ^ ones >> 1 } else { 0 };
+    if is_descending { ones ^ sign } else { sign }
+}
+
 pub(super) fn is_real(dtype: DType) -> bool {
     dtype.category() != Category::Complex
 }

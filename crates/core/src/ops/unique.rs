@@ -20,7 +20,7 @@ struct Groups {
 impl Groups {
     fn of(x: &TensorBase<impl Data>) -> Result<Self> {
         check_may_wait(x.device())?;
-        let (sorted, order) = x.reshape([x.numel()])?.sort(0, false)?;
+        let (sorted, order) = x.flatten(..)?.sort(0, false)?;
         let mut is_first = Tensor::ones([x.numel()], DType::Bool, x.device())?;
         ne_out(sorted.slice(0, 1.., 1)?, sorted.slice(0, ..-1, 1)?, &mut is_first.view_mut()?.slice(0, 1.., 1)?)?;
         Ok(Self { distinct: sorted.masked_select(&is_first)?, order, is_first })

@@ -3,7 +3,7 @@
 use std::ops::{BitAnd, BitXor};
 
 use bytemuck::Pod;
-use polyop_core::__private::infinity_bits;
+use polyop_core::__private::{flipped_bits, infinity_bits};
 use polyop_core::DType;
 
 /// The bits of an element, or its key.
@@ -57,9 +57,7 @@ pub(super) struct Keys<W> {
 
 impl<W: Word> Keys<W> {
     pub fn new(dtype: DType, is_descending: bool) -> Self {
-        let (infinity, bits) =
-            (infinity_bits(dtype).map(W::of), |is_set, bits| if is_set { bits } else { W::zeroed() });
-        Self { flipped: bits(is_descending, W::ONES) ^ bits(dtype.is_signed() && infinity.is_none(), W::TOP), infinity }
+        Self { flipped: W::of(flipped_bits(dtype, is_descending)), infinity: infinity_bits(dtype).map(W::of) }
     }
 
     /// Both zeros have one key, and so do all NaNs.

@@ -6,7 +6,6 @@ use super::{BLOCK, Generator, seeded, shape_of};
 use crate::error::{Result, ensure, error, named};
 use crate::kernel::Claim;
 use crate::lanes::Fault;
-use crate::ops::gather::check_index;
 use crate::ops::{entry, forwarded};
 use crate::table::{Argument, required};
 use crate::{
@@ -193,7 +192,7 @@ pub fn multinomial_seeded(
         let (len, own) = (check_weights(weights, num_samples, replacement)?, seeds.shape());
         let rows = &weights.shape()[..weights.rank() - 1];
         ensure!(own == rows, Shape, "`seeds` has shape {own:?}, but the rows of the weights need {rows:?}");
-        check_index(seeds.dtype()).map_err(|_| error!(DType, "`seeds` is {}, but must be integers", seeds.dtype()))?;
+        ensure!(seeds.dtype().category() == Category::Int, DType, "`seeds` is {}, but must be integers", seeds.dtype());
         // An element's counter is its place in the batch, less that of its row's start.
         let (seeds, each) = (seeds.view().unsqueeze(-1)?, counters(len, num_samples, replacement));
         let mut first = Tensor::arange(0, seeds.numel(), 1, DType::I64, weights.device())?.reshape(seeds.shape())?;

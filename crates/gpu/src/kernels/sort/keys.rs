@@ -30,13 +30,6 @@ impl Keys {
         }
     }
 
-    /// The argument of ordered keys.
-    pub fn flipped(dtype: DType, is_descending: bool) -> usize {
-        let (ones, top) = ones_and_top(dtype);
-        (if is_descending { ones } else { 0 })
-            ^ if dtype.is_signed() && infinity_bits(dtype).is_none() { top } else { 0 }
-    }
-
     /// The bits of an element, extended with zeros.
     pub fn load(self, b: &mut Builder, address: Value) -> Value {
         let size = self.dtype().size();

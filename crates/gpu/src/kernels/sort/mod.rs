@@ -15,6 +15,7 @@ pub(super) use keys::Keys;
 pub(super) use narrow::Narrow;
 pub(super) use pass::Pass;
 use pass::{DIGITS, Digit, Job};
+use polyop_core::__private::flipped_bits;
 use polyop_core::kernel::SortCall;
 use polyop_core::{DType, Device, Result, Tensor};
 
@@ -30,7 +31,7 @@ pub fn sort(queue: &dyn Queue, call: &SortCall<'_>) -> Result<()> {
     super::check_dtypes(queue.limits(), iter)?;
     let ([values, indices, tensor], x) =
         ([0, 1, 2].map(|operand| iter.operands()[operand].data().addr()), &iter.operands()[2]);
-    let (keys, argument) = (Keys::Ordered(x.dtype()), Keys::flipped(x.dtype(), call.is_descending()));
+    let (keys, argument) = (Keys::Ordered(x.dtype()), flipped_bits(x.dtype(), call.is_descending()) as usize);
     let (rows, len, bits) = (iter.numel(), x.squashed_len(), 8 * x.dtype().size());
     let sorter = Sorter { queue, device: iter.device(), name: "sort", keys, argument, bits, tensor, rows, pitch: len };
     let to = Place { arrays: [values, indices], ranks: ranks.clone(), is_result: true };
