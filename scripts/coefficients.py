@@ -150,6 +150,14 @@ def polynomials() -> Iterator[Polynomial]:
         (9, 20),
     )
     yield Polynomial(
+        "LOG1P",
+        "`ln(1 + f) = f + f^2 P(f)` for `f` from 0 to 1.",
+        lambda f: (mp.log1p(f) - f) / f**2,
+        lambda f: f**2 / mp.log1p(f),
+        both(0, 1),
+        (9, 20),
+    )
+    yield Polynomial(
         "ATANH",
         "`2 atanh(u / 2) = u + u^3 / 12 + u^5 P(u^2)` for `|u| <= 6 - 4 sqrt(2)`.",
         of_square(lambda u: (2 * mp.atanh(u / 2) - u - u**3 / 12) / u**5),
@@ -210,7 +218,7 @@ def polynomials() -> Iterator[Polynomial]:
 
 
 def special_polynomials() -> Iterator[Polynomial]:
-    """Those of `erfc`, `erfinv`, `lgamma` and `digamma`."""
+    """Those of `erfc`, `gelu`, `erfinv`, `lgamma` and `digamma`."""
 
     def one(_: Real) -> Real:
         return mp.one
@@ -218,6 +226,10 @@ def special_polynomials() -> Iterator[Polynomial]:
     def scaled_erfc(q: Real) -> Real:
         x = 3 * (1 + q) / (1 - q)
         return (1 + 2 * x) * mp.exp(x**2) * mp.erfc(x) - 1
+
+    def normal_tail(q: Real) -> Real:
+        x = 8 / (1 + q) - 4
+        return (x + 4) * mp.exp(x**2 / 2) * mp.ncdf(-x)
 
     def erfinv_over(w: Real) -> Real:
         x = mp.sqrt(-mp.expm1(-w))
@@ -233,6 +245,14 @@ def special_polynomials() -> Iterator[Polynomial]:
         one,
         ((-mp.one, mp.mpf(0.56)), (-mp.one, mp.mpf(0.805))),
         (11, 25),
+    )
+    yield Polynomial(
+        "NORMAL_TAIL",
+        "`(4 + x) e^(x^2 / 2) erfc(x / sqrt(2)) / 2 = P((4 - x) / (4 + x))` from 0 to where `gelu(-x)` is 0.",
+        normal_tail,
+        lambda q: 1 / normal_tail(q),
+        ((mp.mpf(-0.575), mp.one), (mp.mpf(-0.813), mp.one)),
+        (9, 22),
     )
     yield Polynomial(
         "ERFINV",
@@ -252,19 +272,19 @@ def special_polynomials() -> Iterator[Polynomial]:
     )
     yield Polynomial(
         "LGAMMA",
-        "`lgamma(1 + f) = f (f - 1) P(f - 1/2)` for `f` from 0 to 1.",
-        lambda v: mp.loggamma(1.5 + v) / (v**2 - 0.25),
+        "`lgamma(1 + f) = f (f - 1) P(f - 1)` for `f` from 0 to 2.",
+        lambda v: mp.loggamma(2 + v) / (v * (v + 1)),
         one,
-        both(-0.5, 0.5),
-        (9, 20),
+        both(-1, 1),
+        (11, 26),
     )
     yield Polynomial(
         "STIRLING",
-        "`lgamma(x) = (x - 1/2) ln(x) - x + ln(2 pi) / 2 + P(1 / x^2) / x` from 8 on.",
+        "`lgamma(x) = (x - 1/2) ln(x) - x + ln(2 pi) / 2 + P(1 / x^2) / x` from 3 on.",
         of_square(lambda r: stirling(1 / r)),
         mp.sqrt,
-        both(0, 1 / 64),
-        (2, 5),
+        both(0, 1 / 9),
+        (3, 10),
     )
     yield Polynomial(
         "DIGAMMA",

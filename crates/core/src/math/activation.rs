@@ -1,24 +1,21 @@
 //! The smooth activations. Each keeps its accuracy in the far tail, and gives a zero for `-inf`.
 
-use std::f64::consts::FRAC_1_SQRT_2;
-
-use super::erf::erfc_times;
-use super::exp::{ExpLimits, exp, exp_factors, exp_term};
-use super::log::log1p;
-use super::wide::product;
+use super::coefficients::Coefficients;
+use super::exp::{ExpLimits, decay_times, exp, exp_factors};
+use super::log::log1p_of_fraction;
+use super::polynomial::polynomial;
+use super::reciprocal::moderate_recip;
 use crate::formula;
 use crate::lanes::{Float, Mask};
 
 /// `x * sigmoid(gate)`, where the two have one sign and `|x|` is not far above `|gate|`.
 #[formula]
 fn gated<T: Float>(x: T, gate: T) -> T {
-    let decay = exp_term(-gate.abs(), -T::EXP_NORMAL);
-    let vanishes = gate.lt(-T::EXP_SATURATED - 10.0);
-    let usual = vanishes.select(-0.0, gate.lt(0.0).select(x * decay, x) / (decay + 1.0));
-    // The sigmoid alone would be subnormal here, and have too few bits.
-    (gate.lt(-T::EXP_NORMAL) & !vanishes).rarely(usual, move || {
+    let (power, factor) = exp_factors(-gate);
+    gate.abs().gt(T::EXP_NORMAL - 2.0).rarely(x * moderate_recip(factor.mul_add(power.value(), 1.0)), move || {
+        // The sigmoid alone may be subnormal here, and have too few bits.
         let (power, factor) = exp_factors(gate);
-        power.times(x * factor)
+        gate.gt(0.0).select(x, gate.lt(-T::EXP_SATURATED - 10.0).select(-0.0, power.times(x * factor)))
     })
 }
 
@@ -29,10 +26,9 @@ pub(crate) fn silu<T: Float>(x: T) -> T {
 
 #[formula]
 pub(crate) fn gelu<T: Float>(x: T) -> T {
-    let limit = T::from(if T::BITS == 32 { 14.75 } else { 38.75 });
-    let size = x.abs().gt(limit).select(limit, x.abs());
-    let tail = erfc_times(size * FRAC_1_SQRT_2, product(size, 0.5 * size), size);
-    x.is_sign_negative().select(-0.5 * tail, tail.mul_add(-0.5, x))
+    let (size, inverse) = (x.abs(), moderate_recip(x.abs() + 4.0));
+    let tail = decay_times(size, -0.5 * size, size * inverse * polynomial(inverse.mul_add(8.0, -1.0), T::NORMAL_TAIL));
+    x.is_sign_negative().select(-tail, x - tail)
 }
 
 #[formula]
@@ -44,13 +40,11 @@ pub(crate) fn gelu_tanh<T: Float>(x: T) -> T {
 
 #[formula]
 pub(crate) fn softplus<T: Float>(x: T, beta: T) -> T {
-    let (high, low) = product(x, beta);
-    let (decay, is_positive) = (exp(-high.abs()), high.gt(0.0));
-    let lost = high.is_finite().select(is_positive.select(-low, low), 0.0);
-    log1p(decay.mul_add(lost, decay)) / beta + is_positive.select(x, 0.0)
+    let excess = log1p_of_fraction(decay_times(x.abs(), -beta.abs(), T::from(1.0)));
+    beta.ne(1.0).when(excess, move || excess / beta) + (x * beta).gt(0.0).select(x, 0.0)
 }
 
 #[formula]
 pub(crate) fn logaddexp<T: Float>(a: T, b: T) -> T {
-    a.max(b) + log1p(exp(a.eq(b).select(0.0, -(a - b).abs())))
+    a.max(b) + log1p_of_fraction(exp(a.eq(b).select(0.0, -(a - b).abs())))
 }

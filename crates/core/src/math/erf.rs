@@ -1,10 +1,10 @@
 //! The error function, its complement and its inverse.
 
 use super::coefficients::Coefficients;
-use super::exp::{moderate_exp, wide_exp_factors};
+use super::exp::{decay_times, moderate_exp};
 use super::log::log;
 use super::polynomial::polynomial;
-use super::wide::{Wide, product};
+use super::reciprocal::rough_recip;
 use crate::formula;
 use crate::lanes::{Float, Mask};
 
@@ -18,24 +18,22 @@ pub(crate) fn erf<T: Float>(x: T) -> T {
     size.lt(1.0).select(near, far).copysign(x)
 }
 
-/// `factor * erfc(x)` for `x >= 0`, up to where that is 0. `square` is the exact `x^2`, which the result is sensitive to.
+/// `e^(x^2) erfc(x)` for `x >= 0`, up to where `erfc` is 0.
 #[formula]
-pub(super) fn erfc_times<T: Float>(x: T, square: Wide<T>, factor: T) -> T {
-    let (power, decay) = wide_exp_factors((-square.0, -square.1));
+fn scaled_erfc<T: Float>(x: T) -> T {
+    // Each quotient starts from a rough one, and its remainder corrects that and the rounding of the divisor.
+    let near = rough_recip(x + 3.0);
+    let part = x * near;
     // `(x - 3) / (x + 3)`, in a form that keeps the bits of a small `x`.
-    let ratio = (x / (x + 3.0)).mul_add(2.0, -1.0);
-    let scaled = decay.mul_add(polynomial(ratio, T::SCALED_ERFC), decay);
-    // The quotient by `1 + 2 x` is corrected for the rounding of that sum.
-    let inverse = x.mul_add(2.0, 1.0).recip();
-    let rough = scaled * inverse;
-    power.times((-2.0 * x).mul_add(rough, scaled - rough).mul_add(inverse, rough) * factor)
+    let ratio = (-part).mul_add(x, part.mul_add(-3.0, x)).mul_add(near, part).mul_add(2.0, -1.0);
+    let (rest, inverse) = (polynomial(ratio, T::SCALED_ERFC), rough_recip(x.mul_add(2.0, 1.0)));
+    let rough = rest.mul_add(inverse, inverse);
+    ((-2.0 * x).mul_add(rough, 1.0 - rough) + rest).mul_add(inverse, rough)
 }
 
 #[formula]
 pub(crate) fn erfc<T: Float>(x: T) -> T {
-    let limit = T::from(if T::BITS == 32 { 10.25 } else { 27.5 });
-    let size = x.abs().gt(limit).select(limit, x.abs());
-    let tail = erfc_times(size, product(size, size), T::from(1.0));
+    let tail = decay_times(x, -x, scaled_erfc(x.abs()));
     x.lt(0.0).select(2.0 - tail, tail)
 }
 

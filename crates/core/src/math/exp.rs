@@ -53,13 +53,27 @@ impl<T: Float> Power<T> {
     }
 }
 
+/// `e^r`, from what is left of `x` without the high part of `k ln(2)`.
+#[formula]
+fn reduced_exp<T: Float>(leading: T, k: T) -> T {
+    let r = k.mul_add(-T::LN_2[1], leading);
+    polynomial(r, T::EXP).mul_add(r, 1.0).mul_add(r, 1.0)
+}
+
 /// `2^k` and `e^r`.
 #[formula]
 pub(super) fn exp_factors<T: Float>(x: T) -> (Power<T>, T) {
     let power = Power::near_exp(x);
     let k = power.exponent();
-    let r = k.mul_add(-T::LN_2[1], k.mul_add(-T::LN_2[0], x));
-    (power, polynomial(r, T::EXP).mul_add(r, 1.0).mul_add(r, 1.0))
+    (power, reduced_exp(k.mul_add(-T::LN_2[0], x), k))
+}
+
+/// [`exp_factors`] of the exact product of `a` and `b`.
+#[formula]
+fn exp_factors_of_product<T: Float>(a: T, b: T) -> (Power<T>, T) {
+    let power = Power::near_exp(a * b);
+    let k = power.exponent();
+    (power, reduced_exp(a.mul_add(b, k * -T::LN_2[0]), k))
 }
 
 /// `e^r - 1` as an exact leading term and the rest, for `r = x + low - k ln(2)`.
@@ -91,6 +105,16 @@ fn assemble<T: Float>(x: T, (power, factor): (Power<T>, T), normal: f64, saturat
 #[formula]
 pub(crate) fn exp<T: Float>(x: T) -> T {
     assemble(x, exp_factors(x), T::EXP_NORMAL, T::EXP_SATURATED)
+}
+
+/// `e^(a * b) * scale` for a product that is not positive, and is taken exactly. `scale` is moderate, unless it is lost
+/// in an exponential that is zero.
+#[formula]
+pub(super) fn decay_times<T: Float>(a: T, b: T, scale: T) -> T {
+    let (power, factor) = exp_factors_of_product(a, b);
+    let (x, scaled) = (a * b, factor * scale);
+    let tiny = move || x.lt(-T::EXP_SATURATED - 10.0).select(0.0, power.times(scaled));
+    x.lt(-T::EXP_NORMAL).rarely(scaled * power.value(), tiny)
 }
 
 /// `e^x` for `|x| <= EXP_NORMAL`.

@@ -3,35 +3,33 @@
 use std::f64::consts::PI;
 
 use super::coefficients::Coefficients;
+use super::format::two_to;
 use super::log::{log, split, wide_log};
 use super::polynomial::polynomial;
+use super::reciprocal::moderate_recip;
 use super::trig::sin_cos_turns;
 use crate::formula;
 use crate::lanes::{Float, Mask, repeat};
 
-/// From here on the asymptotic series hold.
+/// From here on Stirling's series holds, and from here that of `digamma`.
+const STIRLING_START: f64 = 3.0;
 const LARGE: f64 = 8.0;
 /// `ln(2 pi) / 2 - 1/2`.
 const STIRLING_OFFSET: f64 = 0.418_938_533_204_672_8;
 
-/// `lgamma(1 + f)` for `f` from 0 to 1.
+/// `lgamma(1 + f)` for `f` from 0 to 2. It is exactly 0 at 0 and at 1.
 #[formula]
 fn near_one<T: Float>(f: T) -> T {
-    f * (f - 1.0) * polynomial(f - 0.5, T::LGAMMA)
+    f * (f - 1.0) * polynomial(f - 1.0, T::LGAMMA)
 }
 
-/// For `x >= 0`. A small `x` steps to the interval from 1 to 2, so the results at both its ends are exactly 0.
+/// For `x >= 0`.
 #[formula]
 fn positive_lgamma<T: Float>(x: T) -> T {
-    let mut steps = T::from(1.0);
-    for step in 1..LARGE as i64 - 1 {
-        steps *= (x - step).gt(1.0).select(x - step, 1.0);
-    }
-    let (is_large, is_small, inverse) = (x.ge(LARGE), x.lt(1.0), x.recip());
-    let logarithm = log((is_large | is_small).select(x, steps));
+    let (logarithm, inverse) = (log(x), moderate_recip(x.gt(two_to(60)).select(T::from(two_to(60)), x)));
     let series = inverse.mul_add(polynomial(inverse * inverse, T::STIRLING), STIRLING_OFFSET);
-    let stepped = near_one(x - x.floor()) + is_small.select(-logarithm, logarithm);
-    is_large.select((x - 0.5).mul_add(logarithm - 1.0, series), stepped)
+    let near = near_one(x.lt(1.0).select(x, x - 1.0)) + x.lt(1.0).select(-logarithm, 0.0);
+    x.ge(STIRLING_START).select((x - 0.5).mul_add(logarithm - 1.0, series), near)
 }
 
 #[formula]

@@ -4,7 +4,8 @@ use std::f64::consts::LN_2;
 
 use super::exp::{ExpLimits, huge_exp_times, moderate_exp, moderate_expm1};
 use super::format::two_to;
-use super::log::log1p;
+use super::log::{log, log1p, moderate_log1p};
+use super::reciprocal::moderate_recip;
 use crate::formula;
 use crate::lanes::{Float, Mask};
 
@@ -38,14 +39,14 @@ pub(crate) fn tanh<T: Float>(x: T) -> T {
 /// `ln(1 + small)`, or else `ln(2 * x)` for an `x` whose square could overflow.
 #[formula]
 fn log1p_or_of_twice<T: Float>(x: T, small: T) -> T {
-    let (argument, more) = x.gt(T::from(two_to(60))).select((x, T::from(LN_2)), (small, T::from(0.0)));
-    log1p(argument) + more
+    x.gt(two_to(60)).rarely(moderate_log1p(small), move || log(x) + LN_2)
 }
 
 #[formula]
 pub(crate) fn asinh<T: Float>(x: T) -> T {
     let size = x.abs();
-    log1p_or_of_twice(size, size.mul_add(size / (size.mul_add(size, 1.0).sqrt() + 1.0), size)).copysign(x)
+    let ratio = size * moderate_recip(size.mul_add(size, 1.0).sqrt() + 1.0);
+    log1p_or_of_twice(size, size.mul_add(ratio, size)).copysign(x)
 }
 
 #[formula]

@@ -3,21 +3,28 @@
 use std::f64::consts::{FRAC_1_SQRT_2, LOG2_E, LOG10_E};
 
 use super::coefficients::Coefficients;
-use super::format::Format;
+use super::format::{Format, two_to};
 use super::polynomial::polynomial;
 use super::wide::{self, Wide};
 use crate::formula;
 use crate::lanes::{Float, Int, Mask};
 
+/// `k` of a positive normal number, and `k` again in the place of an exponent.
+#[formula]
+fn exponent<T: Float>(x: T) -> (T, T::Int) {
+    // The offset carries into the exponent just when the significand reaches `sqrt(2)`.
+    let one = T::from(1.0).to_bits();
+    let bits = x.to_bits() + (one - T::from(FRAC_1_SQRT_2).to_bits());
+    let biased = T::Int::from_unsigned(bits.to_unsigned() >> T::FRACTION_BITS);
+    let k = T::from_bits(biased | T::from(T::INTEGRAL).to_bits()) - (T::INTEGRAL + T::BIAS as f64);
+    (k, (biased << T::FRACTION_BITS) - one)
+}
+
 /// `k` and `f` of a positive normal number.
 #[formula]
 fn split_normal<T: Float>(x: T) -> (T, T) {
-    let least = T::from(FRAC_1_SQRT_2).to_bits();
-    // The offset carries into the exponent just when the significand reaches `sqrt(2)`.
-    let bits = x.to_bits() + (T::from(1.0).to_bits() - least);
-    let biased = T::Int::from_unsigned(bits.to_unsigned() >> T::FRACTION_BITS);
-    let k = T::from_bits(biased | T::from(T::INTEGRAL).to_bits()) - (T::INTEGRAL + T::BIAS as f64);
-    (k, T::from_bits((bits & T::FRACTION_MASK) + least) - 1.0)
+    let (k, shift) = exponent(x);
+    (k, T::from_bits(x.to_bits() - shift) - 1.0)
 }
 
 /// `k` and `f` of any number. A logarithm that is not finite is given as `k`, and `f` stays in its range.
@@ -55,10 +62,27 @@ pub(crate) fn log_of_normal<T: Float>(x: T) -> T {
     natural(k, f, k * T::LN_2[1])
 }
 
+/// `ln(1 + x)` for `-1 < x <= 2^100`. A zero loses its sign.
+#[formula]
+pub(super) fn moderate_log1p<T: Float>(x: T) -> T {
+    // Only `k` comes from the rounded sum.
+    let (k, shift) = exponent(x + 1.0);
+    let scale = T::from_bits(T::from(1.0).to_bits() - shift);
+    let f = x.mul_add(scale, scale - 1.0);
+    // What rounding took from `f`, about over `1 + f`.
+    let lost = x.mul_add(scale, (scale - 1.0) - f);
+    natural(k, f, k.mul_add(T::LN_2[1], (-lost).mul_add(f, lost)))
+}
+
 #[formula]
 pub(crate) fn log1p<T: Float>(x: T) -> T {
-    let sum = x + 1.0;
-    corrected_log(split(sum), (x - (sum - 1.0)) / sum).copysign(x)
+    (!(x.gt(-1.0) & x.lt(two_to(100)))).rarely(moderate_log1p(x).copysign(x), move || log(x + 1.0))
+}
+
+/// `ln(1 + x)` for `x` from 0 to 1.
+#[formula]
+pub(super) fn log1p_of_fraction<T: Float>(x: T) -> T {
+    (x * x).mul_add(polynomial(x, T::LOG1P), x)
 }
 
 #[formula]

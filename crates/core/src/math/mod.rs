@@ -17,6 +17,7 @@ mod log;
 mod polynomial;
 mod pow;
 mod quadrant;
+mod reciprocal;
 mod remainder;
 mod trig;
 mod wide;
