@@ -47,6 +47,7 @@ pub mod kernel {
     pub use crate::iter::{Access, IterBuilder, IterOperand, Row, TensorIterator};
     pub use crate::ops::cross::{CROSS, cross_by_components};
     pub use crate::ops::gather::GATHER;
+    pub use crate::ops::matmul::{MATMUL, MatmulCall};
     pub use crate::ops::scatter::{SCATTER, ScatterCall};
     pub use crate::ops::select::{COMPACT, CompactCall};
     pub use crate::ops::sort::{SORT, SortCall};

@@ -5,7 +5,7 @@ use std::ptr::NonNull;
 
 use polyop_core::__private::{Pool, pool_threads};
 use polyop_core::kernel::{
-    Backend, COMPACT, CROSS, Claim, Driver, GATHER, SCATTER, SORT, cross_by_components, register_backend,
+    Backend, COMPACT, CROSS, Claim, Driver, GATHER, MATMUL, SCATTER, SORT, cross_by_components, register_backend,
     register_kernel,
 };
 use polyop_core::{Error, ErrorKind, MemoryStats, Result};
@@ -21,6 +21,7 @@ register_kernel!(unsafe GATHER, "cpu", crate::gather::kernel);
 register_kernel!(unsafe SORT, "cpu", crate::sort::kernel);
 register_kernel!(unsafe SCATTER, "cpu", crate::scatter::kernel);
 register_kernel!(unsafe COMPACT, "cpu", crate::compact::kernel);
+register_kernel!(unsafe MATMUL, "cpu", crate::matmul::kernel);
 register_kernel!(unsafe CROSS, "cpu", cross_by_components);
 
 const CACHE_LIMIT: usize = 1 << 30;

@@ -14,6 +14,8 @@ pub trait Level: 'static {
     type Lanes32: Memory;
     /// For 64-bit lanes.
     type Lanes64: Memory;
+    /// How many of a machine's values fit in the registers.
+    const REGISTERS: usize;
 
     /// Its copies and conversions.
     fn movers() -> &'static Movers;
@@ -23,7 +25,7 @@ pub trait Level: 'static {
 }
 
 macro_rules! level {
-    ($(#[$attribute:meta])* $name:ident, $lanes32:ty, $lanes64:ty, $passes:expr) => {
+    ($(#[$attribute:meta])* $name:ident, $lanes32:ty, $lanes64:ty, $registers:literal, $passes:expr) => {
         $(#[$attribute])*
         #[doc = concat!("The level `", stringify!($name), "`.")]
         #[derive(Debug)]
@@ -33,6 +35,7 @@ macro_rules! level {
         impl Level for $name {
             type Lanes32 = $lanes32;
             type Lanes64 = $lanes64;
+            const REGISTERS: usize = $registers;
 
             // Not generic, so that users' crates do not compile the table again.
             #[inline(never)]
@@ -47,19 +50,19 @@ macro_rules! level {
             }
         }
     };
-    ($arch:literal $name:ident) => {
+    ($arch:literal $name:ident, $registers:literal) => {
         level!(
             #[cfg(target_arch = $arch)] $name,
-            crate::lanes::Vector32<fearless_simd::$name>, crate::lanes::Vector64<fearless_simd::$name>,
+            crate::lanes::Vector32<fearless_simd::$name>, crate::lanes::Vector64<fearless_simd::$name>, $registers,
             Some(crate::narrow::pass_loop::<fearless_simd::$name>)
         );
     };
 }
 
-level!(Scalar, Scalar32, Scalar64, None);
-level!("x86_64" Avx512);
-level!("x86_64" Avx2);
-level!("aarch64" Neon);
+level!(Scalar, Scalar32, Scalar64, 16, None);
+level!("x86_64" Avx512, 32);
+level!("x86_64" Avx2, 8);
+level!("aarch64" Neon, 32);
 
 /// Whether a level's kernels are compiled. Checks that build polyop anew set the variable, which saves most of their time.
 pub const fn is_built(level: &str) -> bool {
@@ -112,15 +115,28 @@ pub fn simd_level() -> Result<&'static str> {
     Ok(levels()?[0])
 }
 
+/// Evaluates an expression with `L` as the level in use.
+macro_rules! at_level {
+    ($level:ident => $body:expr) => {
+        match $crate::level::simd_level()? {
+            #[cfg(target_arch = "x86_64")]
+            "avx512" if const { $crate::level::is_built("avx512") } => $crate::level::at_level!($level = Avx512, $body),
+            #[cfg(target_arch = "x86_64")]
+            "avx2" if const { $crate::level::is_built("avx2") } => $crate::level::at_level!($level = Avx2, $body),
+            #[cfg(target_arch = "aarch64")]
+            "neon" => $crate::level::at_level!($level = Neon, $body),
+            _ => $crate::level::at_level!($level = Scalar, $body),
+        }
+    };
+    ($level:ident = $name:ident, $body:expr) => {{
+        type $level = $crate::level::$name;
+        $body
+    }};
+}
+
+pub(crate) use at_level;
+
 /// The copies and conversions of the level in use.
 pub(crate) fn movers() -> Result<&'static Movers> {
-    Ok(match simd_level()? {
-        #[cfg(target_arch = "x86_64")]
-        "avx512" if const { is_built("avx512") } => Avx512::movers(),
-        #[cfg(target_arch = "x86_64")]
-        "avx2" if const { is_built("avx2") } => Avx2::movers(),
-        #[cfg(target_arch = "aarch64")]
-        "neon" => Neon::movers(),
-        _ => Scalar::movers(),
-    })
+    Ok(at_level!(L => L::movers()))
 }

@@ -8,6 +8,7 @@ mod gather;
 #[doc(hidden)]
 pub mod lanes;
 mod level;
+mod matmul;
 mod narrow;
 mod pointwise;
 mod prefetch;

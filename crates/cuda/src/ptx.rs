@@ -53,7 +53,9 @@ impl Features {
         let version = if bytes > 4096 || self.overlaps { "8.1" } else { "7.0" };
         let sm = if self.overlaps { 90 } else { 70 + 10 * u32::from(self.ampere) };
         let mut text = format!(".version {version}\n.target sm_{sm}\n.address_size 64\n\n");
-        let _ = writeln!(text, ".visible .entry {name}(.param .align 8 .b8 params[{bytes}])\n.maxntid {threads}\n{{");
+        let _ = writeln!(text, ".visible .entry {name}(.param .align 8 .b8 params[{bytes}])\n.maxntid {threads}");
+        text.extend(kernel.resident.map(|blocks| format!(".minnctapersm {blocks}\n")));
+        text += "{\n";
         for (bits, count) in [1, 16, 32, 64].into_iter().zip(printer.counts) {
             let _ = writeln!(text, "  .reg .{} %r{bits}_<{}>;", untyped(bits), count.max(1));
         }
@@ -294,7 +296,12 @@ impl Printer {
                 let odd = define!(self, 32, "or.b32", "{truncated}, 1");
                 return define!(self, 32, "selp.b32", "{odd}, {truncated}, {inexact}");
             }
-            Op::Address => if first.bits() == 32 { "mad.wide.s32" } else { "mad.lo.s64" }.into(),
+            // The assembler makes one instruction of these two, but four of `mad.wide`.
+            Op::Address if first.bits() == 32 => {
+                let offset = define!(self, 64, "mul.wide.s32", "{}, {}", each[0], each[1]);
+                return define!(self, 64, "add.s64", "{}, {offset}", each[2]);
+            }
+            Op::Address => "mad.lo.s64".into(),
             Op::Field => format!("bfe.{ty}"),
             Op::WithField => "bfi.b32".into(),
             Op::Join => return define!(self, 64, "mov.b64", "{{{all}}}"),

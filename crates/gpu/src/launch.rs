@@ -227,7 +227,13 @@ impl<'a> Batch<'a> {
                 let member = b.load(Space::Param, Ty::U32, reader.0, 4 * (record_words - 2), 4)[0];
                 faults.report(&mut b, member);
             }
-            Kernel { name: key.entry(), param_words: words, threads, function: b.finish() }
+            Kernel {
+                name: key.entry(),
+                param_words: words,
+                threads,
+                resident: key.spec.walk.template().resident(),
+                function: b.finish(),
+            }
         };
         self.queue.launch(Launch { key, generate: &generate, blocks, threads: threads as u32, params: &mut params })?;
         group.ends.clear();

@@ -10,7 +10,7 @@ mod limits;
 mod parts;
 
 pub use cache::Cache;
-pub use kernels::{compact, gather, pointwise, reduction, rowwise, scan, scatter, sort};
+pub use kernels::{compact, gather, matmul, pointwise, reduction, rowwise, scan, scatter, sort};
 pub use launch::{Key, Launch, Queue};
 pub use limits::{Flushing, Limits};
 pub use parts::Report;
@@ -49,6 +49,7 @@ macro_rules! register_kernels {
     register_kernel!(unsafe SORT, $backend, |call| $crate::sort($queue_of(call.iter().device())?, call));
     register_kernel!(unsafe SCATTER, $backend, |call| $crate::scatter($queue_of(call.iter().device())?, call));
     register_kernel!(unsafe COMPACT, $backend, |call| $crate::compact($queue_of(call.iter().device())?, call));
+    register_kernel!(unsafe MATMUL, $backend, |call| $crate::matmul($queue_of(call.iter().device())?, call));
     register_kernel!(unsafe CROSS, $backend, cross_by_components);
         };
     };

@@ -15,6 +15,7 @@ mod element;
 mod indexing;
 mod kernels;
 mod machine;
+mod matmul;
 mod memory;
 #[cfg(test)]
 mod planted;
@@ -23,7 +24,7 @@ mod rows;
 mod walk;
 
 use polyop::kernel::{
-    Backend, COMPACT, CROSS, Claim, GATHER, POINTWISE, REDUCTION, SCAN, SCATTER, SORT, cross_by_components,
+    Backend, COMPACT, CROSS, Claim, GATHER, MATMUL, POINTWISE, REDUCTION, SCAN, SCATTER, SORT, cross_by_components,
     register_backend, register_kernel,
 };
 use polyop::{Device, Result};
@@ -34,7 +35,8 @@ register_backend!(Backend::new("interpreter", || Ok(1), |_| Ok(Box::new(memory::
     Claim::Lookups,
     Claim::Sorts,
     Claim::Scatters,
-    Claim::Compacts
+    Claim::Compacts,
+    Claim::Products
 ]));
 // SAFETY: unless it fails, each kernel has written every element of its outputs.
 register_kernel!(unsafe POINTWISE, "interpreter", kernels::pointwise);
@@ -44,6 +46,7 @@ register_kernel!(unsafe GATHER, "interpreter", indexing::gather);
 register_kernel!(unsafe SORT, "interpreter", indexing::sort);
 register_kernel!(unsafe SCATTER, "interpreter", indexing::scatter);
 register_kernel!(unsafe COMPACT, "interpreter", indexing::compact);
+register_kernel!(unsafe MATMUL, "interpreter", matmul::kernel);
 register_kernel!(unsafe CROSS, "interpreter", cross_by_components);
 
 /// The interpreter's device.

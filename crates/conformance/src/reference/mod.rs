@@ -8,6 +8,7 @@ mod complex;
 mod cross;
 mod discrete;
 mod elementwise;
+mod matmul;
 mod movement;
 mod ordering;
 mod random;
@@ -60,6 +61,7 @@ pub(crate) fn builtin(name: &str) -> Option<Box<dyn Reference>> {
     let integers = |dtype: DType| dtype.category() == polyop::Category::Int;
     Some(Box::new(match name {
         "cross" => Plain(|dtype| dtype != DType::Bool, cross::case),
+        "matmul" | "linear" => Plain(|dtype| dtype != DType::Bool, matmul::case),
         "cast" => Plain(any, movement::cast),
         "contiguous" => Plain(any, movement::contiguous),
         "cat" | "stack" => Plain(any, movement::join),

@@ -34,13 +34,15 @@ pub enum Claim {
     Scatters,
     /// It has a kernel for [`COMPACT`](crate::kernel::COMPACT).
     Compacts,
+    /// It has a kernel for [`MATMUL`](crate::kernel::MATMUL).
+    Products,
 }
 
 impl Claim {
     /// What polyop's own backends claim. The list grows, so another backend names its claims one by one.
     #[doc(hidden)]
     pub const ALL: &'static [Self] =
-        &[Self::CommonOrder, Self::Scans, Self::Lookups, Self::Sorts, Self::Scatters, Self::Compacts];
+        &[Self::CommonOrder, Self::Scans, Self::Lookups, Self::Sorts, Self::Scatters, Self::Compacts, Self::Products];
 }
 
 inventory::collect!(Backend);

@@ -2,7 +2,7 @@
 
 use std::marker::PhantomData;
 
-use polyop_core::kernel::{Followers, IterOperand, Slot, Source, TensorIterator};
+use polyop_core::kernel::{Followers, IterOperand, MatmulCall, Slot, Source, TensorIterator};
 use polyop_core::{DType, Error, ErrorKind, Result, Tensor};
 
 use super::{Content, Grid, Rect};
@@ -155,6 +155,27 @@ impl<'a> Layers<'a> {
     }
 }
 
+/// The operands of a batch of products. Threads must write different elements of the result.
+#[derive(Clone, Copy)]
+pub(crate) struct Matrices<'a>(Operands<'a>, &'a MatmulCall<'a>);
+
+impl<'a> Matrices<'a> {
+    pub fn of(call: &'a MatmulCall<'a>) -> Self {
+        Self(Operands::of(call.iter(), None), call)
+    }
+
+    /// The result and the factors of one product.
+    #[inline(always)]
+    pub fn at(self, product: usize) -> [Rect<'a>; 3] {
+        let (window, [rows, columns, terms]) = (self.0.at(self.0.tile_from(product, 1)), self.1.lens());
+        let matrix = |index: usize, size| {
+            let (first, [row, column]) = (window.operand(index), self.1.strides()[index]);
+            Rect { grid: Grid { row, column, ..first.grid }, size, ..first }
+        };
+        [matrix(0, (columns, rows)), matrix(1, (terms, rows)), matrix(2, (columns, terms))]
+    }
+}
+
 /// Memory of a call's own, from the device's cache. Each element must be written before it is read.
 pub(crate) struct Temporary(Tensor);
 
@@ -162,6 +183,10 @@ impl Temporary {
     /// Room for `len` elements of `T`, which has the size of some dtype.
     pub fn new<T>(len: usize) -> Result<Self> {
         let dtype = *DType::ALL.iter().find(|dtype| dtype.size() == size_of::<T>()).expect("some dtype has the size");
+        Self::of(len, dtype)
+    }
+
+    pub fn of(len: usize, dtype: DType) -> Result<Self> {
         super::unwritten(len, dtype).map(Self)
     }
 

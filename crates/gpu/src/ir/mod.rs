@@ -190,6 +190,8 @@ pub struct Kernel {
     pub param_words: usize,
     /// The threads in each block.
     pub threads: usize,
+    /// How many blocks should fit on a processor together, if that is to bound a thread's registers.
+    pub resident: Option<usize>,
     /// What they do.
     pub function: Function,
 }

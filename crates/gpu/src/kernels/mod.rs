@@ -4,6 +4,7 @@ mod bound;
 mod compact;
 mod gather;
 mod linear;
+mod matmul;
 mod operands;
 mod pointwise;
 mod rows;
@@ -16,6 +17,7 @@ use std::hash::{Hash, Hasher};
 use bound::Bound;
 pub use compact::compact;
 pub use gather::gather;
+pub use matmul::matmul;
 use operands::Operands;
 pub use pointwise::pointwise;
 use polyop_core::kernel::{OpCall, PointwiseOp, ReductionOp, RowwiseOp, ScanOp, Stage, TensorIterator};
@@ -38,6 +40,10 @@ pub(crate) trait Template {
     /// The threads in a block.
     fn threads(&self, limits: &Limits) -> usize {
         limits.threads
+    }
+    /// How many blocks must fit on a processor together, if the compiler is not to choose.
+    fn resident(&self) -> Option<usize> {
+        None
     }
     /// Writes what a thread does.
     fn generate(&self, b: &mut Builder, entry: Entry<'_>);
@@ -172,6 +178,8 @@ pub(crate) enum Walk {
     Narrow(sort::Narrow),
     Scatter(scatter::Segments),
     Compact(compact::Compact),
+    Tiles(matmul::Tiles),
+    Dots(matmul::Dots),
 }
 
 impl Walk {
@@ -186,6 +194,8 @@ impl Walk {
             Self::Narrow(template) => template,
             Self::Scatter(template) => template,
             Self::Compact(template) => template,
+            Self::Tiles(template) => template,
+            Self::Dots(template) => template,
         }
     }
 }

@@ -76,7 +76,7 @@ impl Builder {
     }
 
     /// Whether a float is not zero, and yet below `2^exponent` in magnitude.
-    pub(super) fn is_tiny(&mut self, float: Value, exponent: i32) -> Value {
+    pub(crate) fn is_tiny(&mut self, float: Value, exponent: i32) -> Value {
         let (bits, limit) = match float.ty.bits() {
             32 => (float.read_as(Ty::U32), (exponent as i64 + 127) << 23),
             _ => (float.read_as(Ty::U64), (exponent as i64 + 1023) << 52),

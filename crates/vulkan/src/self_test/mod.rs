@@ -85,5 +85,5 @@ fn kernel(dialect: &Dialect, probes: &[Probe]) -> Kernel {
         let bits = b.convert(Ty::U64, bits);
         b.store(output, row * 8 * CASES, 8, &[bits]);
     }
-    Kernel { name: "polyop_self_test".into(), param_words: 4, threads, function: b.finish() }
+    Kernel { name: "polyop_self_test".into(), param_words: 4, threads, resident: None, function: b.finish() }
 }

@@ -1,0 +1,124 @@
+//! One thread's work on a block of a product. What the loop cannot use as it lies passes through a buffer.
+
+use polyop_core::DType;
+use polyop_core::kernel::MatmulCall;
+
+use super::loops::{Loops, STRIP, Step};
+use super::plan::Plan;
+use crate::buffer::{Rect, Scratch};
+use crate::prefetch::LINE;
+use crate::transfer::{Movers, scratch_bytes};
+
+const CHAIN: usize = MatmulCall::CHAIN;
+/// Rows up to so many bytes apart are as good as a copy of them.
+const NEAR: usize = 512;
+/// The most elements that are converted at a time.
+const CONVERTED: usize = 4096;
+
+/// The loops and the buffers.
+pub(super) struct Worker<'a> {
+    loops: Loops,
+    movers: &'static Movers,
+    plan: Plan,
+    dtype: DType,
+    left: Rect<'a>,
+    right: Rect<'a>,
+    out: Rect<'a>,
+    /// A chain's sums between its steps.
+    running: Rect<'a>,
+    spare: Rect<'a>,
+}
+
+impl Worker<'_> {
+    pub fn with(loops: Loops, movers: &'static Movers, plan: Plan, dtype: DType, work: impl FnOnce(&Worker<'_>)) {
+        let (Plan { block: (width, height), panel, .. }, bytes) = (plan, dtype.size());
+        let (sums, running) = (width * height * bytes, usize::from(panel.1 < CHAIN));
+        let sizes =
+            [(CHAIN * bytes + LINE) * height, width * panel.1 * bytes, sums, running * sums, scratch_bytes(CONVERTED)];
+        let scratch = Scratch::new(sizes.iter().map(|size| size + LINE).sum());
+        let [left, right, out, running, spare] = scratch.split(sizes);
+        work(&Worker { loops, movers, plan, dtype, left, right, out, running, spare });
+    }
+
+    /// Copies into a buffer whose rows may be longer.
+    fn fill<'b>(&self, buffer: Rect<'b>, from: Rect<'_>) -> Rect<'b> {
+        let (width, height) = from.size();
+        let rows = if from.grid().dtype == self.dtype { height } else { CONVERTED / width.min(CONVERTED) };
+        for row in (0..height).step_by(rows) {
+            let size = (width, rows.min(height - row));
+            self.movers.transfer(from.part((0, row), size), None, buffer.part((0, row), size), self.spare);
+        }
+        buffer
+    }
+
+    fn is_near(&self, stride: isize) -> bool {
+        stride.unsigned_abs() * self.dtype.size() <= NEAR
+    }
+
+    /// Whether the loop can take its rows as they are.
+    fn has_rows(&self, rect: Rect<'_>) -> bool {
+        let (grid, width) = (rect.grid(), rect.size().0);
+        grid.dtype == self.dtype && (grid.column == 1 || width == 1) && width & (self.loops.lanes - 1) == 0
+    }
+
+    /// Writes the product of `left` and `right` to `out`, or adds it chain by chain if `adds`.
+    pub fn multiply(&self, [out, left, right]: [Rect<'_>; 3], adds: bool) {
+        let ((width, height), terms) = (out.size(), left.size().0);
+        let padded = (width + self.loops.lanes - 1) & !(self.loops.lanes - 1);
+        let sums = if self.has_rows(out) { out } else { self.out.holding(self.dtype, (padded, height)) };
+        if adds && !self.has_rows(out) {
+            self.movers.pad(self.fill(sums, out), width);
+        }
+        for first in (0..terms).step_by(CHAIN) {
+            let depth = CHAIN.min(terms - first);
+            let mut left = left.part((first, 0), (depth, height));
+            if left.grid().dtype != self.dtype || !self.is_near(left.grid().column) {
+                let buffer = self.left.holding(self.dtype, (CHAIN + LINE / self.dtype.size(), height));
+                left = self.fill(buffer.part((0, 0), left.size()), left);
+            }
+            self.chain([sums, left, right.part((0, first), (width, depth))], adds || first > 0);
+        }
+        if !self.has_rows(out) {
+            self.movers.copy(sums.part((0, 0), out.size()), out);
+        }
+    }
+
+    fn chain(&self, [out, left, right]: [Rect<'_>; 3], adds: bool) {
+        let ((padded, height), (width, terms), (span, depth)) = (out.size(), right.size(), self.plan.panel);
+        let is_direct = self.has_rows(right) && (depth < CHAIN || self.is_near(right.grid().row));
+        if is_direct && terms <= depth && width <= span {
+            return (self.loops.run)(&Step { left, right, start: None, out, adds });
+        }
+        let running = (terms > depth).then(|| self.running.holding(self.dtype, out.size()));
+        for first in (0..terms).step_by(depth) {
+            let (count, is_last) = (depth.min(terms - first), first + depth >= terms);
+            let panel = |column: usize| match (is_direct, (span.min(padded - column), count)) {
+                (true, size) => right.part((column, first), size),
+                (false, size) => {
+                    let bytes = self.dtype.size() * depth;
+                    self.right.part((column * bytes, 0), (span * bytes, 1)).holding(self.dtype, size)
+                }
+            };
+            // A strip of the left factor stays in L1 while it meets each panel.
+            let strip = if width <= span { height } else { STRIP };
+            for row in (0..height).step_by(strip) {
+                let rows = strip.min(height - row);
+                for column in (0..width).step_by(span) {
+                    let (panel, filled) = (panel(column), span.min(width - column));
+                    if row == 0 && !is_direct {
+                        self.movers.pad(self.fill(panel, right.part((column, first), (filled, count))), filled);
+                    }
+                    let [out, running] =
+                        [out, running.unwrap_or(out)].map(|sums| sums.part((column, row), (panel.size().0, rows)));
+                    (self.loops.run)(&Step {
+                        left: left.part((first, row), (count, rows)),
+                        right: panel,
+                        start: (first > 0).then_some(running),
+                        out: if is_last { out } else { running },
+                        adds: adds && is_last,
+                    });
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,177 @@
+//! The loop of a product. It keeps the sums of a few rows, each a few values wide, in registers.
+
+use polyop_core::__private::inlined;
+use polyop_core::DType;
+
+use crate::buffer::{Grid, Rect};
+use crate::lanes::isa::prefetch;
+use crate::lanes::{Memory, Scalar32, Scalar64};
+use crate::level::{Level, Scalar};
+
+/// The most rows in a step. With AVX2 their sums take 12 of the 16 registers.
+pub(super) const STRIP: usize = 6;
+
+/// Some terms of a chain. All its rectangles have one dtype, and all but `left` have contiguous rows of whole values.
+#[derive(Clone, Copy)]
+pub(super) struct Step<'a> {
+    pub left: Rect<'a>,
+    pub right: Rect<'a>,
+    /// The chain's sums so far, unless it starts here.
+    pub start: Option<Rect<'a>>,
+    pub out: Rect<'a>,
+    /// Whether the sums are added to `out`, in place of overwriting it.
+    pub adds: bool,
+}
+
+/// The loops for one dtype.
+#[derive(Clone, Copy)]
+pub(super) struct Loops {
+    /// The elements in a value.
+    pub lanes: usize,
+    pub run: fn(&Step<'_>),
+}
+
+impl Loops {
+    /// Rows that are `narrow` have one number in a value, as integers do.
+    pub fn of<L: Level>(dtype: DType, narrow: bool) -> Self {
+        fn with<L: Level, M: Memory, const IS_FLOAT: bool>() -> Loops {
+            Loops { lanes: M::LANES, run: run::<L, M, IS_FLOAT> }
+        }
+        match (dtype, narrow) {
+            (DType::F32, false) => with::<L, L::Lanes32, true>(),
+            (DType::F64, false) => with::<L, L::Lanes64, true>(),
+            (DType::F32, true) => with::<L, Scalar32, true>(),
+            (DType::F64, true) => with::<L, Scalar64, true>(),
+            (DType::I32, _) => with::<Scalar, Scalar32, false>(),
+            _ => with::<Scalar, Scalar64, false>(),
+        }
+    }
+}
+
+#[inlined]
+#[inline(never)]
+fn run<L: Level, M: Memory, const IS_FLOAT: bool>(step: &Step<'_>) {
+    let ((width, height), depth) = (step.out.size(), step.left.size().0);
+    let fits = |rect: Rect<'_>, size| rect.size() == size && 8 * rect.grid().dtype.size() == M::BITS as usize;
+    let has_rows = |rect: Rect<'_>, height| fits(rect, (width, height)) && (rect.grid().column == 1 || width == 1);
+    assert!(fits(step.left, (depth, height)) && has_rows(step.right, depth) && has_rows(step.out, height));
+    assert!(width.is_multiple_of(M::LANES) && step.start.is_none_or(|start| has_rows(start, height)));
+    let (start, out) = (step.start.map(|start| start.source()), step.out.destination());
+    let grids = Grids { left: step.left.source(), right: step.right.source(), start, out, adds: step.adds, depth };
+    // SAFETY: each call takes rows that are left, of the rectangles that were checked above.
+    L::Lanes32::enter(move || unsafe {
+        let mut row = 0;
+        while row < height {
+            row += match (height - row, const { L::REGISTERS < 16 && M::LANES > 1 }) {
+                (1, _) => grids.rows::<M, IS_FLOAT, 1, 4>(row, width),
+                (2 | 3, true) => grids.rows::<M, IS_FLOAT, 2, 2>(row, width),
+                (2 | 3, false) => grids.rows::<M, IS_FLOAT, 2, 4>(row, width),
+                (4 | 5 | 8, true) => grids.rows::<M, IS_FLOAT, 4, 1>(row, width),
+                (_, true) => grids.rows::<M, IS_FLOAT, STRIP, 1>(row, width),
+                (6 | 7 | 9.., false) if const { M::LANES > 1 } => grids.rows::<M, IS_FLOAT, STRIP, 4>(row, width),
+                _ => grids.rows::<M, IS_FLOAT, 4, 4>(row, width),
+            };
+        }
+    });
+}
+
+/// A checked step.
+#[derive(Clone, Copy)]
+struct Grids {
+    left: Grid,
+    right: Grid,
+    start: Option<Grid>,
+    out: Grid,
+    adds: bool,
+    depth: usize,
+}
+
+#[inlined]
+impl Grids {
+    /// Does `ROWS` rows, and gives that number.
+    ///
+    /// # Safety
+    /// They exist, and have this width.
+    unsafe fn rows<M: Memory, const IS_FLOAT: bool, const ROWS: usize, const VALUES: usize>(
+        self,
+        row: usize,
+        width: usize,
+    ) -> usize {
+        let mut column = 0;
+        // SAFETY: each call takes columns that are left.
+        unsafe {
+            while VALUES > 1 && column + VALUES * M::LANES <= width {
+                self.sums::<M, IS_FLOAT, ROWS, VALUES>(column, row);
+                column += VALUES * M::LANES;
+            }
+            while column < width {
+                self.sums::<M, IS_FLOAT, ROWS, 1>(column, row);
+                column += M::LANES;
+            }
+        }
+        ROWS
+    }
+
+    /// An integer's bits travel as a float's.
+    ///
+    /// # Safety
+    /// The step has so many rows and values from this place on.
+    #[allow(clippy::needless_range_loop, reason = "plain loops are unrolled at every level of optimisation")]
+    unsafe fn sums<M: Memory, const IS_FLOAT: bool, const ROWS: usize, const VALUES: usize>(
+        self,
+        column: usize,
+        row: usize,
+    ) {
+        let bytes = M::BITS as isize / 8;
+        let at = |grid: Grid, row: usize, value: usize| {
+            let offset = row as isize * grid.row + (column + value * M::LANES) as isize;
+            grid.start.wrapping_offset(offset * bytes).cast::<M::Float>()
+        };
+        let (bits, float) = (M::float_to_bits, M::float_from_bits);
+        let mut sums = [[M::float(0.0); VALUES]; ROWS];
+        // SAFETY: every access is to those rows and values, and to the step's terms.
+        unsafe {
+            for index in 0..ROWS * VALUES {
+                let (own, value) = (index / VALUES, index % VALUES);
+                if let Some(start) = self.start {
+                    sums[own][value] = at(start, row + own, value).read_unaligned();
+                } else if M::LANES > 1 {
+                    prefetch(at(self.out, row + own, value).cast());
+                }
+            }
+            for term in 0..self.depth {
+                let mut right = [M::float(0.0); VALUES];
+                for value in 0..VALUES {
+                    right[value] = at(self.right, term, value).read_unaligned();
+                }
+                for own in 0..ROWS {
+                    let left = self
+                        .left
+                        .start
+                        .offset(((row + own) as isize * self.left.row + term as isize * self.left.column) * bytes);
+                    let left = float(M::int(if bytes == 4 {
+                        left.cast::<i32>().read_unaligned().into()
+                    } else {
+                        left.cast::<i64>().read_unaligned()
+                    }));
+                    for value in 0..VALUES {
+                        let (right, sum) = (right[value], sums[own][value]);
+                        sums[own][value] = match IS_FLOAT {
+                            true => M::float_mul_add(left, right, sum),
+                            false => float(M::int_add(M::int_mul(bits(left), bits(right)), bits(sum))),
+                        };
+                    }
+                }
+            }
+            for index in 0..ROWS * VALUES {
+                let (out, sum) =
+                    (at(self.out, row + index / VALUES, index % VALUES), sums[index / VALUES][index % VALUES]);
+                out.write_unaligned(match (self.adds, IS_FLOAT) {
+                    (false, _) => sum,
+                    (true, true) => M::float_add(out.read_unaligned(), sum),
+                    (true, false) => float(M::int_add(bits(out.read_unaligned()), bits(sum))),
+                });
+            }
+        }
+    }
+}

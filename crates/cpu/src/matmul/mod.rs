@@ -1,0 +1,105 @@
+//! Matrix products. A task is a block of the result and some of its chains. Threads share no buffers.
+
+mod block;
+mod loops;
+mod plan;
+
+use block::Worker;
+use bytemuck::Pod;
+use loops::Loops;
+use plan::{Job, Plan};
+use polyop_core::__private::{UsualFloats, pool_threads};
+use polyop_core::kernel::MatmulCall;
+use polyop_core::{DType, Result};
+
+use crate::buffer::{Matrices, Rect, Temporary, check_device};
+use crate::level::{at_level, movers};
+use crate::team::run_tasks;
+use crate::transfer::Movers;
+
+/// Rows of up to so many elements would leave most lanes empty.
+const NARROW: usize = 8;
+
+pub(crate) fn kernel(call: &MatmulCall<'_>) -> Result<()> {
+    check_device(call.iter())?;
+    let (_mode, matrices, movers) = (UsualFloats::enter(), Matrices::of(call), movers()?);
+    let (lens @ [rows, columns, terms], batch, dtype) =
+        (call.lens(), call.iter().numel(), call.iter().operands()[0].dtype());
+    let job = Job { lens, batch, bytes: dtype.size(), has_rows: call.strides()[2][1] == 1 };
+    let (plan, loops) = (Plan::new(job, pool_threads), at_level!(L => Loops::of::<L>(dtype, columns <= NARROW)));
+    let blocks = Blocks { job, plan, loops, movers, dtype };
+    let with_terms = |product: usize, first: usize| {
+        let ([out, left, right], count) = (matrices.at(product), plan.terms.min(terms - first));
+        [out, left.part((first, 0), (count, rows)), right.part((0, first), (columns, count))]
+    };
+    if !plan.is_split {
+        for first in (0..terms).step_by(plan.terms) {
+            blocks.run(batch, plan.terms.min(terms - first), first > 0, &|product| with_terms(product, first));
+        }
+        return Ok(());
+    }
+
+    let (chains, len) = (terms.div_ceil(plan.terms), rows * columns);
+    let sums = Temporary::of(batch * chains * len, dtype)?;
+    let of_chain = |index: usize| sums.rect().part((index * len, 0), (len, 1)).holding(dtype, (columns, rows));
+    blocks.run(batch * chains, plan.terms, false, &|index| {
+        let [_, left, right] = with_terms(index / chains, index % chains * plan.terms);
+        [of_chain(index), left, right]
+    });
+    for product in 0..batch {
+        let all = sums.rect().part((product * chains * len, 0), (chains * len, 1));
+        match dtype {
+            DType::F32 => add_in_order(all, len, |a: f32, b| a + b),
+            DType::F64 => add_in_order(all, len, |a: f64, b| a + b),
+            DType::I32 => add_in_order(all, len, i32::wrapping_add),
+            _ => add_in_order(all, len, i64::wrapping_add),
+        }
+        movers.copy(of_chain(product * chains), matrices.at(product)[0]);
+    }
+    Ok(())
+}
+
+/// How a call's products are computed.
+#[derive(Clone, Copy)]
+struct Blocks {
+    job: Job,
+    plan: Plan,
+    loops: Loops,
+    movers: &'static Movers,
+    dtype: DType,
+}
+
+impl Blocks {
+    /// Runs each block of `count` products, which have about so many terms.
+    fn run<'a>(self, count: usize, terms: usize, adds: bool, product: &impl Fn(usize) -> [Rect<'a>; 3]) {
+        let ([rows, columns, _], (width, height)) = (self.job.lens, self.plan.block);
+        let (across, down) = (columns.div_ceil(width), rows.div_ceil(height));
+        let block = |task: usize| {
+            let [out, left, right] = product(task / (across * down));
+            let (column, row, terms) = (task % across * width, task / across % down * height, left.size().0);
+            let size = (width.min(columns - column), height.min(rows - row));
+            [
+                out.part((column, row), size),
+                left.part((0, row), (terms, size.1)),
+                right.part((column, 0), (size.0, terms)),
+            ]
+        };
+        let tasks = count * down * across;
+        let nanoseconds = self.job.nanoseconds(width.min(columns), height, terms).saturating_mul(tasks);
+        run_tasks(tasks, nanoseconds, &|tasks| {
+            Worker::with(self.loops, self.movers, self.plan, self.dtype, |worker| {
+                tasks.for_each(|task| {
+                    worker.multiply(if across * down == 1 { product(task) } else { block(task) }, adds)
+                });
+            });
+        });
+    }
+}
+
+/// Adds each later stretch of `len` sums to the first.
+fn add_in_order<T: Pod>(sums: Rect<'_>, len: usize, add: impl Fn(T, T) -> T) {
+    let (totals, rest) = sums.as_cells().split_at(len);
+    for chain in rest.chunks(len) {
+        totals.iter().zip(chain).for_each(|(total, sum)| total.set(add(total.get(), sum.get())));
+    }
+}
