@@ -5,7 +5,7 @@ use std::marker::PhantomData;
 use polyop_core::kernel::{Followers, IterOperand, MatmulCall, Slot, Source, TensorIterator};
 use polyop_core::{DType, Error, ErrorKind, Result, Tensor};
 
-use super::{Content, Grid, Rect};
+use super::{Content, Grid, Rect, Size};
 use crate::tiling::Tile;
 
 /// Checks that a kernel may read through a plan's addresses.
@@ -168,11 +168,17 @@ impl<'a> Matrices<'a> {
     #[inline(always)]
     pub fn at(self, product: usize) -> [Rect<'a>; 3] {
         let (window, [rows, columns, terms]) = (self.0.at(self.0.tile_from(product, 1)), self.1.lens());
-        let matrix = |index: usize, size| {
-            let (first, [row, column]) = (window.operand(index), self.1.strides()[index]);
-            Rect { grid: Grid { row, column, ..first.grid }, size, ..first }
-        };
-        [matrix(0, (columns, rows)), matrix(1, (terms, rows)), matrix(2, (columns, terms))]
+        [
+            self.matrix(&window, 0, (columns, rows)),
+            self.matrix(&window, 1, (terms, rows)),
+            self.matrix(&window, 2, (columns, terms)),
+        ]
+    }
+
+    #[inline(always)]
+    fn matrix(self, window: &Window<'a>, index: usize, size: Size) -> Rect<'a> {
+        let (first, [row, column]) = (window.operand(index), self.1.strides()[index]);
+        Rect { grid: Grid { row, column, ..first.grid }, size, ..first }
     }
 }
 

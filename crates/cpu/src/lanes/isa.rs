@@ -35,6 +35,11 @@ mod vector {
         /// Given two zeros or a NaN, x86 gives `b`, and NEON puts -0 before +0 and NaN before all.
         fn lesser_f32(self, a: f32s<Self>, b: f32s<Self>) -> f32s<Self>;
         fn lesser_f64(self, a: f64s<Self>, b: f64s<Self>) -> f64s<Self>;
+        /// Turns a square of values over, if the level has a faster way than rounds of interleaving.
+        #[inline(always)]
+        fn turn_f32(self, _lines: &mut [f32s<Self>; 16]) -> bool {
+            false
+        }
         #[cfg(target_arch = "x86_64")]
         fn widen_f16(self, halves: u16x16<Self>) -> f32s<Self>;
         #[cfg(target_arch = "x86_64")]
@@ -47,7 +52,7 @@ mod vector {
     }
 
     macro_rules! token {
-        ($arch:literal $module:ident $level:ident, |$token:ident| $($name:ident($($argument:ident: $ty:ident),*) -> $result:ident = $body:expr;)*) => {
+        ($arch:literal $module:ident $level:ident, $({ $($more:item)* })? |$token:ident| $($name:ident($($argument:ident: $ty:ident),*) -> $result:ident = $body:expr;)*) => {
             #[cfg(target_arch = $arch)]
             #[inlined]
             #[allow(unused_unsafe, reason = "NEON is always enabled")]
@@ -57,6 +62,8 @@ mod vector {
                     // which the backend offers only if it has detected the level.
                     unsafe { Self::assume_supported() }
                 }
+
+                $($($more)*)?
 
                 $(fn $name(self, $($argument: $ty<Self>),*) -> $result<Self> {
                     use std::arch::$module::*;
@@ -92,7 +99,47 @@ mod vector {
         }};
     }
 
-    token! { "x86_64" x86_64 Avx2, |token|
+    /// Turns eight rows of eight over. It moves values between the halves of a register only once, since that is slow.
+    #[cfg(target_arch = "x86_64")]
+    #[inlined]
+    fn turn_eight(
+        token: fearless_simd::Avx2,
+        rows: impl Fn(usize) -> f32x8<fearless_simd::Avx2>,
+    ) -> [f32x8<fearless_simd::Avx2>; 8] {
+        use std::arch::x86_64::*;
+        let mut turned = [f32x8::splat(token, 0.0); 8];
+        // SAFETY: the token proves that the level is supported, and the instructions touch no memory.
+        unsafe {
+            let zip = |a, b| [_mm256_unpacklo_ps(a, b), _mm256_unpackhi_ps(a, b)];
+            let four = |first: usize| {
+                let pair = |row: usize| zip(rows(row).into(), rows(row + 2).into());
+                let ([a, b], [c, d]) = (pair(first), pair(first + 1));
+                [zip(a, c), zip(b, d)]
+            };
+            let (low, high) = (four(0), four(4));
+            for index in 0..4 {
+                let (low, high) = (low[index / 2][index % 2], high[index / 2][index % 2]);
+                turned[index] = _mm256_permute2f128_ps::<0x20>(low, high).simd_into(token);
+                turned[index + 4] = _mm256_permute2f128_ps::<0x31>(low, high).simd_into(token);
+            }
+        }
+        turned
+    }
+
+    token! { "x86_64" x86_64 Avx2,
+        {
+            fn turn_f32(self, lines: &mut [f32s<Self>; 16]) -> bool {
+                let halves = |first: usize| {
+                    [turn_eight(self, |row| lines[first + row].split().0), turn_eight(self, |row| lines[first + row].split().1)]
+                };
+                let (low, high) = (halves(0), halves(8));
+                for (index, line) in lines.iter_mut().enumerate() {
+                    *line = low[index / 8][index % 8].combine(high[index / 8][index % 8]);
+                }
+                true
+            }
+        }
+        |token|
         lesser_f32(a: f32s, b: f32s) -> f32s = twice!(token, f32x8<Self>, _mm256_min_ps, a, b);
         lesser_f64(a: f64s, b: f64s) -> f64s = twice!(token, fearless_simd::f64x4<Self>, _mm256_min_pd, a, b);
         widen_f16(x: u16x16) -> f32s = twice!(token, f32x8<Self>, _mm256_cvtph_ps, x);

@@ -50,6 +50,22 @@ pub trait Memory: Machine {
     fn deinterleave(pairs: [Self::Float; 2]) -> [Self::Float; 2];
     /// The reverse of [`deinterleave`](Self::deinterleave).
     fn interleave(parts: [Self::Float; 2]) -> [Self::Float; 2];
+    /// Swaps lines and lanes in the square of the first values.
+    #[inline(always)]
+    fn turn(lines: &mut [Self::Float; MAX_LANES]) {
+        turn_by_interleaving::<Self>(lines);
+    }
+}
+
+/// Each round moves one bit of the index from lines to lanes.
+#[polyop_core::__private::inlined]
+fn turn_by_interleaving<M: Memory>(lines: &mut [M::Float; MAX_LANES]) {
+    for _ in 0..M::LANES.ilog2() {
+        let before = *lines;
+        for index in 0..M::LANES / 2 {
+            [lines[2 * index], lines[2 * index + 1]] = M::interleave([before[index], before[index + M::LANES / 2]]);
+        }
+    }
 }
 
 /// Tells the compiler that the branch which calls it is seldom taken.

@@ -203,6 +203,12 @@ machine!(Vector32, f32 f32s, u32 u32s, i32s, mask32s, lesser_f32,
     #[cfg(target_arch = "x86_64")]
     const HALVES: bool = true;
 
+    fn turn(lines: &mut [f32s<S>; MAX_LANES]) {
+        if !S::get().turn_f32(lines) {
+            super::turn_by_interleaving::<Self>(lines);
+        }
+    }
+
     #[cfg(target_arch = "x86_64")]
     fn widen(halves: Self::Halves, dtype: DType) -> f32s<S> {
         if matches!(dtype, DType::F16) { S::get().widen_f16(halves) } else { (S::get().widen_u16(halves) << 16).bitcast() }

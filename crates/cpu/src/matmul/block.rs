@@ -6,7 +6,7 @@ use polyop_core::kernel::MatmulCall;
 use super::loops::{Loops, STRIP, Step};
 use super::plan::Plan;
 use crate::buffer::{Rect, Scratch};
-use crate::prefetch::LINE;
+use crate::prefetch::{LINE, Upcoming};
 use crate::transfer::{Movers, scratch_bytes};
 
 const CHAIN: usize = MatmulCall::CHAIN;
@@ -62,7 +62,23 @@ impl Worker<'_> {
     }
 
     /// Writes the product of `left` and `right` to `out`, or adds it chain by chain if `adds`.
+    #[inline(always)]
     pub fn multiply(&self, [out, left, right]: [Rect<'_>; 3], adds: bool) {
+        let is_ready =
+            self.has_rows(out) && self.has_rows(right) && self.is_near(right.grid().row) && self.is_ready(left);
+        if is_ready && left.size().0 <= CHAIN {
+            (self.loops.run)(&Step { left, right, start: None, out, adds });
+        } else {
+            self.multiply_in_steps([out, left, right], adds);
+        }
+    }
+
+    /// Whether the loop can take it as its left factor.
+    fn is_ready(&self, left: Rect<'_>) -> bool {
+        left.grid().dtype == self.dtype && self.is_near(left.grid().column)
+    }
+
+    fn multiply_in_steps(&self, [out, left, right]: [Rect<'_>; 3], adds: bool) {
         let ((width, height), terms) = (out.size(), left.size().0);
         let padded = (width + self.loops.lanes - 1) & !(self.loops.lanes - 1);
         let sums = if self.has_rows(out) { out } else { self.out.holding(self.dtype, (padded, height)) };
@@ -72,7 +88,7 @@ impl Worker<'_> {
         for first in (0..terms).step_by(CHAIN) {
             let depth = CHAIN.min(terms - first);
             let mut left = left.part((first, 0), (depth, height));
-            if left.grid().dtype != self.dtype || !self.is_near(left.grid().column) {
+            if !self.is_ready(left) {
                 let buffer = self.left.holding(self.dtype, (CHAIN + LINE / self.dtype.size(), height));
                 left = self.fill(buffer.part((0, 0), left.size()), left);
             }
@@ -86,8 +102,8 @@ impl Worker<'_> {
     fn chain(&self, [out, left, right]: [Rect<'_>; 3], adds: bool) {
         let ((padded, height), (width, terms), (span, depth)) = (out.size(), right.size(), self.plan.panel);
         let is_direct = self.has_rows(right) && (depth < CHAIN || self.is_near(right.grid().row));
-        if is_direct && terms <= depth && width <= span {
-            return (self.loops.run)(&Step { left, right, start: None, out, adds });
+        if height == 1 && (self.loops.run_turned)(&Step { left, right, start: None, out, adds }) {
+            return;
         }
         let running = (terms > depth).then(|| self.running.holding(self.dtype, out.size()));
         for first in (0..terms).step_by(depth) {
@@ -100,10 +116,14 @@ impl Worker<'_> {
                 }
             };
             // A strip of the left factor stays in L1 while it meets each panel.
-            let strip = if width <= span { height } else { STRIP };
+            let (strip, mut upcoming) = (if width <= span { height } else { STRIP }, Upcoming::default());
             for row in (0..height).step_by(strip) {
                 let rows = strip.min(height - row);
+                if let next @ 1.. = strip.min(height - row - rows) {
+                    upcoming.expect([left.part((first, row + rows), (count, next))].into_iter(), width.div_ceil(span));
+                }
                 for column in (0..width).step_by(span) {
+                    upcoming.step();
                     let (panel, filled) = (panel(column), span.min(width - column));
                     if row == 0 && !is_direct {
                         self.movers.pad(self.fill(panel, right.part((column, first), (filled, count))), filled);

@@ -1,11 +1,11 @@
-//! The loop of a product. It keeps the sums of a few rows, each a few values wide, in registers.
+//! The loops of a product. They keep the sums of a few rows, each a few values wide, in registers.
 
 use polyop_core::__private::inlined;
 use polyop_core::DType;
 
 use crate::buffer::{Grid, Rect};
 use crate::lanes::isa::prefetch;
-use crate::lanes::{Memory, Scalar32, Scalar64};
+use crate::lanes::{MAX_LANES, Memory, Scalar32, Scalar64};
 use crate::level::{Level, Scalar};
 
 /// The most rows in a step. With AVX2 their sums take 12 of the 16 registers.
@@ -29,13 +29,15 @@ pub(super) struct Loops {
     /// The elements in a value.
     pub lanes: usize,
     pub run: fn(&Step<'_>),
+    /// Does a whole chain of one row if the right factor has contiguous columns of whole values, and says whether it did.
+    pub run_turned: fn(&Step<'_>) -> bool,
 }
 
 impl Loops {
     /// Rows that are `narrow` have one number in a value, as integers do.
     pub fn of<L: Level>(dtype: DType, narrow: bool) -> Self {
         fn with<L: Level, M: Memory, const IS_FLOAT: bool>() -> Loops {
-            Loops { lanes: M::LANES, run: run::<L, M, IS_FLOAT> }
+            Loops { lanes: M::LANES, run: run::<L, M, IS_FLOAT>, run_turned: run_turned::<M> }
         }
         match (dtype, narrow) {
             (DType::F32, false) => with::<L, L::Lanes32, true>(),
@@ -73,6 +75,63 @@ fn run<L: Level, M: Memory, const IS_FLOAT: bool>(step: &Step<'_>) {
             };
         }
     });
+}
+
+/// With one row, a copy of the right factor would take longer than its use. So this turns its squares over in registers.
+#[inlined]
+#[inline(never)]
+fn run_turned<M: Memory>(step: &Step<'_>) -> bool {
+    let (left, right, out, (width, depth)) =
+        (step.left.source(), step.right.source(), step.out.destination(), step.right.size());
+    let is_half = M::HALVES && matches!(right.dtype, DType::F16 | DType::BF16);
+    let fits =
+        step.left.size() == (depth, 1) && step.out.size() == (width, 1) && (width | depth).is_multiple_of(M::LANES);
+    if M::LANES == 1 || !fits || right.row != 1 || out.column != 1 || !(is_half || right.dtype == out.dtype) {
+        return false;
+    }
+    assert!(left.dtype == out.dtype && 8 * out.dtype.size() == M::BITS as usize && step.start.is_none());
+    let (adds, pitch, spacing) =
+        (step.adds, right.column * right.dtype.size() as isize, left.column * M::BITS as isize / 8);
+    // SAFETY: every access is to whole values of the rectangles that were checked above.
+    let run = move |dtype: Option<DType>| unsafe {
+        for column in (0..width).step_by(M::LANES) {
+            let mut sum = M::float(0.0);
+            for term in (0..depth).step_by(M::LANES) {
+                let (mut lines, first) = ([sum; MAX_LANES], right.at(column, term).start);
+                for (index, line) in lines.iter_mut().enumerate().take(M::LANES) {
+                    let at = first.offset(index as isize * pitch);
+                    prefetch(at.wrapping_offset(pitch.wrapping_mul(M::LANES as isize)).wrapping_add(64 + index * 64));
+                    *line = match dtype {
+                        Some(dtype) => M::widen(at.cast::<M::Halves>().read_unaligned(), dtype),
+                        None => at.cast::<M::Float>().read_unaligned(),
+                    };
+                }
+                M::turn(&mut lines);
+                for (index, &line) in lines.iter().enumerate().take(M::LANES) {
+                    sum = M::float_mul_add(splat::<M>(left.start.offset((term + index) as isize * spacing)), line, sum);
+                }
+            }
+            let out = out.at(column, 0).start.cast::<M::Float>();
+            out.write_unaligned(if adds { M::float_add(out.read_unaligned(), sum) } else { sum });
+        }
+    };
+    M::enter(move || match right.dtype {
+        DType::F16 if M::HALVES => run(Some(DType::F16)),
+        DType::BF16 if M::HALVES => run(Some(DType::BF16)),
+        _ => run(None),
+    });
+    true
+}
+
+/// # Safety
+/// An element of the machine's width lies there.
+#[inlined]
+unsafe fn splat<M: Memory>(at: *const u8) -> M::Float {
+    // SAFETY: that is what the caller promises.
+    let bits = unsafe {
+        if M::BITS == 32 { at.cast::<i32>().read_unaligned().into() } else { at.cast::<i64>().read_unaligned() }
+    };
+    M::float_from_bits(M::int(bits))
 }
 
 /// A checked step.
@@ -149,11 +208,7 @@ impl Grids {
                         .left
                         .start
                         .offset(((row + own) as isize * self.left.row + term as isize * self.left.column) * bytes);
-                    let left = float(M::int(if bytes == 4 {
-                        left.cast::<i32>().read_unaligned().into()
-                    } else {
-                        left.cast::<i64>().read_unaligned()
-                    }));
+                    let left = splat::<M>(left);
                     for value in 0..VALUES {
                         let (right, sum) = (right[value], sums[own][value]);
                         sums[own][value] = match IS_FLOAT {

@@ -3,6 +3,7 @@
 use polyop_core::kernel::MatmulCall;
 
 use super::loops::STRIP;
+use crate::lanes::MAX_LANES;
 
 const CHAIN: usize = MatmulCall::CHAIN;
 /// The bytes in a row of a *panel*, which is a part of the right factor that is copied so that its rows are close together.
@@ -58,7 +59,8 @@ impl Plan {
         let each = if is_split { batch * terms.div_ceil(CHAIN) } else { batch };
 
         let block = if rows <= FEW_ROWS && !streams {
-            (narrow, rows)
+            // One row takes few columns at a time, so that each is read from end to end.
+            (if rows == 1 && !job.has_rows { MAX_LANES } else { narrow }, rows)
         } else {
             let panels = if streams { STREAMED / (rows * PANEL) } else { MOST_PANELS }.min(columns.div_ceil(narrow));
             let least = rows.div_ceil(MOST_ROWS);
@@ -74,7 +76,12 @@ impl Plan {
         };
         let chains = LONGEST_TASK / job.nanoseconds(block.0.min(columns), block.1, CHAIN);
         let terms = if is_split { CHAIN } else { chains.max(1) * CHAIN };
-        Self { block, panel: if streams { (block.0, 32 / bytes) } else { (narrow, CHAIN) }, terms, is_split }
+        Self {
+            block,
+            panel: if streams { (block.0, 32 / bytes) } else { (narrow.min(block.0), CHAIN) },
+            terms,
+            is_split,
+        }
     }
 }
 

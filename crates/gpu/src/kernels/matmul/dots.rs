@@ -21,13 +21,19 @@ impl Dots {
         let mut record = Record::default();
         let (pieces, count) = Pieces::write(&mut record, lens, [1, 1], all, is_split);
         let index = index_type(count);
-        (Walk::Dots(Self { pieces, count: record.one(index, count), index }), record, count.div_ceil(limits.threads))
+        let dots = Self { pieces, count: record.one(index, count), index };
+        (Walk::Dots(dots), record, count.div_ceil(dots.threads(limits)))
     }
 }
 
 impl Template for Dots {
     fn name(&self) -> &'static str {
         "dots"
+    }
+
+    fn threads(&self, limits: &Limits) -> usize {
+        // The few threads that add sums must spread over many processors.
+        if self.pieces.operands[2] == Param::NONE { 32 } else { limits.threads }
     }
 
     fn generate(&self, b: &mut Builder, Entry { block, reader, .. }: Entry<'_>) {
@@ -49,25 +55,30 @@ pub(super) fn write_element(b: &mut Builder, operands: &[Place], terms: Value) {
     let total = b.variable(nothing);
     if let [sums] = factors {
         // Few threads have many sums each, so many loads must be in flight.
-        const UNROLL: usize = 64;
-        b.count([start, terms], UNROLL, |b, first| {
-            let loaded = load(b, sums, [first, terms], UNROLL, out.dtype);
-            for (exists, sum) in loaded {
-                let sum = b.select(exists, sum, nothing);
-                b.update(total, |b, total| b.add(total, sum));
-            }
-        });
-    } else {
-        const UNROLL: usize = 4;
-        b.count([start, terms], CHAIN, |b, first| {
-            let (end, zero) = (b.add(first, CHAIN), b.constant(ty, 0));
-            let (end, sum) = (b.min(end, terms), b.variable(zero));
-            b.count([first, end], UNROLL, |b, first| {
-                let [left, right] = [0, 1].map(|index| load(b, &factors[index], [first, end], UNROLL, out.dtype));
-                for ((exists, left), (_, right)) in left.into_iter().zip(right) {
-                    b.when(exists, |b| b.update(sum, |b, sum| b.mul_add(left, right, sum)));
+        let mut first = start;
+        for unroll in [128, 8, 1] {
+            let end = b.and(terms, -(unroll as i64));
+            b.count([first, end], unroll, |b, first| {
+                for sum in load(b, sums, first, unroll, out.dtype) {
+                    b.update(total, |b, total| b.add(total, sum));
                 }
             });
+            first = end;
+        }
+    } else {
+        b.count([start, terms], CHAIN, |b, mut first| {
+            let (end, zero) = (b.add(first, CHAIN), b.constant(ty, 0));
+            let (last, sum) = (b.min(end, terms), b.variable(zero));
+            for unroll in [4, 1] {
+                let end = b.and(last, -(unroll as i64));
+                b.count([first, end], unroll, |b, first| {
+                    let [left, right] = [0, 1].map(|index| load(b, &factors[index], first, unroll, out.dtype));
+                    for (left, right) in left.into_iter().zip(right) {
+                        b.update(sum, |b, sum| b.mul_add(left, right, sum));
+                    }
+                });
+                first = end;
+            }
             let sum = b.get(sum);
             b.update(total, |b, total| b.add(total, sum));
         });
@@ -76,24 +87,16 @@ pub(super) fn write_element(b: &mut Builder, operands: &[Place], terms: Value) {
     b.store(out.address, 0, out.dtype.size(), &[total]);
 }
 
-/// Some terms of a factor from `first` on, each with whether it is before `end`.
-fn load(
-    b: &mut Builder,
-    factor: &Place,
-    [first, end]: [Value; 2],
-    count: usize,
-    compute: DType,
-) -> Vec<(Value, Value)> {
-    let (step, size, left) = (factor.strides[TERMS], factor.dtype.size(), b.sub(end, first));
-    let (offset, left) = (b.mul(first, step), b.min(left, count));
-    let (mut address, left) = (b.address(factor.address, offset, size), b.convert(Ty::S32, left));
-    let start = |term: usize| {
-        let number = b.constant(Ty::S32, term as u64);
-        let exists = b.lt(number, left);
-        let bits = b.guarded(exists, |b| b.load_bits(Space::ReadOnly, address, 0, factor.dtype, 1));
+/// Some terms of a factor from `first` on.
+fn load(b: &mut Builder, factor: &Place, first: Value, count: usize, compute: DType) -> Vec<Value> {
+    let (step, size) = (factor.strides[TERMS], factor.dtype.size());
+    let offset = b.mul(first, step);
+    let mut address = b.address(factor.address, offset, size);
+    let start = |_| {
+        let bits = b.load_bits(Space::ReadOnly, address, 0, factor.dtype, 1);
         address = b.address(address, step, size);
-        (exists, bits)
+        bits
     };
     let loads: Vec<_> = (0..count).map(start).collect();
-    loads.into_iter().map(|(exists, bits)| (exists, super::staging::converted(b, &bits, compute)[0])).collect()
+    loads.iter().map(|bits| super::staging::converted(b, bits, compute)[0]).collect()
 }

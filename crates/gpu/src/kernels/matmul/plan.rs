@@ -15,17 +15,18 @@ pub(super) struct Tile {
 }
 
 /// Each tile, with the cycles that one term takes it on a busy H200. They were chosen on the race's `matmul` group.
-const TILES: [(Tile, usize); 5] = [
-    (Tile { size: [128, 128], own: [8, 8], depth: 16 }, 160),
-    (Tile { size: [64, 64], own: [4, 4], depth: 16 }, 56),
-    (Tile { size: [32, 32], own: [4, 2], depth: 32 }, 22),
-    (Tile { size: [64, 8], own: [4, 2], depth: 64 }, 17),
-    (Tile { size: [64, 1], own: [4, 1], depth: 64 }, 15),
+const TILES: [(Tile, usize); 6] = [
+    (Tile { size: [128, 128], own: [8, 8], depth: 16 }, 183),
+    (Tile { size: [64, 64], own: [4, 4], depth: 32 }, 56),
+    (Tile { size: [32, 32], own: [4, 2], depth: 32 }, 20),
+    (Tile { size: [64, 8], own: [4, 2], depth: 64 }, 18),
+    (Tile { size: [64, 1], own: [4, 1], depth: 64 }, 16),
+    (Tile { size: [32, 1], own: [4, 1], depth: 128 }, 8),
 ];
 /// The processors of that GPU, and the cycles of a load and of a launch.
 const PROCESSORS: usize = 132;
-const LATENCY: usize = 1000;
-const LAUNCH: usize = 4000;
+const LATENCY: usize = 1200;
+const LAUNCH: usize = 8000;
 /// The bytes of sums that a split writes and reads again in a cycle, and the most that it may have.
 const BANDWIDTH: usize = 1000;
 const SCRATCH: usize = 64 << 20;
@@ -71,9 +72,10 @@ impl Plan {
             });
             let (blocks, terms, more) =
                 if is_split { (blocks * chains, CHAIN, LAUNCH + scratch / BANDWIDTH) } else { (blocks, terms, 0) };
-            // A block that is alone on its processor also waits for its loads.
-            let term = (blocks.div_ceil(PROCESSORS) * busy).max(busy + LATENCY / depth);
-            term.saturating_mul(terms.next_multiple_of(depth)).saturating_add(more)
+            // Blocks hide the time of each other's loads, if there are enough.
+            let rounds = blocks.div_ceil(PROCESSORS);
+            let term = (rounds * busy).max(LATENCY / depth);
+            term.saturating_mul(terms.next_multiple_of(depth)).saturating_add(more + rounds * LATENCY / 4)
         };
         let tiles = TILES.iter().filter_map(|&(tile, busy)| Some((Some(tile.fitted(limits, bytes)?), busy)));
         let mut all: Vec<_> = tiles
