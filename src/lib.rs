@@ -140,6 +140,9 @@ pub use polyop_core::{
     ops, table, testing, trace,
 };
 
+#[cfg(any(feature = "npy", feature = "safetensors"))]
+#[doc(inline)]
+pub use polyop_files as files;
 pub mod interop;
 mod warm_up;
 

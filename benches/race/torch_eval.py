@@ -91,7 +91,7 @@ def function(op: str, device: str) -> Callable[..., Any]:
         "index_add_": lambda x, index, source, dim: x.index_add_(dim, index, source),
         "scatter_add_": lambda x, index, source, dim: x.scatter_add_(dim, index, source),
         "sort": lambda x, dim: torch.sort(x, dim=dim, stable=True),
-        **{name: getattr(torch.nn.functional, name) for name in ("gelu", "silu", "softplus")},
+        **{name: getattr(torch.nn.functional, name) for name in ("gelu", "linear", "silu", "softplus")},
         "conj": torch.conj_physical,
         "cast": lambda x, dtype: x.to(dtype, copy=True),
         "contiguous": torch.Tensor.contiguous,

@@ -1,10 +1,12 @@
 //! Other libraries' arrays as tensors, and tensors as theirs, without a copy.
 //!
-//! Each module needs the Cargo feature of its name: `ndarray`, `cudarc` or `dlpack`. Slices, vectors and raw
+//! Each module needs the Cargo feature of its name: `ndarray`, `cudarc`, `cublas` or `dlpack`. Slices, vectors and raw
 //! pointers need none: see [`TensorView::from_slice`](crate::TensorView::from_slice),
 //! [`Tensor::from_vec`](crate::Tensor::from_vec) and
 //! [`TensorView::from_raw_parts`](crate::TensorView::from_raw_parts).
 
+#[cfg(feature = "cublas")]
+pub mod cublas;
 #[cfg(feature = "cudarc")]
 pub mod cudarc;
 #[cfg(feature = "dlpack")]

@@ -17,6 +17,7 @@ mod iterator;
 mod kernels;
 mod large;
 mod lookups;
+mod matmul;
 mod narrow;
 mod order;
 mod pool;

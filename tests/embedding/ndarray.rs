@@ -66,7 +66,7 @@ fn empty_scalar_and_broadcast_arrays_pass_both_ways() {
     on_cpu(|| {
         let mut empty = from_array(Array2::<f64>::zeros((3, 0)))?;
         assert_eq!(as_array_mut::<f64>(&mut empty)?.shape(), [3, 0]);
-        assert_eq!(as_array::<i32>(&view(block().slice(s![..;-1, 0..0, ..]))?)?, ArrayD::zeros(vec![4, 0, 6]));
+        assert_eq!(as_array::<i32>(&view(block().slice(s![..;-1, 0..0, ..]))?)?, ArrayD::<i32>::zeros(vec![4, 0, 6]));
         assert_eq!(as_array::<u8>(&view(&arr0(7_u8))?)?, arr0(7).into_dyn());
         let row = array![true, false];
         let rows = row.broadcast((3, 2)).unwrap();

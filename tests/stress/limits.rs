@@ -47,7 +47,7 @@ fn an_empty_tensor_with_huge_lengths_costs_nothing() {
     on_each_device(|device| {
         let mut empty = Tensor::zeros([1 << 31, 0, 1 << 31], DType::F32, device).unwrap();
         empty.uniform_(0.0, 1.0, &mut Generator::new(0)).unwrap();
-        assert_eq!(empty.transpose(0, 2).unwrap().exp().unwrap().to_vec::<f32>().unwrap(), []);
+        assert_eq!(empty.transpose(0, 2).unwrap().exp().unwrap().to_vec::<f32>().unwrap(), [0.0; 0]);
         assert_eq!(empty.sum(..).unwrap().item::<f32>().unwrap(), 0.0);
         assert_eq!(empty.amax([0, 2]).unwrap().shape(), [0]);
         assert_eq!(empty.sum(1).unwrap_err().kind(), ErrorKind::OutOfMemory);

@@ -3,10 +3,12 @@
 mod adamw;
 mod conform;
 mod eval;
+mod files;
 mod jobs;
 mod report;
 
 use std::io::{self, ErrorKind, Write};
+use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
@@ -14,7 +16,7 @@ use polyop::Device;
 // A crate that is never named is not linked, and its backend would be missing.
 use polyop_interpreter as _;
 
-/// Lists polyop's devices and ops, runs ops, and checks backends.
+/// Lists polyop's devices and ops, runs ops, shows and converts tensor files, and checks backends.
 #[derive(Parser)]
 #[command(name = "polyop", version)]
 struct Arguments {
@@ -37,6 +39,10 @@ enum Command {
         #[arg(long)]
         device: Option<Device>,
     },
+    /// List the tensors of a .safetensors, .npy or .npz file, with their dtypes, shapes and ranges
+    Show { file: PathBuf },
+    /// Convert between .safetensors, .npy and .npz, by the files' extensions
+    Convert { input: PathBuf, output: PathBuf },
     /// Check a device against scalar references (see docs/conformance.md)
     Conform(conform::Options),
 }
@@ -47,6 +53,8 @@ fn run(command: Command) -> anyhow::Result<()> {
         Command::Info => report::info(&mut out),
         Command::Ops { filter } => report::ops(&mut out, filter.as_deref().unwrap_or_default()),
         Command::Eval { device } => eval::serve(io::stdin().lock(), &mut out, &device.unwrap_or_else(Device::best)),
+        Command::Show { file } => files::show(&file, &mut out),
+        Command::Convert { input, output } => files::convert(&input, &output),
         Command::Conform(options) => conform::run(options, &mut out),
     }
 }

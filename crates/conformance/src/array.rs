@@ -2,8 +2,7 @@
 
 use std::ops::Range;
 
-use polyop::kernel::dispatch_dtype;
-use polyop::{DType, Device, Result, Tensor, TensorView};
+use polyop::{DType, Device, Result, Tensor};
 
 use crate::value::Value;
 
@@ -31,33 +30,18 @@ pub(crate) fn row_major(shape: &[usize]) -> Vec<isize> {
     (0..shape.len()).map(|dim| shape[dim + 1..].iter().product::<usize>() as isize).collect()
 }
 
-/// The bytes of a flat tensor.
-pub(crate) fn download(flat: &TensorView<'_>) -> Result<Vec<u8>> {
-    if flat.dtype() == DType::Bool {
-        return Ok(flat.to_vec::<bool>()?.into_iter().map(u8::from).collect());
-    }
-    Ok(dispatch_dtype!(flat.dtype(), T in numbers => bytemuck::cast_slice(&flat.to_vec::<T>()?).to_vec())?)
-}
-
 impl Array {
     /// A result, read without running a kernel.
     pub fn of(tensor: &Tensor) -> Result<Self> {
         let (shape, strides, offset) = (tensor.shape().to_vec(), tensor.strides().to_vec(), tensor.offset());
         let len = offsets(&shape, &strides, offset).into_iter().max().map_or(0, |last| last + 1);
-        let storage = download(&tensor.as_strided([len], [1], 0)?)?;
+        let storage = tensor.as_strided([len], [1], 0)?.to_bytes()?;
         Ok(Self { dtype: tensor.dtype(), shape, strides, offset, storage })
     }
 
     /// The whole storage as a flat tensor.
     pub fn upload(&self, device: &Device) -> Result<Tensor> {
-        let len = [self.storage.len() / self.dtype.size()];
-        let flat = match self.dtype {
-            DType::Bool => Tensor::from_vec(self.storage.iter().map(|&byte| byte != 0).collect(), len),
-            dtype => {
-                dispatch_dtype!(dtype, T in numbers => Tensor::from_vec(bytemuck::pod_collect_to_vec::<u8, T>(&self.storage), len))?
-            }
-        };
-        flat?.to(device)
+        Tensor::from_bytes(&self.storage, self.dtype, [self.storage.len() / self.dtype.size()])?.to(device)
     }
 
     /// Where its elements lie in the storage.

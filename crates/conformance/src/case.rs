@@ -9,7 +9,7 @@ use polyop::table::{Argument, Call};
 use polyop::{DType, Device, Result, Scalar, Tensor};
 use serde_json::{Value as Json, json};
 
-use crate::array::{Array, download};
+use crate::array::Array;
 use crate::properties::Along;
 use crate::want::Want;
 
@@ -142,7 +142,7 @@ impl Case {
         let created = device.synchronize().and(created).and_then(|created| created.iter().map(Array::of).collect());
         let after = |((array, _), storage): (&(&Array, bool), &Tensor)| {
             let (shape, strides) = (array.shape.clone(), array.strides.clone());
-            Ok(Array { shape, strides, storage: download(&storage.view())?, ..**array })
+            Ok(Array { shape, strides, storage: storage.to_bytes()?, ..**array })
         };
         Ok(Observed { tensors: before.iter().zip(&storages).map(after).collect::<Result<_>>()?, created })
     }

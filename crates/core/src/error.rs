@@ -35,6 +35,8 @@ pub enum ErrorKind {
     Fault(Fault),
     /// The device's driver failed.
     Backend,
+    /// A file cannot be read or written, or does not hold what its format requires.
+    File,
 }
 
 /// An error that names the op and the offending values.

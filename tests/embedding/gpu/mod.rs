@@ -4,6 +4,8 @@
 //! every time.
 
 mod captures;
+#[cfg(feature = "cublas")]
+mod cublas;
 #[cfg(feature = "cudarc")]
 mod cudarc;
 #[cfg(feature = "dlpack")]

@@ -3,8 +3,7 @@
 use anyhow::Result;
 use base64::display::Base64Display;
 use base64::prelude::BASE64_STANDARD;
-use polyop::kernel::dispatch_dtype;
-use polyop::{DType, Device, Tensor, TensorView};
+use polyop::{Device, Tensor, TensorView};
 use serde::{Serialize, Serializer};
 
 #[derive(Serialize)]
@@ -26,16 +25,9 @@ pub struct Fetched {
     data: Tensor,
 }
 
-/// The memory of a contiguous tensor on the CPU.
-pub fn bytes_of(tensor: &Tensor) -> polyop::Result<&[u8]> {
-    if tensor.dtype() == DType::Bool {
-        return tensor.as_slice::<bool>().map(bytemuck::cast_slice);
-    }
-    dispatch_dtype!(tensor.dtype(), T in numbers => tensor.as_slice::<T>().map(bytemuck::cast_slice))?
-}
-
 fn in_base64<S: Serializer>(storage: &Tensor, serializer: S) -> Result<S::Ok, S::Error> {
-    serializer.collect_str(&Base64Display::new(bytes_of(storage).map_err(serde::ser::Error::custom)?, &BASE64_STANDARD))
+    serializer
+        .collect_str(&Base64Display::new(storage.as_bytes().map_err(serde::ser::Error::custom)?, &BASE64_STANDARD))
 }
 
 impl Fetched {

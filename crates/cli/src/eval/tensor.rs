@@ -3,12 +3,10 @@
 use anyhow::{Context, Result, bail, ensure};
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
-use bytemuck::Pod;
-use polyop::kernel::dispatch_dtype;
-use polyop::{Category, DType, Device, Element, Generator, Tensor, TensorViewMut};
+use polyop::{Category, DType, Device, Generator, Tensor, TensorViewMut};
 use serde::Deserialize;
 
-use super::reply::{Fetched, bytes_of};
+use super::reply::Fetched;
 use super::room;
 use super::work::{MAX_ELEMENTS, numel};
 
@@ -41,36 +39,12 @@ pub struct Stored {
     offset: usize,
 }
 
-/// A tensor on the CPU, of the bytes that `fill` writes. It gets room for `most` of them, and says how many it wrote.
-fn filled<T: Element + Pod>(most: usize, fill: impl FnOnce(&mut [u8]) -> Result<usize>) -> Result<Tensor> {
-    let (mut elements, size) = (Vec::new(), size_of::<T>());
-    room::reserve(&mut elements, most.div_ceil(size))?;
-    elements.resize(most.div_ceil(size), T::zeroed());
-    let bytes = fill(bytemuck::cast_slice_mut(&mut elements))?;
-    ensure!(bytes.is_multiple_of(size), "{bytes} bytes are not whole elements of {}", T::DTYPE);
-    elements.truncate(bytes / size);
-    Ok(Tensor::from_vec(elements, [bytes / size])?)
-}
-
-fn from_base64(data: &str, dtype: DType) -> Result<Tensor> {
-    if dtype == DType::Bool {
-        let bytes = from_base64(data, DType::U8)?;
-        ensure!(bytes_of(&bytes)?.iter().all(|&byte| byte < 2), "a bool is 0 or 1");
-        return Ok(bytes.cast(dtype)?);
-    }
-    let decode = |bytes: &mut [u8]| BASE64_STANDARD.decode_slice(data, bytes).context("`data` is not base64");
-    dispatch_dtype!(dtype, T in numbers => filled::<T>(base64::decoded_len_estimate(data.len()), decode))?
-}
-
-/// The complex numbers whose real and imaginary parts take turns in `parts`.
-fn from_parts(parts: &Tensor, dtype: DType) -> Result<Tensor> {
-    let parts = parts.to(&Device::cpu())?;
-    let parts = bytes_of(&parts)?;
-    let copy = |bytes: &mut [u8]| {
-        bytes.copy_from_slice(parts);
-        Ok(parts.len())
-    };
-    dispatch_dtype!(dtype, T in numbers => filled::<T>(parts.len(), copy))?
+fn from_base64(data: String, dtype: DType) -> Result<Tensor> {
+    let mut bytes = Vec::new();
+    room::reserve(&mut bytes, base64::decoded_len_estimate(data.len()))?;
+    BASE64_STANDARD.decode_vec(data, &mut bytes).context("`data` is not base64")?;
+    ensure!(bytes.len().is_multiple_of(dtype.size()), "{} bytes are not whole elements of {dtype}", bytes.len());
+    Ok(Tensor::from_bytes(&bytes, dtype, [bytes.len() / dtype.size()])?)
 }
 
 fn random(len: usize, [low, high]: [f64; 2], dtype: DType, source: &mut Source<'_>) -> Result<Tensor> {
@@ -80,7 +54,7 @@ fn random(len: usize, [low, high]: [f64; 2], dtype: DType, source: &mut Source<'
     };
     Ok(match dtype.category() {
         Category::Float => draw(len, dtype)?,
-        Category::Complex => from_parts(&draw(len.saturating_mul(2), dtype.real())?, dtype)?,
+        Category::Complex => draw(len.saturating_mul(2), dtype.real())?.into_reinterpret(dtype)?,
         _ => draw(len, DType::F64)?.floor()?.cast(dtype)?,
     })
 }
@@ -90,7 +64,7 @@ impl Wire {
         let (dtype, shape) = (self.dtype.parse()?, &self.shape);
         ensure!(numel(shape) <= MAX_ELEMENTS, "shape {shape:?} has more elements than the limit of {MAX_ELEMENTS}");
         let storage = match (self.data, self.len, self.uniform) {
-            (Some(data), None, None) => from_base64(&data, dtype)?,
+            (Some(data), None, None) => from_base64(data, dtype)?,
             (None, Some(len), Some(range)) => random(len, range, dtype, source)?,
             _ => bail!("a tensor needs either `data`, or `len` and `uniform`"),
         };

@@ -8,6 +8,7 @@ mod drivers;
 #[cfg(target_os = "linux")]
 mod environment;
 mod eval;
+mod files;
 mod fuzz;
 
 use std::io::Write;

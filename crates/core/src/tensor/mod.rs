@@ -1,5 +1,6 @@
 //! Tensors, and the views that borrow them.
 
+mod bytes;
 mod create;
 mod display;
 mod foreign;

@@ -133,25 +133,28 @@ impl<S: Data> TensorBase<S> {
     /// The elements in row-major order. This waits for the device. `T` must be the tensor's dtype.
     #[doc(alias("tolist", "to_vec1"))]
     pub fn to_vec<T: Element>(&self) -> Result<Vec<T>> {
-        named("to_vec", || {
-            self.raw.check_element::<T>()?;
-            let (mut data, numel) = (Vec::<T>::new(), self.numel());
-            let too_large = |_| error!(OutOfMemory, "the host has no room for {numel} elements of {}", T::DTYPE);
-            if data.try_reserve_exact(numel).is_err() {
-                Device::cpu().release_cached_memory()?;
-                data.try_reserve_exact(numel).map_err(too_large)?;
-            }
-            let packed = if self.is_contiguous() { None } else { Some(self.raw.row_major_copy()?) };
-            // SAFETY: the source is contiguous, and the transfer fills the reserved room with `T`s.
-            unsafe {
-                packed
-                    .as_ref()
-                    .map_or(&self.raw, |packed| &packed.raw)
-                    .transfer(data.as_mut_ptr().cast(), &Device::cpu())?;
-                data.set_len(numel);
-            }
-            Ok(data)
-        })
+        named("to_vec", || self.raw.check_element::<T>().and_then(|()| self.download(self.numel())))
+    }
+
+    /// The elements in row-major order, as `len` values that are of the tensor's dtype or else bytes.
+    pub(super) fn download<T: Element>(&self, len: usize) -> Result<Vec<T>> {
+        let mut data = Vec::<T>::new();
+        let too_large =
+            |_| error!(OutOfMemory, "the host has no room for {} elements of {}", self.numel(), self.dtype());
+        if data.try_reserve_exact(len).is_err() {
+            Device::cpu().release_cached_memory()?;
+            data.try_reserve_exact(len).map_err(too_large)?;
+        }
+        let packed = if self.is_contiguous() { None } else { Some(self.raw.row_major_copy()?) };
+        // SAFETY: the source is contiguous, and the transfer fills the reserved room with `T`s.
+        unsafe {
+            packed
+                .as_ref()
+                .map_or(&self.raw, |packed| &packed.raw)
+                .transfer(data.as_mut_ptr().cast(), &Device::cpu())?;
+            data.set_len(len);
+        }
+        Ok(data)
     }
 
     /// The one element of the tensor. This waits for the device. `T` must be the tensor's dtype.

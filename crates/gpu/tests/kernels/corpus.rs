@@ -19,11 +19,12 @@ pub fn kernels(limits: Limits, dtypes: [DType; 4], layouts: [DType; 2]) -> Resul
     layouts.iter().try_for_each(|&dtype| every_layout(&device, dtype))?;
     other_kernels(&device)?;
     dtypes.into_iter().chain(layouts).try_for_each(|dtype| indexing(&device, dtype))?;
+    [dtypes[1], dtypes[3], layouts[0]].into_iter().try_for_each(|dtype| products(&device, dtype))?;
 
     let kernels: Vec<_> = collector(&device).kernels.lock().unwrap().drain().map(|(_, kernel)| kernel).collect();
     let kinds: BTreeSet<_> = kernels.iter().map(|kernel| kernel.name.splitn(4, '_').last().unwrap()).collect();
-    let expected = "carry compact count fold fold_list linear linear_list merge merge_list move narrow order rows runs scan \
-                    segments short tiled tiled_list";
+    let expected = "carry compact count dots fold fold_list linear linear_list merge merge_list move narrow order rows runs scan \
+                    segments short tiled tiled_list tiles";
     assert_eq!(Vec::from_iter(kinds).join(" "), expected);
     Ok(kernels)
 }
@@ -36,6 +37,7 @@ fn every_op(device: &Device, dtypes: [DType; 4]) -> Result<()> {
         for dtype in dtypes.into_iter().filter(|dtype| op.dtypes().contains(dtype)) {
             let x = Tensor::zeros([700, 3], dtype, device)?;
             let options = match op.name() {
+                "matmul" | "linear" => continue,
                 "renorm" => vec![("p", 3.into()), ("dim", 0.into()), ("maxnorm", 1.into())],
                 "layer_norm" | "rms_norm" => vec![("normalized_shape", Argument::List(vec![700.into(), 3.into()]))],
                 "softmax" | "log_softmax" => vec![("dim", 0.into())],
@@ -115,6 +117,16 @@ fn indexing(device: &Device, dtype: DType) -> Result<()> {
         x.narrow(1, 0, 50)?.median(1)?;
         [false, true].into_iter().try_for_each(|replaces| x.multinomial(5, replaces, generator).map(drop))?;
         x.searchsorted(&x, true)?;
+    }
+    Ok(())
+}
+
+fn products(device: &Device, dtype: DType) -> Result<()> {
+    for [rows, columns, terms] in [[4096, 4096, 64], [700, 701, 300], [8, 1 << 14, 1 << 24], [1, 768, 3072], [2, 2, 3]]
+    {
+        let [a, b] = [[rows, terms], [terms, columns]].map(|shape| Tensor::zeros(shape, dtype, device));
+        let b = b?;
+        a?.matmul(&if rows == 8 { b.reshape_view([columns, terms])?.t()? } else { b.view() })?;
     }
     Ok(())
 }
