@@ -3,7 +3,7 @@
 use std::fmt::{self, Display, Write};
 
 use polyop_gpu::Limits;
-use polyop_gpu::ir::{Instruction, Kernel, Location, Op, Operand, Space, Ty, Value};
+use polyop_gpu::ir::{Change, Instruction, Kernel, Location, Op, Operand, Space, Ty, Value};
 
 /// The most threads in a block.
 const THREADS: usize = 256;
@@ -44,6 +44,7 @@ impl Features {
             variables: Vec::new(),
             counts: [0; 4],
             labels: 0,
+            loops: 0,
         };
         printer.variables =
             kernel.function.variables.iter().map(|variable| printer.register(variable.ty.bits())).collect();
@@ -103,6 +104,8 @@ struct Printer {
     /// How many registers there are of 1, 16, 32 and 64 bits.
     counts: [u32; 4],
     labels: u32,
+    /// How many loops are open.
+    loops: u32,
 }
 
 macro_rules! emit {
@@ -176,25 +179,30 @@ impl Printer {
                 }
                 Instruction::Load { results, from, guard } => {
                     let load = self.access("ld", from, results.len(), *guard);
-                    emit!(self, "{load} {}, {}", self.results(results), self.place(from));
+                    let registers = self.results(results);
+                    // A load that may not happen would keep the last turn's value in its registers, for all of a loop.
+                    for &result in if guard.is_some() && self.loops > 0 { &results[..] } else { &[] } {
+                        emit!(self, "mov.{} {}, 0", untyped(result.ty.bits()), self.of(result));
+                    }
+                    emit!(self, "{load} {registers}, {}", self.place(from));
                 }
                 Instruction::Store { values, to, guard } => {
                     let store = self.access("st", to, values.len(), *guard);
                     emit!(self, "{store} {}, {}", self.place(to), self.list(values));
                 }
-                Instruction::Claim { earlier, at, value } => {
-                    emit!(
-                        self,
-                        "atom.global.cas.b32 {}, {}, 0, {}",
-                        self.results(&[*earlier]),
-                        self.place(at),
-                        self.of(*value)
-                    );
+                Instruction::Atomic { change, at, value, earlier } => {
+                    let space = if matches!(at, Location::Cell { .. }) { "shared" } else { "global" };
+                    let (place, ty, value) = (self.place(at), typed(value.ty), self.of(*value));
+                    match change {
+                        Change::Claim => emit!(
+                            self,
+                            "atom.{space}.cas.b32 {}, {place}, 0, {value}",
+                            self.results(earlier.as_slice())
+                        ),
+                        Change::Raise => emit!(self, "red.{space}.max.{ty} {place}, {value}"),
+                        Change::Add => emit!(self, "red.{space}.add.{ty} {place}, {value}"),
+                    }
                 }
-                Instruction::Raise { at, value } => {
-                    emit!(self, "red.global.max.{} {}, {}", typed(value.ty), self.place(at), self.of(*value));
-                }
-                Instruction::Tally { at } => emit!(self, "red.shared.add.u32 {}, 1", self.place(at)),
                 Instruction::AwaitTurn if self.features.overlaps => emit!(self, "griddepcontrol.wait"),
                 Instruction::AwaitTurn => {}
                 Instruction::Barrier => emit!(self, "bar.sync 0"),
@@ -202,8 +210,10 @@ impl Printer {
                 Instruction::Repeat { test, mask, body } => {
                     let start = self.label();
                     let _ = writeln!(self.body, "{start}:");
+                    self.loops += 1;
                     self.block(test);
                     self.when(*mask, body, Some(start));
+                    self.loops -= 1;
                 }
             }
         }

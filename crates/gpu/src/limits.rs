@@ -19,7 +19,7 @@ pub struct Limits {
     pub param_words: usize,
     /// Whether it has [`Op::PackBf16`](crate::ir::Op::PackBf16).
     pub packs_bf16: bool,
-    /// Whether [`Instruction::Raise`](crate::ir::Instruction::Raise) takes 64 bits. If not, a fault names no index.
+    /// Whether [`Change::Raise`](crate::ir::Change::Raise) takes 64 bits in the device's memory. If not, a fault names no index.
     pub has_long_atomics: bool,
     /// Whether ops take `f64` and `c128` tensors.
     pub has_f64: bool,

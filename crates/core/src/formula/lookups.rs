@@ -3,8 +3,9 @@
 use super::signature::{Mode, Signature, Types};
 use crate::error::{Result, ensure, error};
 use crate::kernel::Claim;
+use crate::layout::Layout;
 use crate::operand::{Input, Operand, Target};
-use crate::{Device, Tensor, TensorView};
+use crate::{Device, Tensor};
 
 /// The lookups of a call.
 #[derive(Default)]
@@ -35,7 +36,7 @@ impl Signature {
             ensure!(device.backend().claims(Claim::Lookups), Unsupported, "formulas on {device} can have no lookups");
             ensure!(dtype.category() <= lanes.category(), DType, "`{name}` is {dtype}, but must convert to {lanes}");
             if dtype != lanes || !raw.layout.is_contiguous() {
-                lookups.copies.push((index, TensorView::of(raw).packed(lanes)?));
+                lookups.copies.push((index, raw.duplicate_as(Layout::contiguous(raw.shape())?, lanes)?));
             }
             lookups.device = Some(device.clone());
         }

@@ -5,7 +5,8 @@ use crate::error::{Result, ensure, named};
 use crate::kernel::{Claim, DispatchStub, TensorIterator};
 use crate::layout::{Shape, broadcast};
 use crate::table::required;
-use crate::{DType, Data, Device, Tensor, TensorBase, register_op};
+use crate::tensor::Packed;
+use crate::{DType, Data, Device, Tensor, TensorBase, TensorView, register_op};
 
 /// The stub of [`nonzero`] and [`masked_select`]. Its kernels are `unsafe` to call, because they trust that the call is on
 /// their own device.
@@ -43,7 +44,7 @@ pub(super) fn check_may_wait(device: &Device) -> Result<()> {
 }
 
 /// The number of elements that are set up to the end of each tile of a flat mask.
-fn count(mask: &Tensor) -> Result<Tensor> {
+fn count(mask: &TensorView<'_>) -> Result<Tensor> {
     let (len, tile) = (mask.numel(), CompactCall::TILE);
     let (whole, mut counts) = (len / tile, Tensor::zeros([len / tile + 1], DType::I64, mask.device())?);
     sum_out(
@@ -55,12 +56,14 @@ fn count(mask: &Tensor) -> Result<Tensor> {
     counts.cumsum(0)
 }
 
-/// `values` is contiguous with the shape of the contiguous `mask`.
-fn compact(mask: &Tensor, values: Option<Tensor>) -> Result<Tensor> {
-    let (device, shape, flat) = (mask.device(), mask.shape(), mask.reshape([mask.numel()])?);
+/// `values` has the shape of `mask`.
+fn compact(mask: TensorView<'_>, values: Option<TensorView<'_>>) -> Result<Tensor> {
+    let (device, shape, all) = (mask.device(), mask.shape(), [mask.numel()]);
+    let (mask, values) =
+        (Packed::of(mask.view(), DType::Bool)?, values.map(|x| Packed::of(x.clone(), x.dtype())).transpose()?);
+    let (flat, values) = (mask.view(&all)?, values.as_ref().map(|x| x.view(&all)).transpose()?);
     let (kernel, ends) = (COMPACT.kernel(device)?, count(&flat)?);
-    let (total, values) =
-        (ends.select(0, -1)?.item::<i64>()? as usize, values.map(|x| x.reshape([x.numel()])).transpose()?);
+    let total = ends.select(0, -1)?.item::<i64>()? as usize;
     let (dtype, result_shape) =
         values.as_ref().map_or((DType::I64, vec![total, shape.len()]), |x| (x.dtype(), vec![total]));
     let len = [crate::layout::checked_numel(&result_shape)?];
@@ -80,7 +83,7 @@ fn compact(mask: &Tensor, values: Option<Tensor>) -> Result<Tensor> {
 /// The size of the result depends on the values, so this waits for the device, and cannot be captured in a graph.
 #[doc(alias = "argwhere")]
 pub fn nonzero(x: &TensorBase<impl Data>) -> Result<Tensor> {
-    named("nonzero", || check_may_wait(x.device()).and_then(|()| compact(&x.packed(DType::Bool)?, None)))
+    named("nonzero", || check_may_wait(x.device()).and_then(|()| compact(x.view(), None)))
 }
 
 /// The elements of `x` where a `bool` mask is set, in row-major order and in one dimension. The two broadcast.
@@ -106,7 +109,7 @@ pub fn masked_select(x: &TensorBase<impl Data>, mask: &TensorBase<impl Data>) ->
         ensure!(device == other, DeviceMismatch, "operands are on {device} and {other}; move one with `to`");
         broadcast(&mut shape, mask.shape())?;
         check_may_wait(device)?;
-        compact(&mask.view().expand(&shape)?.contiguous()?, Some(x.view().expand(&shape)?.contiguous()?))
+        compact(mask.view().expand(&shape)?, Some(x.view().expand(&shape)?))
     })
 }
 

@@ -7,7 +7,8 @@ use crate::error::{Result, ensure, named};
 use crate::kernel::{Claim, DispatchStub, TensorIterator};
 use crate::layout::{Layout, Shape, wrap_dim};
 use crate::table::{Argument, Call, Custom, call, required};
-use crate::{Category, DType, Data, Tensor, TensorBase, register_op};
+use crate::tensor::Packed;
+use crate::{Category, DType, Data, Tensor, TensorBase, TensorView, register_op};
 
 /// The stub of [`sort`], [`argsort`], [`topk`] and [`median`]. Its kernels are `unsafe` to call, because they trust
 /// that the call is on their own device.
@@ -68,33 +69,34 @@ pub(super) fn check_real(dtype: DType) -> Result<()> {
 }
 
 /// A tensor as a matrix whose rows run along some of its dimensions.
-struct Rows {
-    matrix: Tensor,
+struct Rows<'a> {
+    elements: Packed<'a>,
+    len: usize,
     /// The tensor's dimensions in the matrix's order: the others, and then those of a row.
     order: Vec<isize>,
     /// The lengths of the others.
     kept: Shape,
 }
 
-impl Rows {
+impl<'a> Rows<'a> {
     /// `dims` has a bit for each dimension of a row.
-    fn of(x: &TensorBase<impl Data>, dims: u32) -> Result<Self> {
+    fn of(x: &'a TensorBase<impl Data>, dims: u32) -> Result<Self> {
         check_real(x.dtype())?;
         let (others, own): (Vec<_>, Vec<_>) = (0..x.rank() as isize).partition(|dim| dims >> dim & 1 == 0);
         let lens = |dims: &[isize]| dims.iter().map(|&dim| x.shape()[dim as usize]).collect::<Shape>();
         let (kept, len, order) = (lens(&others), lens(&own).iter().product::<usize>(), [others, own].concat());
         ensure!(len <= i32::MAX as usize, Shape, "a row has {len} elements, but at most {} can be ordered", i32::MAX);
-        let matrix = x.view().permute(&order)?.contiguous()?.reshape([kept.iter().product(), len])?;
-        Ok(Self { matrix, order, kept })
+        Ok(Self { elements: Packed::of(x.view().permute(&order)?, x.dtype())?, len, order, kept })
     }
 
-    fn len(&self) -> usize {
-        self.matrix.shape()[1]
+    fn matrix(&self) -> Result<TensorView<'_>> {
+        self.elements.view(&[self.kept.iter().product(), self.len])
     }
 
     /// The values at some places of each sorted row, and their indices.
     fn ranked(&self, ranks: Range<usize>, is_descending: bool) -> Result<[Tensor; 2]> {
-        let (x, shape) = (&self.matrix, [self.matrix.shape()[0], ranks.len()]);
+        let x = &self.matrix()?;
+        let shape = [x.shape()[0], ranks.len()];
         let (kernel, builder) = (SORT.kernel(x.device())?, TensorIterator::builder("sort"));
         // SAFETY: the kernel writes every element, and the tensors are dropped if it fails.
         let (mut values, mut indices) = unsafe {
@@ -134,9 +136,9 @@ fn first(
     dim: isize,
     count: Option<usize>,
     is_descending: bool,
-) -> Result<(Rows, [Tensor; 2])> {
+) -> Result<(Rows<'_>, [Tensor; 2])> {
     let rows = Rows::of(x, 1 << wrap_dim(dim, x.rank())?)?;
-    let (len, count) = (rows.len(), count.unwrap_or(rows.len()));
+    let (len, count) = (rows.len, count.unwrap_or(rows.len));
     ensure!(count <= len, Argument, "`k` is {count}, but dim {dim} has length {len}");
     let results = rows.ranked(0..count, is_descending)?;
     Ok((rows, results))
@@ -179,13 +181,14 @@ pub fn median(x: &TensorBase<impl Data>, dims: impl crate::IntoDims) -> Result<(
         let dims: crate::Dims = dims.into();
         let mask = dims.mask(x.rank())?;
         let (rows, len) = (Rows::of(x, mask)?, |dim: usize| if mask >> dim & 1 == 1 { 1 } else { x.shape()[dim] });
-        ensure!(rows.len() > 0, Shape, "shape {:?} has no elements along the dims, so there is no median", x.shape());
-        let middle = (rows.len() - 1) / 2;
+        ensure!(rows.len > 0, Shape, "shape {:?} has no elements along the dims, so there is no median", x.shape());
+        let middle = (rows.len - 1) / 2;
         let [mut values, mut indices] = rows.ranked(middle..middle + 1, false)?;
         if x.dtype().category() == Category::Float {
-            let greatest = rows.matrix.argmax(crate::keepdim(1))?;
-            indices = where_cond(gather(&rows.matrix, 1, &greatest)?.isnan()?, &greatest, &indices)?;
-            values = gather(&rows.matrix, 1, &indices)?;
+            let matrix = rows.matrix()?;
+            let greatest = matrix.argmax(crate::keepdim(1))?;
+            indices = where_cond(gather(&matrix, 1, &greatest)?.isnan()?, &greatest, &indices)?;
+            values = gather(&matrix, 1, &indices)?;
         }
         let shape = if dims.keep { (0..x.rank()).map(len).collect() } else { rows.kept };
         Ok((values.reshape(&shape)?, indices.reshape(&shape)?))

@@ -6,11 +6,12 @@ use super::{cat, entry, forwarded, ne_out};
 use crate::error::{Result, named};
 use crate::kernel::Claim;
 use crate::table::{Call, Custom, required};
+use crate::tensor::Packed;
 use crate::{DType, Data, Tensor, TensorBase, TensorView, register_op};
 
 /// A tensor's elements in order.
 struct Groups {
-    distinct: Tensor,
+    sorted: Tensor,
     /// Where each element came from.
     order: Tensor,
     /// Whether each is the first with its value.
@@ -20,10 +21,10 @@ struct Groups {
 impl Groups {
     fn of(x: &TensorBase<impl Data>) -> Result<Self> {
         check_may_wait(x.device())?;
-        let (sorted, order) = x.flatten(..)?.sort(0, false)?;
+        let (sorted, order) = Packed::of(x.view(), x.dtype())?.view(&[x.numel()])?.sort(0, false)?;
         let mut is_first = Tensor::ones([x.numel()], DType::Bool, x.device())?;
         ne_out(sorted.slice(0, 1.., 1)?, sorted.slice(0, ..-1, 1)?, &mut is_first.view_mut()?.slice(0, 1.., 1)?)?;
-        Ok(Self { distinct: sorted.masked_select(&is_first)?, order, is_first })
+        Ok(Self { sorted, order, is_first })
     }
 }
 
@@ -31,15 +32,15 @@ impl Groups {
 ///
 /// The size of the result depends on the values, so this waits for the device, and cannot be captured in a graph.
 pub fn unique(x: &TensorBase<impl Data>) -> Result<Tensor> {
-    named("unique", || Ok(Groups::of(x)?.distinct))
+    named("unique", || Groups::of(x).and_then(|groups| groups.sorted.masked_select(&groups.is_first)))
 }
 
 /// [`unique`], and how often each value occurs.
 pub fn unique_counts(x: &TensorBase<impl Data>) -> Result<(Tensor, Tensor)> {
     named("unique_counts", || {
-        let Groups { distinct, is_first, .. } = Groups::of(x)?;
-        let end = Tensor::full([1], x.numel(), DType::I64, x.device())?;
-        let edges = cat(&[is_first.nonzero()?.reshape(distinct.shape())?, end], 0)?;
+        let Groups { sorted, is_first, .. } = Groups::of(x)?;
+        let (starts, end) = (is_first.nonzero()?.flatten(..)?, Tensor::full([1], x.numel(), DType::I64, x.device())?);
+        let (distinct, edges) = (sorted.index_select(0, &starts)?, cat(&[starts, end], 0)?);
         Ok((distinct, edges.slice(0, 1.., 1)?.sub(edges.slice(0, ..-1, 1)?)?))
     })
 }
@@ -47,11 +48,11 @@ pub fn unique_counts(x: &TensorBase<impl Data>) -> Result<(Tensor, Tensor)> {
 /// [`unique`], and for each element of `x` the index of its value.
 pub fn unique_inverse(x: &TensorBase<impl Data>) -> Result<(Tensor, Tensor)> {
     named("unique_inverse", || {
-        let Groups { distinct, order, is_first } = Groups::of(x)?;
+        let Groups { sorted, order, is_first } = Groups::of(x)?;
         let (mut numbers, mut inverse) = (is_first.cumsum(0)?, order.zeros_like()?);
         numbers.sub_(1)?;
         inverse.index_copy_(0, &order, &numbers)?;
-        Ok((distinct, inverse.reshape(x.shape())?))
+        Ok((sorted.masked_select(&is_first)?, inverse.reshape(x.shape())?))
     })
 }
 

@@ -1,5 +1,5 @@
 //! The order in which a row's elements are combined. It depends on their number alone, so a backend that follows it
-//! gives the bits of every other. `docs/order.md` explains it, with the reasons.
+//! gives the bits of every other. `docs/reproducibility.md` explains it, with the reasons.
 //!
 //! 1. The row is cut into *runs*, and each is folded into a state: see [`run`].
 //! 2. Neighbouring states are combined in pairs, then the pairs in pairs, and so on: see [`first_part`].

@@ -5,6 +5,7 @@ mod create;
 mod display;
 mod foreign;
 mod operators;
+mod packed;
 mod parts;
 mod retype;
 mod shared;
@@ -16,6 +17,7 @@ use std::marker::PhantomData;
 use std::sync::atomic::{Ordering, fence};
 
 pub use operators::Expr;
+pub(crate) use packed::Packed;
 use shared::SharedStorage;
 use storage::Storage;
 

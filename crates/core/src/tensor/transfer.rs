@@ -121,15 +121,6 @@ impl<S: Data> TensorBase<S> {
         named("contiguous", || if self.is_contiguous() { self.to_tensor() } else { self.raw.row_major_copy() })
     }
 
-    /// A contiguous tensor of these elements in `dtype`.
-    pub(crate) fn packed(&self, dtype: DType) -> Result<Tensor> {
-        if dtype == self.dtype() {
-            self.contiguous()
-        } else {
-            self.raw.duplicate_as(Layout::contiguous(self.shape())?, dtype)
-        }
-    }
-
     /// The elements in row-major order. This waits for the device. `T` must be the tensor's dtype.
     #[doc(alias("tolist", "to_vec1"))]
     pub fn to_vec<T: Element>(&self) -> Result<Vec<T>> {

@@ -2,7 +2,7 @@
 
 #![allow(missing_docs, reason = "most methods are an `Op` or an `Instruction` of the same name")]
 
-use super::{Function, Instruction, Location, Op, Operand, Shared, Space, Ty, Value, Variable};
+use super::{Change, Function, Instruction, Location, Op, Operand, Shared, Space, Ty, Value, Variable};
 use crate::Limits;
 
 /// A kernel being written.
@@ -189,19 +189,24 @@ impl Builder {
         self.store_to(Location::Cell { array, index, offset }, values);
     }
 
-    pub fn claim(&mut self, address: Value, offset: usize, value: Value) -> Value {
-        let (earlier, at) = (self.fresh(Ty::U32), Location::Bytes { space: Space::Global, address, offset, bytes: 4 });
-        self.function.body.push(Instruction::Claim { earlier, at, value });
+    pub fn atomic(&mut self, change: Change, at: Location, value: Value) -> Option<Value> {
+        let earlier = (change == Change::Claim).then(|| self.fresh(value.ty));
+        self.function.body.push(Instruction::Atomic { change, at, value, earlier });
         earlier
     }
 
-    pub fn raise(&mut self, address: Value, offset: usize, value: Value) {
-        let at = Location::Bytes { space: Space::Global, address, offset, bytes: value.ty.bits() / 8 };
-        self.function.body.push(Instruction::Raise { at, value });
+    pub fn claim(&mut self, at: Location, value: Value) -> Value {
+        self.atomic(Change::Claim, at, value).expect("a claim has a result")
     }
 
+    pub fn raise(&mut self, address: Value, offset: usize, value: Value) {
+        self.atomic(Change::Raise, Location::global(address, offset, value.ty), value);
+    }
+
+    /// Adds 1 to a word in the block's memory.
     pub fn tally(&mut self, array: Shared, index: Value) {
-        self.function.body.push(Instruction::Tally { at: Location::Cell { array, index, offset: 0 } });
+        let one = self.word(1);
+        self.atomic(Change::Add, Location::Cell { array, index, offset: 0 }, one);
     }
 
     pub fn shuffle_down(&mut self, value: Value, distance: Value) -> Value {

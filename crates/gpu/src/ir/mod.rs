@@ -135,6 +135,24 @@ pub enum Location {
     Cell { array: Shared, index: Value, offset: usize },
 }
 
+impl Location {
+    /// A value in the device's memory.
+    pub fn global(address: Value, offset: usize, ty: Ty) -> Self {
+        Self::Bytes { space: Space::Global, address, offset, bytes: ty.bits() / 8 }
+    }
+}
+
+/// What an [atomic](Instruction::Atomic) does with its value.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Change {
+    /// Stores it in place of a 0.
+    Claim,
+    /// Stores it in place of a lesser one.
+    Raise,
+    /// Adds it.
+    Add,
+}
+
 /// One step of a kernel. A load or store with a `guard` happens only if that mask is set. That takes no branch, so it
 /// can overlap others. What such a load gives otherwise is any value.
 #[derive(Clone, Debug)]
@@ -152,12 +170,8 @@ pub enum Instruction {
     Load { results: Vec<Value>, from: Location, guard: Option<Value> },
     /// Writes memory in one access.
     Store { values: Vec<Value>, to: Location, guard: Option<Value> },
-    /// Atomically sets a word to `value` if it is 0, and gives what it was.
-    Claim { earlier: Value, at: Location, value: Value },
-    /// Atomically raises an unsigned integer to at least `value`.
-    Raise { at: Location, value: Value },
-    /// Atomically adds 1 to a word in the block's memory.
-    Tally { at: Location },
+    /// Changes an unsigned integer in one indivisible step. Only a claim gives what was there `earlier`.
+    Atomic { change: Change, at: Location, value: Value, earlier: Option<Value> },
     /// Waits until earlier kernels have finished. It comes before any access to the device's memory.
     AwaitTurn,
     /// Waits for the block's threads, and for their writes to its memory.

@@ -6,7 +6,7 @@
 use polyop_core::Error;
 use polyop_core::lanes::Fault;
 
-use crate::ir::{Builder, Space, Ty, Value, Variable};
+use crate::ir::{Builder, Location, Space, Ty, Value, Variable};
 
 /// In their order. A kernel gives a fault as its position here.
 const FAULTS: [Fault; 3] = [Fault::DivisionByZero, Fault::IndexOutOfRange, Fault::InvalidValue];
@@ -120,7 +120,7 @@ impl Faults {
         let least = b.get(self.least);
         let has_failed = b.ne(least, NO_FAULT);
         b.when(has_failed, |b| {
-            let earlier = b.claim(self.report, offset!(owner), self.tag);
+            let earlier = b.claim(Location::global(self.report, offset!(owner), Ty::U32), self.tag);
             let (is_first, is_same_call) = (b.eq(earlier, 0_usize), b.eq(earlier, self.tag));
             b.when(is_first, |b| {
                 let flag = b.load(Space::Global, Ty::U64, self.report, offset!(flag), 8)[0];

@@ -23,8 +23,8 @@ pub fn kernels(limits: Limits, dtypes: [DType; 4], layouts: [DType; 2]) -> Resul
 
     let kernels: Vec<_> = collector(&device).kernels.lock().unwrap().drain().map(|(_, kernel)| kernel).collect();
     let kinds: BTreeSet<_> = kernels.iter().map(|kernel| kernel.name.splitn(4, '_').last().unwrap()).collect();
-    let expected = "carry compact count dots fold fold_list linear linear_list merge merge_list move narrow order rows runs scan \
-                    segments short tiled tiled_list tiles";
+    let expected = "carry collect compact count dots fold fold_list least linear linear_list merge merge_list move narrow order \
+                    results rows runs scan segments short tiled tiled_list tiles words";
     assert_eq!(Vec::from_iter(kinds).join(" "), expected);
     Ok(kernels)
 }
@@ -110,10 +110,14 @@ fn indexing(device: &Device, dtype: DType) -> Result<()> {
     x.index_copy(1, &index, &x)?;
     x.narrow(1, 0, 9)?.index_add(1, &index, &x)?;
     x.scatter_reduce(1, &index.narrow(0, 0, 100)?.unsqueeze(0)?, &x, Reduce::Prod, false)?;
+    x.scatter(1, &index.unsqueeze(0)?, &x)?;
+    x.scatter_add(1, &index.unsqueeze(0)?, 1)?;
     x.masked_select(&x.ne(0)?)?;
     x.nonzero()?;
     if dtype.category() != Category::Complex {
         x.sort(1, false)?;
+        x.median(1)?;
+        x.scatter_reduce(1, &index.unsqueeze(0)?, &x, Reduce::Amin, true)?;
         x.narrow(1, 0, 50)?.median(1)?;
         [false, true].into_iter().try_for_each(|replaces| x.multinomial(5, replaces, generator).map(drop))?;
         x.searchsorted(&x, true)?;

@@ -181,9 +181,10 @@ impl<'a, 'b> Body<'a, 'b> {
                 Instruction::Store { ref values, to, guard: Some(guard) } => {
                     self.when(guard, |body| body.store(values, to)).0
                 }
-                Instruction::Claim { earlier, at, value } => self.values[earlier.id] = self.claim(at, value),
-                Instruction::Raise { at, value } => self.raise(at, value),
-                Instruction::Tally { at } => self.tally(at),
+                Instruction::Atomic { change, at, value, earlier } => {
+                    let result = self.atomic(change, at, value);
+                    earlier.into_iter().for_each(|earlier| self.values[earlier.id] = result);
+                }
                 // The queue puts a barrier between dispatches.
                 Instruction::AwaitTurn => {}
                 Instruction::Barrier => {

@@ -1,6 +1,6 @@
 //! Prints loads, stores and atomics. The device's memory is reached by address, so a kernel binds no buffers.
 
-use polyop_gpu::ir::{Location, Shared, Space, Ty, Value};
+use polyop_gpu::ir::{Change, Location, Shared, Space, Ty, Value};
 use spirv::{Capability, MemoryAccess, Op, Scope, StorageClass};
 
 use super::function::Body;
@@ -84,27 +84,19 @@ impl Body<'_, '_> {
         self.code.push(Op::Store, &[vec![pointer, stored], access].concat());
     }
 
-    pub fn claim(&mut self, at: Location, value: Value) -> Id {
-        let ((pointer, ty, _), scope, zero) =
-            (self.pointer(at, &[value]), self.word(Scope::Device as usize), self.word(0));
-        // Zero is the relaxed order, for a success and for a failure, and then the value to replace.
-        self.emit(Op::AtomicCompareExchange, ty, &[pointer, scope, zero, zero, self.of(value), zero])
-    }
-
-    pub fn tally(&mut self, at: Location) {
-        let Location::Cell { index, .. } = at else { unreachable!("it counts in the block's memory") };
-        let ((pointer, ty, _), scope, relaxed) =
-            (self.pointer(at, &[index]), self.word(Scope::Workgroup as usize), self.word(0));
-        let one = self.word(1);
-        self.emit(Op::AtomicIAdd, ty, &[pointer, scope, relaxed, one]);
-    }
-
-    pub fn raise(&mut self, at: Location, value: Value) {
+    pub fn atomic(&mut self, change: Change, at: Location, value: Value) -> Id {
         if value.ty.bits() == 64 {
             self.module().require(Capability::Int64Atomics);
         }
-        let ((pointer, ty, _), scope, relaxed) =
-            (self.pointer(at, &[value]), self.word(Scope::Device as usize), self.word(0));
-        self.emit(Op::AtomicUMax, ty, &[pointer, scope, relaxed, self.of(value)]);
+        let scope = if matches!(at, Location::Cell { .. }) { Scope::Workgroup } else { Scope::Device };
+        let ((pointer, ty, _), scope, zero) = (self.pointer(at, &[value]), self.word(scope as usize), self.word(0));
+        // Zero is the relaxed order. A claim has one for a success and one for a failure, and then the value to replace.
+        match change {
+            Change::Claim => {
+                self.emit(Op::AtomicCompareExchange, ty, &[pointer, scope, zero, zero, self.of(value), zero])
+            }
+            Change::Raise => self.emit(Op::AtomicUMax, ty, &[pointer, scope, zero, self.of(value)]),
+            Change::Add => self.emit(Op::AtomicIAdd, ty, &[pointer, scope, zero, self.of(value)]),
+        }
     }
 }

@@ -4,12 +4,16 @@
 //!
 //! At each level, the sorted updates are cut into *windows* as long as a whole run. At most one such run starts in a
 //! window, so its state is kept under that window's number.
+//!
+//! Where the order cannot matter, [`words`] needs no sort.
 
 mod line;
+mod words;
 
 use line::{Line, Stages};
 use polyop_core::kernel::{ScatterCall, Stage, TensorIterator};
 use polyop_core::{DType, Result};
+pub(super) use words::Words;
 
 use super::bound::Place;
 use super::operands::{Operands, Pattern};
@@ -55,6 +59,9 @@ pub(crate) struct Segments {
 pub fn scatter(queue: &dyn Queue, call: &ScatterCall<'_>) -> Result<()> {
     let (index, places) = (call.index(), call.iter().operands()[TO].squashed_len());
     super::check_dtypes(queue.limits(), call.iter())?;
+    if let Some(kind) = words::Kind::of(call) {
+        return words::scatter(queue, call, kind);
+    }
     let (updates, bits) = (index.shape()[1], (usize::BITS - places.saturating_sub(1).leading_zeros()) as usize);
     let (keys, tensor) =
         (Keys::Places(index.dtype(), if bits <= 32 { Ty::U32 } else { Ty::U64 }), index.as_ptr().addr());

@@ -2,7 +2,8 @@
 //!
 //! Rows that fit a block's tile are sorted there. A longer row takes a round for each byte of its keys: its tiles count
 //! their digits, `cumsum` adds the counts up, and the tiles move their items. To select from a long row, such counts
-//! find the key at the last wanted rank byte by byte, and one move keeps what is up to it. No block waits for another.
+//! find the key at the last wanted rank byte by byte, and one move keeps what is up to it. A few first ranks take one read: they lie
+//! in those groups of neighbours whose least keys have the first ranks. No block waits for another.
 
 mod keys;
 mod narrow;
@@ -18,6 +19,7 @@ use pass::{DIGITS, Digit, Job};
 use polyop_core::__private::flipped_bits;
 use polyop_core::kernel::SortCall;
 use polyop_core::{DType, Device, Result, Tensor};
+use tile::ITEMS;
 
 use super::operands::Operands;
 use super::{Spec, Walk};
@@ -34,16 +36,11 @@ pub fn sort(queue: &dyn Queue, call: &SortCall<'_>) -> Result<()> {
     let (keys, argument) = (Keys::Ordered(x.dtype()), flipped_bits(x.dtype(), call.is_descending()) as usize);
     let (rows, len, bits) = (iter.numel(), x.squashed_len(), 8 * x.dtype().size());
     let sorter = Sorter { queue, device: iter.device(), name: "sort", keys, argument, bits, tensor, rows, pitch: len };
-    let to = Place { arrays: [values, indices], ranks: ranks.clone(), is_result: true };
-    if len <= sorter.tile() || ranks.len() > len / 4 || (ranks.start > 0 && ranks.len() > 1) {
-        return sorter.sort(None, len, &to);
-    }
-    let kept = sorter.pairs(ranks.len())?;
-    sorter.select(&kept.place(ranks.clone()))?;
-    sorter.sort(Some(kept.arrays()), ranks.len(), &Place { ranks: 0..ranks.len(), ..to })
+    sorter.rank(&Place { arrays: [values, indices], ranks, is_result: true })
 }
 
 /// The rows of a contiguous tensor, and how to order them.
+#[derive(Clone, Copy)]
 pub(super) struct Sorter<'a> {
     pub queue: &'a dyn Queue,
     pub device: &'a Device,
@@ -90,7 +87,7 @@ struct Round {
 
 impl Sorter<'_> {
     fn tile(&self) -> usize {
-        self.queue.limits().threads * tile::ITEMS
+        self.queue.limits().threads * ITEMS
     }
 
     fn unwritten(&self, len: usize, dtype: DType) -> Result<Tensor> {
@@ -100,8 +97,48 @@ impl Sorter<'_> {
 
     /// Room for `len` items of each row.
     pub fn pairs(&self, len: usize) -> Result<Pairs> {
-        let key = if self.keys.ty() == Ty::U64 { DType::U64 } else { DType::U32 };
-        Ok(Pairs([self.unwritten(len, key)?, self.unwritten(len, DType::U32)?]))
+        Ok(Pairs([self.unwritten(len, self.key_dtype())?, self.unwritten(len, DType::U32)?]))
+    }
+
+    fn key_dtype(&self) -> DType {
+        if self.keys.ty() == Ty::U64 { DType::U64 } else { DType::U32 }
+    }
+
+    /// Finds the wanted ranks of the tensor's rows.
+    fn rank(&self, to: &Place) -> Result<()> {
+        let (ranks, len) = (&to.ranks, self.pitch);
+        if len <= self.tile() || ranks.len() > len / 4 || (ranks.start > 0 && ranks.len() > 1) {
+            return self.sort(None, len, to);
+        }
+        if ranks.start == 0 && 4 * ITEMS * ranks.len() <= len {
+            return self.sort(Some(self.candidates(ranks.len())?.arrays()), ITEMS * ranks.len(), to);
+        }
+        let kept = self.pairs(ranks.len())?;
+        self.select(&kept.place(ranks.clone()))?;
+        self.sort(Some(kept.arrays()), ranks.len(), &Place { ranks: 0..ranks.len(), ..to.clone() })
+    }
+
+    /// The items of the `count` groups with the least keys, in their order. A group is a thread's share of a tile.
+    fn candidates(&self, count: usize) -> Result<Pairs> {
+        let (groups, round) = (self.pitch.div_ceil(ITEMS), Round { from: None, len: self.pitch, shift: 0, pivots: 0 });
+        let (least, [best, numbers]) = (self.pairs(groups)?, [self.pairs(count)?, self.pairs(count)?]);
+        self.launch(Job::Least, round, 0, Some(&least.place(0..groups)))?;
+        let of_keys = |tensor, dtype, bits, pitch| Sorter {
+            keys: Keys::Ordered(dtype),
+            argument: 0,
+            bits,
+            tensor,
+            pitch,
+            ..*self
+        };
+        of_keys(least.arrays()[0], self.key_dtype(), self.bits, groups).rank(&best.place(0..count))?;
+        of_keys(best.arrays()[1], DType::U32, groups.ilog2() as usize + 1, count).sort(
+            None,
+            count,
+            &numbers.place(0..count),
+        )?;
+        let (items, round) = (self.pairs(ITEMS * count)?, Round { len: ITEMS * count, ..round });
+        self.launch(Job::Collect, round, numbers.arrays()[0], Some(&items.place(0..round.len))).map(|()| items)
     }
 
     /// Sorts rows of `len` items, which come from an earlier pass or else from the tensor.

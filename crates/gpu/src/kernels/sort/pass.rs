@@ -1,7 +1,7 @@
 //! One pass over the tiles of some rows.
 
 use super::keys::Keys;
-use super::tile::{Deal, ITEMS, Item, Tile};
+use super::tile::{Deal, ITEMS, Item, Places, Tile};
 use crate::ir::{Builder, Space, Ty, Value};
 use crate::kernels::{Entry, Template};
 use crate::parts::{Faults, Param};
@@ -17,6 +17,10 @@ pub(super) enum Job {
     Count(Digit),
     /// Moves the items of such a tile to where the running sums of those counts say.
     Move(Digit),
+    /// Writes the least key of each group of neighbours.
+    Least,
+    /// Writes the items of the groups whose numbers stand in place of the counts.
+    Collect,
 }
 
 /// What a pass over long rows orders by.
@@ -76,7 +80,14 @@ impl Template for Pass {
             Job::Rows => "order",
             Job::Count(_) => "count",
             Job::Move(_) => "move",
+            Job::Least => "least",
+            Job::Collect => "collect",
         }
+    }
+
+    fn resident(&self) -> Option<usize> {
+        // Left to itself, the compiler fills a processor's registers with one block.
+        matches!(self.job, Job::Rows | Job::Move(_)).then_some(if self.keys.ty() == Ty::U64 { 2 } else { 3 })
     }
 
     fn generate(&self, b: &mut Builder, entry: Entry<'_>) {
@@ -88,6 +99,13 @@ impl Template for Pass {
             Job::Rows => self.sort_rows(b, &frame, &items),
             Job::Count(digit) => count(b, &frame, &items, digit),
             Job::Move(digit) => self.move_items(b, &frame, &items, digit),
+            Job::Least => write_least(b, &frame, &items),
+            Job::Collect => {
+                for ([key, tag], place) in items.into_iter().zip(Deal::Striped.places(b)) {
+                    let rank = b.add(frame.start, place);
+                    self.store(b, &frame, [place, frame.row, rank], key, |_| tag);
+                }
+            }
         }
         if checks && !matches!(self.job, Job::Move(_)) {
             let member = b.word(0);
@@ -148,7 +166,16 @@ impl Pass {
         let reads_tags = !self.is_first && matches!(self.job, Job::Move(_));
         let places = Deal::Striped.places(b);
         let start_load = |place: Value| {
-            let (exists, element) = (b.lt(place, frame.items), b.address(first, place, 1));
+            let (mut exists, mut element, mut tag) =
+                (b.lt(place, frame.items), b.address(first, place, 1), b.add(frame.start, place));
+            if self.job == Job::Collect {
+                let (group, member) = (b.shr(element, ITEMS.ilog2() as usize), b.and(place, ITEMS - 1));
+                let address = b.address(frame.counts, group, 4);
+                let number = b.guarded(exists, |b| b.load(Space::ReadOnly, Ty::U32, address, 0, 4)[0]);
+                tag = b.mul_add(number, ITEMS, member);
+                let is_inside = b.lt(tag, frame.pitch);
+                (exists, element) = (b.and(exists, is_inside), self::element(b, frame.row, frame.pitch, tag));
+            }
             let read = |b: &mut Builder, array: Value, ty: Ty| {
                 let address = b.address(array, element, ty.bits() / 8);
                 b.load(Space::ReadOnly, ty, address, 0, ty.bits() / 8)[0]
@@ -156,7 +183,7 @@ impl Pass {
             b.guarded(exists, |b| {
                 let address = b.address(frame.tensor, element, keys.dtype().size());
                 let key = if self.is_first { keys.load(b, address) } else { read(b, frame.from[0], keys.ty()) };
-                (exists, key, if reads_tags { read(b, frame.from[1], Ty::U32) } else { b.add(frame.start, place) })
+                (exists, key, if reads_tags { read(b, frame.from[1], Ty::U32) } else { tag })
             })
         };
         let loaded: Vec<_> = places.into_iter().map(start_load).collect();
@@ -176,7 +203,7 @@ impl Pass {
             [key, b.mul_add(row, 1_usize << 16, place)]
         };
         let items: Vec<_> = items.iter().map(with_row).collect();
-        let items = tile.exchange(b, &items, &striped, Deal::Blocked);
+        let items = tile.exchange(b, &items, Places::Dealt(Deal::Striped), Deal::Blocked);
         let (last_row, key_bits) = (b.sub(frame.split, 1_usize), frame.shift);
         let end = [0_usize, 15, 255].into_iter().fold(key_bits, |end, most| {
             let (is_enough, more) = (b.le(last_row, most), b.add(end, 4_usize));
@@ -190,8 +217,8 @@ impl Pass {
             let (key, row) = (b.convert(Ty::U32, key), b.shr(row, tag_shift));
             b.select(is_in_key, key, row)
         });
-        let blocked = Deal::Blocked.places(b);
-        for ([key, tag], place) in tile.exchange(b, &items, &blocked, Deal::Striped).into_iter().zip(striped) {
+        let items = tile.exchange(b, &items, Places::Dealt(Deal::Blocked), Deal::Striped);
+        for ([key, tag], place) in items.into_iter().zip(striped) {
             let (row, origin) = (b.shr(tag, 16_usize), b.and(tag, 0xffff_usize));
             let row_start = b.mul(row, frame.len);
             let (rank, index, row) = (b.sub(place, row_start), b.sub(origin, row_start), b.address(frame.row, row, 1));
@@ -226,14 +253,21 @@ impl Pass {
             b.store_cell(starts, digit, 0, &[start]);
         }
 
-        let items = tile.exchange(b, items, &striped, Deal::Blocked);
-        let shifts = [b.word(0), b.word(if digit == Digit::Side { 4 } else { 8 })];
-        let items = tile.sort(b, &items, shifts, |b, [key, _], shift| {
-            let whole = digit.of(b, frame, key);
-            b.shr(whole, shift)
-        });
-        let blocked = Deal::Blocked.places(b);
-        for ([key, tag], place) in tile.exchange(b, &items, &blocked, Deal::Striped).into_iter().zip(striped) {
+        let mut items = tile.exchange(b, items, Places::Dealt(Deal::Striped), Deal::Blocked);
+        let steps = if digit == Digit::Side {
+            &[(0, Deal::Striped)][..]
+        } else {
+            &[(0, Deal::Blocked), (4_usize, Deal::Striped)]
+        };
+        for &(shift, deal) in steps {
+            let half = |&[key, _]: &Item| {
+                let whole = digit.of(b, frame, key);
+                b.shr(whole, shift)
+            };
+            let digits: Vec<_> = items.iter().map(half).collect();
+            items = tile.sort_once(b, &items, &digits, deal);
+        }
+        for ([key, tag], place) in items.into_iter().zip(striped) {
             let digit = digit.of(b, frame, key);
             let start = b.load_cell(starts, digit, 0)[0];
             let rank = b.add(start, place);
@@ -325,4 +359,15 @@ fn count(b: &mut Builder, frame: &Frame, items: &[Item], digit: Digit) {
         let address = count_address(b, frame.counts, [frame.row, frame.split], digit, frame.tile);
         b.store(address, 0, 4, &[count]);
     }
+}
+
+fn write_least(b: &mut Builder, frame: &Frame, items: &[Item]) {
+    let (tile, striped, thread) = (Tile::new(b), Places::Dealt(Deal::Striped), b.thread());
+    let keys = tile.exchange_values(b, items.iter().map(|item| item[0]).collect(), striped, Deal::Blocked);
+    let least = keys.into_iter().reduce(|least, key| b.min(least, key)).expect("a thread has items");
+    let group = b.mul_add(frame.tile, b.limits.threads, thread);
+    let (exists, element, bytes) =
+        (b.lt(group, frame.count), element(b, frame.row, frame.count, group), least.ty.bits() / 8);
+    let address = b.address(frame.to[0], element, bytes);
+    b.guarded(exists, |b| b.store(address, 0, bytes, &[least]));
 }

@@ -33,6 +33,28 @@ impl Deal {
     }
 }
 
+/// Where in the tile a thread's items go.
+#[derive(Clone, Copy)]
+pub(super) enum Places<'a> {
+    Dealt(Deal),
+    Each(&'a [Value]),
+}
+
+impl Places<'_> {
+    /// The cell of each, as an index and a constant offset. One index for all saves many registers.
+    fn cells(self, b: &mut Builder) -> Vec<(Value, usize)> {
+        match self {
+            Self::Dealt(deal) => {
+                let (first, step) =
+                    (deal.places(b)[0], if deal == Deal::Blocked { 1 } else { b.limits.threads * 33 / 32 });
+                let first = padded(b, first);
+                (0..ITEMS).map(|item| (first, item * step)).collect()
+            }
+            Self::Each(places) => places.iter().map(|&place| (padded(b, place), 0)).collect(),
+        }
+    }
+}
+
 #[derive(Clone, Copy)]
 pub(super) struct Tile {
     /// It holds the counts, and then each word of the items on their way.
@@ -52,26 +74,30 @@ impl Tile {
     }
 
     /// Moves each item to a place in the tile, and deals them out again.
-    pub fn exchange(self, b: &mut Builder, items: &[Item], places: &[Value], deal: Deal) -> Vec<Item> {
-        let [to, from] = [places.to_vec(), deal.places(b)]
-            .map(|places| Vec::from_iter(places.into_iter().map(|place| padded(b, place))));
+    pub fn exchange(self, b: &mut Builder, items: &[Item], places: Places<'_>, deal: Deal) -> Vec<Item> {
+        let [keys, tags] =
+            [0, 1].map(|part| self.exchange_values(b, items.iter().map(|item| item[part]).collect(), places, deal));
+        keys.into_iter().zip(tags).map(Item::from).collect()
+    }
+
+    pub fn exchange_values(self, b: &mut Builder, values: Vec<Value>, places: Places<'_>, deal: Deal) -> Vec<Value> {
+        let [to, from] = [places, Places::Dealt(deal)].map(|places| places.cells(b));
         let pass = |b: &mut Builder, words: Vec<Value>| {
-            words.iter().zip(&to).for_each(|(&word, &to)| b.store_cell(self.cells, to, 0, &[word]));
+            words
+                .iter()
+                .zip(&to)
+                .for_each(|(&word, &(index, offset))| b.store_cell(self.cells, index, offset, &[word]));
             b.barrier();
-            let words: Vec<_> = from.iter().map(|&from| b.load_cell(self.cells, from, 0)[0]).collect();
+            let words: Vec<_> = from.iter().map(|&(index, offset)| b.load_cell(self.cells, index, offset)[0]).collect();
             b.barrier();
             words
         };
-        let [keys, tags] = [0, 1].map(|part| {
-            let values: Vec<_> = items.iter().map(|item| item[part]).collect();
-            if values[0].ty.bits() == 32 {
-                return pass(b, values);
-            }
-            let halves: Vec<_> = values.into_iter().map(|value| b.halves(value)).collect();
-            let [low, high] = [0, 1].map(|half| pass(b, halves.iter().map(|halves| halves[half]).collect()));
-            low.into_iter().zip(high).map(|(low, high)| b.join(Ty::U64, [low, high])).collect()
-        });
-        keys.into_iter().zip(tags).map(Item::from).collect()
+        if values[0].ty.bits() == 32 {
+            return pass(b, values);
+        }
+        let halves: Vec<_> = values.into_iter().map(|value| b.halves(value)).collect();
+        let [low, high] = [0, 1].map(|half| pass(b, halves.iter().map(|halves| halves[half]).collect()));
+        low.into_iter().zip(high).map(|(low, high)| b.join(Ty::U64, [low, high])).collect()
     }
 
     /// Sorts blocked items by the digits that `digit` gives for each shift from `start` on, in steps of 4 below `end`. It
@@ -88,11 +114,16 @@ impl Tile {
         b.count([start, end], 4_usize, |b, shift| {
             let items = read(b, &variables);
             let digits: Vec<_> = items.iter().map(|&item| digit(b, item, shift)).collect();
-            let places = self.rank(b, &digits);
-            let moved = self.exchange(b, &items, &places, Deal::Blocked);
+            let moved = self.sort_once(b, &items, &digits, Deal::Blocked);
             b.set_all(&variables, moved.as_flattened());
         });
         read(b, &variables)
+    }
+
+    /// Sorts blocked items by the low four bits of their digits, and deals them out.
+    pub fn sort_once(self, b: &mut Builder, items: &[Item], digits: &[Value], deal: Deal) -> Vec<Item> {
+        let places = self.rank(b, digits);
+        self.exchange(b, items, Places::Each(&places), deal)
     }
 
     /// The place of each blocked item in the order of their digits.
@@ -100,13 +131,15 @@ impl Tile {
         let (threads, thread, zero) = (b.limits.threads, b.thread(), b.word(0));
         let (column, pitch) = (padded(b, thread), threads * 33 / 32);
         (0..COUNTS).for_each(|row| b.store_cell(self.cells, column, row * pitch, &[zero]));
+        // An item's cell, the items before it there and the shift of its half share a word, which saves registers.
         let count = |&digit: &Value| {
             let (row, high, one) = (b.and(digit, COUNTS - 1), b.and(digit, COUNTS), b.word(1));
             let (cell, shift) = (b.mul_add(row, pitch, column), b.mul(high, 2_usize));
             let (earlier, step) = (b.load_cell(self.cells, cell, 0)[0], b.shl(one, shift));
             let more = b.add(earlier, step);
             b.store_cell(self.cells, cell, 0, &[more]);
-            (cell, shift, earlier)
+            let (own, word) = (b.shr(earlier, shift), b.mul_add(cell, 1_usize << 16, shift));
+            b.with_field(word, own, 8, 8)
         };
         let counted: Vec<_> = digits.iter().map(count).collect();
         b.barrier();
@@ -128,11 +161,12 @@ impl Tile {
         }
         b.barrier();
 
-        let place = |(cell, shift, earlier)| {
-            let start = b.load_cell(self.cells, cell, 0)[0];
-            let both = b.add(start, earlier);
+        let place = |word| {
+            let [shift, earlier, cell] = [(0, 8), (8, 8), (16, 16)].map(|(start, count)| b.field(word, start, count));
+            let both = b.load_cell(self.cells, cell, 0)[0];
             let own = b.shr(both, shift);
-            b.and(own, 0xffff_usize)
+            let start = b.and(own, 0xffff_usize);
+            b.add(start, earlier)
         };
         let places = counted.into_iter().map(place).collect();
         b.barrier();
