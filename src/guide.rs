@@ -6,14 +6,14 @@ pub mod writing_ops {}
 // A link's first definition wins, so these replace the page's links to files.
 /// [a formula]: crate::guide::writing_ops
 /// [accuracy.md]: crate::guide::accuracy
-/// [order.md]: crate::guide::order
+/// [reproducibility.md]: crate::guide::reproducibility
 /// [random.md]: crate::guide::random
 ///
 #[doc = include_str!("../docs/ops.md")]
 pub mod ops {}
 
-#[doc = include_str!("../docs/order.md")]
-pub mod order {}
+#[doc = include_str!("../docs/reproducibility.md")]
+pub mod reproducibility {}
 
 #[doc = include_str!("../docs/random.md")]
 pub mod random {}

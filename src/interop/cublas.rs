@@ -94,7 +94,8 @@ impl Cublas {
         }
         let (columns, rows) =
             (shape[shape.len() - 1], if b.rank() == 2 { a.numel() / terms } else { shape[shape.len() - 2] });
-        let (a, b) = (Factor::of(&a, [rows, terms])?, Factor::of(&b, [terms, columns])?);
+        let [left, right] = &mut [None, None];
+        let (a, b) = (Factor::of(&a, [rows, terms], left)?, Factor::of(&b, [terms, columns], right)?);
         // SAFETY: cuBLAS writes every element, and the tensor is dropped if it fails.
         let out = unsafe { Tensor::unwritten(&shape, dtype, device)? };
         let (wide, narrow) = ([1.0_f64, 0.0], [1.0_f32, 0.0]);
@@ -120,28 +121,29 @@ impl Cublas {
 }
 
 /// A batch of matrices whose rows or columns are contiguous.
-struct Factor {
-    batch: Tensor,
+struct Factor<'a> {
+    batch: TensorView<'a>,
     operation: Operation,
     pitch: c_int,
 }
 
-impl Factor {
-    /// It copies a tensor only if cuBLAS cannot take its layout.
-    fn of(tensor: &TensorView<'_>, [rows, columns]: [usize; 2]) -> Result<Self> {
-        let batch = tensor.reshape([INFER, rows, columns])?;
-        let (operation, pitch) = match *batch.strides() {
-            [step, pitch, 1] if step >= 0 && pitch >= columns as isize => (Operation::CUBLAS_OP_N, pitch as usize),
-            [step, 1, pitch] if step >= 0 && pitch >= rows as isize => (Operation::CUBLAS_OP_T, pitch as usize),
-            _ => {
-                return Ok(Self {
-                    batch: batch.contiguous()?,
-                    operation: Operation::CUBLAS_OP_N,
-                    pitch: int(columns)?,
-                });
+impl<'a> Factor<'a> {
+    /// It makes a `copy` only if cuBLAS cannot take the tensor's layout.
+    fn of(tensor: &'a TensorView<'_>, [rows, columns]: [usize; 2], copy: &'a mut Option<Tensor>) -> Result<Self> {
+        let (shape, plain) = ([INFER, rows, columns], Operation::CUBLAS_OP_N);
+        if let Ok(batch) = tensor.view().reshape_view(shape) {
+            match *batch.strides() {
+                [step, pitch, 1] if step >= 0 && pitch >= columns as isize => {
+                    return Ok(Self { batch, operation: plain, pitch: int(pitch as usize)? });
+                }
+                [step, 1, pitch] if step >= 0 && pitch >= rows as isize => {
+                    return Ok(Self { batch, operation: Operation::CUBLAS_OP_T, pitch: int(pitch as usize)? });
+                }
+                _ => {}
             }
-        };
-        Ok(Self { batch, operation, pitch: int(pitch)? })
+        }
+        let batch = copy.insert(tensor.contiguous()?).view().reshape_view(shape)?;
+        Ok(Self { batch, operation: plain, pitch: int(columns)? })
     }
 }
 

@@ -48,7 +48,7 @@ fn a_million_updates_to_one_place_are_rounded_once() -> Result<()> {
     Ok(())
 }
 
-/// The order of `docs/order.md`, for `f32`.
+/// The order of `docs/reproducibility.md`, for `f32`.
 fn total(updates: &[f32]) -> f64 {
     let mut states: Vec<f64> = updates.iter().map(|&x| x.into()).collect();
     while states.len() > 1 {

@@ -1,4 +1,4 @@
-//! Every device follows the order that `docs/order.md` describes, on every path.
+//! Every device follows the order that `docs/reproducibility.md` describes, on every path.
 //!
 //! These ops hash their arguments, so that any other grouping or order gives another result.
 
