@@ -1,12 +1,27 @@
-//! Pages of the manual. All of them are in the package's `docs` folder.
+//! Pages of the manual, starting with the [`tutorial`]. All of them are in the package's `docs` folder.
+
+// A link's first definition wins, so the lines before a page replace its links to files.
+/// [glossary]: crate::guide::glossary
+/// [Ops]: crate::guide::ops
+/// [From PyTorch]: crate::guide::pytorch
+/// [Reproducibility]: crate::guide::reproducibility
+/// [Writing ops]: crate::guide::writing_ops
+///
+#[doc = include_str!("../docs/tutorial.md")]
+pub mod tutorial {}
+
+#[doc = include_str!("../docs/glossary.md")]
+pub mod glossary {}
+
+#[doc = include_str!("../docs/pytorch.md")]
+pub mod pytorch {}
 
 #[doc = include_str!("../docs/writing-ops.md")]
 pub mod writing_ops {}
 
-// A link's first definition wins, so these replace the page's links to files.
 /// [a formula]: crate::guide::writing_ops
 /// [accuracy.md]: crate::guide::accuracy
-/// [reproducibility.md]: crate::guide::reproducibility
+/// [Reproducibility]: crate::guide::reproducibility
 /// [random.md]: crate::guide::random
 ///
 #[doc = include_str!("../docs/ops.md")]
@@ -26,5 +41,5 @@ pub mod accuracy {}
 mod readme {}
 
 #[cfg(doctest)]
-#[doc = include_str!("../docs/pytorch.md")]
-mod pytorch {}
+#[doc = include_str!("../docs/embedding.md")]
+mod embedding {}

@@ -1,5 +1,8 @@
-//! Write a tensor op once, as a few lines of Rust. It runs with SIMD and threads on the CPU and as a
-//! generated kernel on the GPU, for every dtype and layout, and gives the same bits on both.
+//! A tensor library in which a whole program gives the same bits on any CPU and any GPU. Start with the
+//! [tutorial](guide::tutorial).
+//!
+//! You write an op once, as a few lines of Rust. It runs with SIMD and threads on the CPU and as a
+//! generated kernel on the GPU, for every dtype and layout.
 //!
 //! ```
 //! use polyop::prelude::*;

@@ -11,6 +11,7 @@ mod errors;
 mod faults;
 mod float_modes;
 mod foreach;
+mod from_pytorch;
 mod halves;
 mod indexing;
 mod iterator;

@@ -1,4 +1,4 @@
-//! `polyop show` and `polyop convert`.
+//! `polyop show` and `polyop convert`, which list a tensor file and write it in another format.
 
 use std::io::Write;
 use std::path::Path;

@@ -1,4 +1,4 @@
-//! `polyop info` and `polyop ops`.
+//! `polyop info` and `polyop ops`, which list the devices and the ops.
 
 use std::io::Write;
 

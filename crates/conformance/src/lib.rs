@@ -84,3 +84,7 @@ fn check_everywhere(suite: &Suite) {
         assert!(report.passed(), "{report}");
     }
 }
+
+#[cfg(doctest)]
+#[doc = include_str!("../../../docs/conformance.md")]
+mod manual {}

@@ -1,4 +1,4 @@
-//! What a run found.
+//! The report of a run of the suite, as a table and as JSON.
 
 use std::fmt;
 

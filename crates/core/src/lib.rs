@@ -1,4 +1,6 @@
-//! Tensors, dispatch and formulas of polyop. It knows no backend; depend on `polyop` instead.
+//! The part of polyop that all backends share: tensors, the checking and planning of calls, and each op's formula.
+//!
+//! It knows no backend, so it can run nothing by itself. Depend on `polyop` instead.
 
 // The macros name `::polyop`, in here as in a user's crate.
 extern crate self as polyop;

@@ -1,4 +1,4 @@
-//! SIMD levels, and which of them this process uses.
+//! SIMD levels, and which of them this process uses. All are compiled in, so that one binary starts on any processor.
 
 use std::sync::OnceLock;
 

@@ -1,4 +1,7 @@
-//! The SIMD and Rayon backend of polyop. Depend on `polyop` instead.
+//! Runs polyop's ops on the CPU, with SIMD instructions and Rayon's threads. Depend on `polyop` instead.
+//!
+//! `pointwise` and `rows` have the kernels of formulas, which run the loops of `dense` on the vectors of `lanes`. `gather`, `sort`,
+//! `scatter`, `compact` and `matmul` have the other kernels. All share their work among threads through `team`.
 
 mod buffer;
 mod compact;

@@ -1,4 +1,4 @@
-//! Asks for memory before a loop needs it.
+//! Prefetching, which asks the processor for memory before a loop needs it.
 
 use polyop_core::__private::inlined;
 use smallvec::SmallVec;

@@ -1,4 +1,4 @@
-//! The CUDA backend of polyop. Depend on `polyop` instead.
+//! Runs polyop's ops on NVIDIA's GPUs. Depend on `polyop` instead.
 //!
 //! Kernels are generated as PTX and compiled by the driver, which is loaded at run time.
 

@@ -15,7 +15,8 @@ pub struct Features {
     pub ampere: bool,
     /// Whether a kernel may have more than 4 KB of parameters, which needs driver 530.
     pub large_params: bool,
-    /// Whether a kernel may be started while the one before it drains, which needs `sm_90` and driver 530.
+    /// Whether a kernel may be started while the one before it drains, which needs `sm_90` and driver 530. That saves
+    /// about 2 µs a launch.
     pub overlaps: bool,
 }
 

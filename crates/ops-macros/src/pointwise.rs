@@ -1,4 +1,4 @@
-//! `#[pointwise]`.
+//! Expands `#[pointwise]` into an op's functions, its options and its registration.
 
 use proc_macro2::TokenStream;
 use quote::{format_ident, quote};

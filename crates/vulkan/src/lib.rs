@@ -1,4 +1,4 @@
-//! The Vulkan backend of polyop. Depend on `polyop` instead.
+//! Runs polyop's ops on any GPU that has a Vulkan driver. Depend on `polyop` instead.
 //!
 //! Kernels are generated as SPIR-V and compiled by the driver, which is loaded at run time.
 

@@ -1,4 +1,4 @@
-//! Replies. Whatever can fail is done before the first byte of one is written.
+//! Writes the reply to a request. Whatever can fail is done before its first byte is written.
 
 use anyhow::Result;
 use base64::display::Base64Display;

@@ -1,4 +1,4 @@
-//! The cross product.
+//! The reference of the cross product.
 
 use polyop::{Category, DType};
 

@@ -1,4 +1,4 @@
-//! The row-wise ops.
+//! The references of the row-wise ops.
 
 use polyop::DType;
 use polyop::table::Form;

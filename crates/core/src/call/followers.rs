@@ -1,4 +1,4 @@
-//! The compact form of a list's calls, for kernels that ask for it.
+//! The compact form of a foreach list: one call, and only the lengths and addresses of the members that are like it.
 
 use std::ops::Range;
 

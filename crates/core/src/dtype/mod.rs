@@ -1,4 +1,4 @@
-//! Element types.
+//! Dtypes, which name the type of a tensor's elements at run time.
 
 mod element;
 pub(crate) mod limits;

@@ -1,4 +1,4 @@
-//! The glue between a formula and whatever runs it.
+//! The traits by which a formula loads its inputs and stores its outputs, whether it is compiled or traced.
 
 use std::marker::PhantomData;
 

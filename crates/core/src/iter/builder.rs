@@ -1,4 +1,4 @@
-//! The way to a [`TensorIterator`] for hand-written kernels.
+//! The public builder with which a hand-written op gets a [`TensorIterator`].
 
 use super::TensorIterator;
 use super::build::{Request, Rows, Unplanned};
@@ -71,8 +71,11 @@ impl<'a> IterBuilder<'a> {
         Self { static_shape: Some(shape.into()), ..self }
     }
 
-    /// Leaves a dimension for the kernel to walk. Each input has a length of its own in it, and outputs have
-    /// that of the static shape, or else of the first input.
+    /// Keeps a dimension out of the plan's shape, so that the kernel can loop over it itself. The plan then visits only the
+    /// elements at index 0 of this *squashed* dimension.
+    ///
+    /// Inputs do not broadcast in it, and may differ in its length. Outputs get the length of the static shape, or else of
+    /// the first input.
     pub fn squash(self, dim: isize) -> Self {
         Self { squashed: Some(dim), ..self }
     }

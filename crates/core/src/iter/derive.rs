@@ -1,4 +1,4 @@
-//! Plans made from other plans.
+//! Makes a plan from another, for ops that run as several steps.
 
 use smallvec::SmallVec;
 

@@ -78,7 +78,7 @@ impl IterOperand {
         &self.strides
     }
 
-    /// Its length in the squashed dimension; 1 if there is none.
+    /// Its length in the dimension that [`squash`](IterBuilder::squash) left for the kernel to loop over, or 1 if there is none.
     pub fn squashed_len(&self) -> usize {
         self.squashed.0
     }

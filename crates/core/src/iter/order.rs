@@ -1,4 +1,4 @@
-//! Which dimension is fastest.
+//! Sorts the dimensions of a call by their strides, so that the innermost loop follows memory.
 
 use std::cmp::Ordering;
 

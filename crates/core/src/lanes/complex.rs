@@ -1,4 +1,4 @@
-//! Complex lanes.
+//! What a formula can do with complex numbers.
 
 use std::ops::{Div, DivAssign, Mul, MulAssign, Neg};
 

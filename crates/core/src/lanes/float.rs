@@ -1,4 +1,4 @@
-//! Float lanes, and what they share with complex ones.
+//! What a formula can do with floats, and which of that it can also do with complex numbers.
 
 use std::ops::Neg;
 

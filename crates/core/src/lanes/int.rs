@@ -1,4 +1,4 @@
-//! Integer lanes.
+//! What a formula can do with integers.
 
 use std::ops::{Neg, Not};
 

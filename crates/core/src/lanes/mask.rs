@@ -1,4 +1,4 @@
-//! Masks, and the control flow that they steer.
+//! Masks, which hold a truth value for each lane, and the branches and loops that a formula writes with them.
 
 use std::fmt;
 use std::ops::Not;

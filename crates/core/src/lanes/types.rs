@@ -1,4 +1,4 @@
-//! The only types behind the lane traits: a machine's values, given a meaning.
+//! The types that implement the lane traits. Each wraps a machine's value, and says whether it is a float, an integer or a mask.
 
 #![allow(missing_debug_implementations, reason = "a formula cannot look at its lanes")]
 

@@ -1,4 +1,4 @@
-//! The cross product: a hand-written stub whose kernels walk a squashed dimension.
+//! The cross product. It is no formula, since a result needs all three components, so it has a stub of its own.
 
 use crate::call::unpack;
 use crate::error::{Result, ensure, error, named};

@@ -1,4 +1,4 @@
-//! The product. It carries its own exponent, so that no partial product overflows or underflows.
+//! The reduction `prod`. Its state has an exponent of its own, so that no partial product overflows or underflows.
 
 use crate::lanes::{Mask, Number, Ordered, Run};
 use crate::{formula, reduction};

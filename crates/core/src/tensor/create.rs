@@ -1,4 +1,4 @@
-//! New tensors from a rule.
+//! Creates tensors that hold a constant, a sequence or the identity matrix.
 
 use super::{Data, Tensor, TensorBase};
 use crate::error::{Result, ensure, named};

@@ -1,4 +1,4 @@
-//! The count of the tensors that share a storage.
+//! The reference count by which clones of a tensor share their storage.
 
 use std::cell::RefCell;
 use std::sync::Arc;

@@ -1,4 +1,4 @@
-//! Other ways to look at the same memory.
+//! The methods that give views, such as `transpose` and `narrow`, and those that reshape.
 
 use std::ops::{Bound, RangeBounds};
 

@@ -1,4 +1,4 @@
-//! A formula as data: the small typed SSA program that a backend compiles or interprets.
+//! Traces, which are formulas as data: a list of primitives that a backend can compile or interpret.
 
 pub(crate) mod recorder;
 mod summary;

@@ -1,4 +1,4 @@
-//! What is known of a formula without storing its trace.
+//! A formula's cost, its size and whether it can fail, which are found without storing its trace.
 
 use std::sync::OnceLock;
 

@@ -1,4 +1,4 @@
-//! The machines that run formulas on the CPU.
+//! The machines that run formulas on the CPU. A machine implements the primitives for one width of lanes at one SIMD level.
 
 pub(crate) mod context;
 pub(crate) mod isa;

@@ -1,4 +1,5 @@
-//! The portable machines: one plain number is one lane.
+//! The machines for processors without a supported SIMD level. Each value is one plain number, which compiles much faster than
+//! the fallback vectors of `fearless_simd`.
 
 use polyop_core::__private::{Machine, MaskLanes, inlined};
 use polyop_core::lanes::{Fault, Lanes};

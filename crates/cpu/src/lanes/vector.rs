@@ -130,7 +130,8 @@ macro_rules! machine {
                 let active = &context::current().active;
                 let outer = active.get();
                 let mut running = <$masks<S>>::from_bitmask(S::get(), outer);
-                // A lane that has finished steps on unseen, so that no step waits for the last one's comparison.
+                // `state` keeps changing in every lane, and `result` keeps the value with which each lane finished. So the
+                // next step need not wait for the comparison of this one.
                 let mut result = state;
                 loop {
                     running &= unfinished(state).0;

@@ -1,4 +1,4 @@
-//! A scatter as a kernel gets it.
+//! The stub of the scatters, and the call that its kernels get.
 
 use super::formulas::{scatter_floor_mean, scatter_mean, scatter_sum};
 use crate::error::{Result, ensure, error};

@@ -1,4 +1,4 @@
-//! What a thread of a scatter does, in one element of the plan.
+//! What one thread of a scatter does: it finds the updates of a place, combines them, and writes the result.
 
 use polyop_core::DType;
 use polyop_core::trace::Program;

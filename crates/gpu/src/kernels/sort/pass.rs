@@ -1,4 +1,4 @@
-//! One pass over the tiles of some rows.
+//! A kernel that makes one pass over the tiles of some rows. Its [`Job`] says what it does with each tile.
 
 use super::keys::Keys;
 use super::tile::{Deal, ITEMS, Item, Places, Tile};
