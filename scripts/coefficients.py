@@ -356,7 +356,7 @@ def main() -> None:
     """Writes and formats the Rust file."""
     items = "\n".join(constants())
     OUTPUT.write_text(
-        "//! Written by `scripts/coefficients.py`. Change that, not this.\n\n"
+        "//! The coefficients of the elementary functions. Written by `scripts/coefficients.py`. Change that, not this.\n\n"
         '#![allow(clippy::approx_constant, reason = "derived, and rounded on purpose")]\n\n'
         "use crate::lanes::Float;\n\n"
         "/// Constants for `f32` and for `f64`. A polynomial `P` starts with its constant term.\n"

@@ -12,6 +12,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 from pathlib import Path
 
+from sweep import sweep
 from wire import Evaluator, Json
 from workloads import Workload, traffic, workloads
 
@@ -47,7 +48,7 @@ def race(
             print(f"{label:32}peer: {theirs[:100]}")
         else:
             speedups[group].append(theirs / mine)
-            print(f"{label:32}{mine * 1e6:12.3f}{theirs * 1e6:12.3f}{theirs / mine:10.2f}", flush=True)
+            print(f"{label:31} {mine * 1e6:12.3f}{theirs * 1e6:12.3f}{theirs / mine:10.2f}", flush=True)
             if label in moved:
                 print(f"  polyop moves {moved[label] / mine / 1e9:.0f} GB/s")
     return speedups
@@ -74,9 +75,11 @@ def main() -> int:
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--compile", action="store_true", help="race torch.compile in place of eager PyTorch")
     parser.add_argument("--peer", metavar="COMMAND", help="race this evaluator in place of PyTorch")
+    parser.add_argument("--sweep", type=int, metavar="SEED", help="race 120 random calls in place of the workloads")
     flags = parser.parse_args()
     side = flags.side or SIDE[flags.device]
-    entries = [w for w in workloads(side) if re.search(flags.only, f"{w[0]}/{w[1]}")]
+    offered = workloads(side) if flags.sweep is None else sweep(side, flags.sweep)
+    entries = [w for w in offered if re.search(flags.only, f"{w[0]}/{w[1]}")]
     if not entries:
         parser.error(f"no workload matches {flags.only!r}; they are named like 'reduce/mean inner'")
     ours = Evaluator(f"{flags.command} --device {flags.device}")

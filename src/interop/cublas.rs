@@ -21,6 +21,7 @@ use std::sync::Arc;
 use cudarc::cublas::sys::{self, cublasComputeType_t as Compute, cublasOperation_t as Operation, cudaDataType as Type};
 use cudarc::cublas::{CudaBlas, result};
 use cudarc::driver::CudaContext;
+use cudarc::driver::result::ctx;
 
 use crate::{DType, Data, Device, Error, ErrorKind, INFER, Result, Tensor, TensorBase, TensorView, cuda};
 
@@ -33,10 +34,12 @@ pub struct Cublas {
 }
 
 impl Cublas {
-    /// A handle for a CUDA device. It needs the cuBLAS library, which is no part of the driver.
+    /// A handle for a CUDA device. It needs the cuBLAS library, which is no part of the driver. Without it this is an
+    /// error, unless panics abort: `cudarc` reports a missing library only by panicking.
     pub fn new(device: &Device) -> Result<Self> {
         let new = || {
             let stream = cuda::stream(device)?;
+            let _own = OwnContext::keep()?;
             let context = CudaContext::new(device.ordinal()).map_err(failure)?;
             // Where cudarc loads the library at run time, it panics if there is none.
             let handle =
@@ -45,6 +48,9 @@ impl Cublas {
                     .map_err(failure)?;
             // SAFETY: the stream is of this context, and the device that is kept here keeps it alive.
             unsafe { result::set_stream(*handle.handle(), stream.cast()) }.map_err(failure)?;
+            let mode = sys::cublasMath_t::CUBLAS_MATH_DISALLOW_REDUCED_PRECISION_REDUCTION;
+            // SAFETY: the handle is valid.
+            unsafe { sys::cublasSetMathMode(*handle.handle(), mode) }.result().map_err(failure)?;
             Ok(Self { handle, context, device: device.clone() })
         };
         new().map_err(|error: Error| error.in_op("cublas"))
@@ -103,6 +109,7 @@ impl Cublas {
             if dtype == DType::F64 { (&raw const wide[index]).cast() } else { (&raw const narrow[index]).cast() }
         };
         let [m, n, k, count] = [int(rows)?, int(columns)?, int(terms)?, int(a.batch.shape()[0])?];
+        let _own = OwnContext::keep()?;
         self.context.bind_to_thread().map_err(failure)?;
         // cuBLAS sees each matrix as its transpose, so the factors change places.
         // SAFETY: the lengths and strides are those of the tensors, whose memory is freed in the order of this stream.
@@ -144,6 +151,22 @@ impl<'a> Factor<'a> {
         }
         let batch = copy.insert(tensor.contiguous()?).view().reshape_view(shape)?;
         Ok(Self { batch, operation: plain, pitch: int(columns)? })
+    }
+}
+
+/// Gives the thread its CUDA context back when it is dropped, since `cudarc` leaves its own current.
+struct OwnContext(cudarc::driver::sys::CUcontext);
+
+impl OwnContext {
+    fn keep() -> Result<Self> {
+        Ok(Self(ctx::get_current().map_err(failure)?.unwrap_or(std::ptr::null_mut())))
+    }
+}
+
+impl Drop for OwnContext {
+    fn drop(&mut self) {
+        // SAFETY: the thread had this context, or none, a moment ago.
+        let _ = unsafe { ctx::set_current(self.0) };
     }
 }
 

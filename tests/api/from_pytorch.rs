@@ -1,5 +1,7 @@
 //! The calls in the tables of `docs/pytorch.md`. `tests/manual.rs` checks that none is missing here.
 
+#![allow(clippy::let_unit_value, reason = "every call is written alike")]
+
 use polyop::prelude::*;
 
 #[test]

@@ -106,3 +106,22 @@ fn bad_arguments_are_named_and_write_nothing() -> Result<()> {
     assert_eq!(out.to_vec::<f32>()?, [1.0; 8]);
     Ok(())
 }
+
+#[test]
+fn a_bias_that_does_not_fit_is_refused_before_the_product_is_written() -> Result<()> {
+    let (x, mut out) = (Tensor::from_vec(vec![1, 2], [1, 2])?, Tensor::from_vec(vec![7], [1, 1])?);
+    assert!(ops::linear_out(&x, &x, 1_i64 << 40, &mut out).is_err());
+    assert_eq!(out.item::<i32>()?, 7);
+    Ok(())
+}
+
+#[test]
+fn the_stride_of_a_dim_of_length_one_has_no_say() -> Result<()> {
+    for device in devices() {
+        let x = tensor(&[1.0_f32, 2.0], &device);
+        let row = x.as_strided([1, 2], [isize::MAX, 1], 0)?;
+        assert_eq!(row.t()?.matmul(&row)?.to_vec::<f32>()?, [1.0, 2.0, 2.0, 4.0]);
+        assert_eq!(row.matmul(&row.t()?)?.to_vec::<f32>()?, [5.0]);
+    }
+    Ok(())
+}

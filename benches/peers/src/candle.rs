@@ -17,6 +17,11 @@ fn tensor(operand: &Operand) -> Result<Tensor> {
     })
 }
 
+/// candle's fused kernel serves the last dim, and separate ops any other.
+fn softmax(x: &Tensor, dim: usize) -> candle_core::Result<Tensor> {
+    if dim + 1 == x.rank() { candle_nn::ops::softmax_last_dim(x) } else { candle_nn::ops::softmax(x, dim) }
+}
+
 pub fn work(request: Request) -> Result<Work> {
     ensure!(!request.options.contains_key("out") && !request.args.is_empty(), "not expressible");
     let tensors = request.args.iter().filter_map(|arg| Operand::deserialize(arg).ok());
@@ -56,6 +61,19 @@ pub fn work(request: Request) -> Result<Work> {
         ("var", [x], []) => timed!(x => x.var(dims[0])),
         ("argmax", [x], []) => timed!(x => x.argmax(dims[0])),
         ("norm", [x], []) if p == Some(2.0) => timed!(x => x.sqr()?.sum(&dims[..])?.sqrt()),
+        ("gelu", [x], []) => timed!(x => x.gelu_erf()),
+        ("silu", [x], []) => timed!(x => x.silu()),
+        ("softmax", [x], []) => timed!(x => softmax(&x, dims[0])),
+        ("sort", [x], []) => timed!(x => x.sort_last_dim(true)),
+        ("index_select", [x, index], []) => timed!(x, index => x.index_select(&index, dims[0])),
+        ("gather", [x, index], []) => timed!(x, index => x.gather(&index, dims[0])),
+        ("index_add_", [x, index, source], []) => timed!(x, index, source => x.index_add(&index, &source, dims[0])),
+        ("scatter_add_", [x, index, source], []) => {
+            timed!(x, index, source => x.scatter_add_set(&index, &source, dims[0]))
+        }
+        ("matmul", [a, b], []) => timed!(a, b => a.matmul(&b)),
+        ("linear", [x, weight], []) => timed!(x, weight => x.matmul(&weight.t()?)),
+        ("linear", [x, weight, bias], []) => timed!(x, weight, bias => x.matmul(&weight.t()?)?.broadcast_add(&bias)),
         _ => bail!("not expressible"),
     })
 }

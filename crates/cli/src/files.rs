@@ -5,7 +5,7 @@ use std::path::Path;
 
 use anyhow::Result;
 use polyop::kernel::dispatch_dtype;
-use polyop::{Category, Device, Tensor};
+use polyop::{Category, DType, Device, Tensor};
 use polyop_files::{self as files, TensorFile};
 
 fn number(tensor: &Tensor) -> polyop::Result<String> {
@@ -52,10 +52,17 @@ pub fn show(path: &Path, out: &mut impl Write) -> Result<()> {
     Ok(outcome?)
 }
 
-pub fn convert(input: &Path, output: &Path) -> Result<()> {
+pub fn convert(input: &Path, output: &Path, floats: Option<DType>) -> Result<()> {
+    if let Some(dtype) = floats {
+        anyhow::ensure!(dtype.category() == Category::Float, "--floats takes f16, bf16, f32 or f64, but not {dtype}");
+    }
     let mut file = TensorFile::open(input)?;
     let (names, metadata) = (file.names(), file.metadata());
-    let load = |name: String| file.load(&name, &Device::cpu()).map(|tensor| (name, tensor));
+    let load = |name: String| {
+        let tensor = file.load(&name, &Device::cpu())?;
+        let dtype = floats.filter(|_| tensor.dtype().category() == Category::Float).unwrap_or(tensor.dtype());
+        Ok((name, tensor.cast(dtype)?))
+    };
     let tensors = names.into_iter().map(load).collect::<polyop::Result<Vec<_>>>()?;
     if metadata.is_empty() || output.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("safetensors"))
     {

@@ -42,7 +42,13 @@ enum Command {
     /// List the tensors of a .safetensors, .npy or .npz file, with their dtypes, shapes and ranges
     Show { file: PathBuf },
     /// Convert between .safetensors, .npy and .npz, by the files' extensions
-    Convert { input: PathBuf, output: PathBuf },
+    Convert {
+        input: PathBuf,
+        output: PathBuf,
+        /// Cast every float tensor to this dtype, such as f32 for NumPy, which has no bf16
+        #[arg(long, value_name = "DTYPE")]
+        floats: Option<polyop::DType>,
+    },
     /// Check a device against scalar references (see docs/conformance.md)
     Conform(conform::Options),
 }
@@ -54,7 +60,7 @@ fn run(command: Command) -> anyhow::Result<()> {
         Command::Ops { filter } => report::ops(&mut out, filter.as_deref().unwrap_or_default()),
         Command::Eval { device } => eval::serve(io::stdin().lock(), &mut out, &device.unwrap_or_else(Device::best)),
         Command::Show { file } => files::show(&file, &mut out),
-        Command::Convert { input, output } => files::convert(&input, &output),
+        Command::Convert { input, output, floats } => files::convert(&input, &output, floats),
         Command::Conform(options) => conform::run(options, &mut out),
     }
 }

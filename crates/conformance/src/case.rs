@@ -10,8 +10,23 @@ use polyop::{DType, Device, Result, Scalar, Tensor};
 use serde_json::{Value as Json, json};
 
 use crate::array::Array;
-use crate::properties::Along;
 use crate::want::Want;
+
+/// How a case's op works along the shape that its operands broadcast to.
+#[derive(Clone, Debug)]
+pub(crate) struct Along {
+    pub shape: Vec<usize>,
+    /// Whether each dimension is one of a row's.
+    pub dims: Vec<bool>,
+    pub kind: Kind,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Kind {
+    Reduction,
+    Rowwise,
+    Scan { is_reverse: bool },
+}
 
 /// An operand or an option.
 #[derive(Clone, Debug)]

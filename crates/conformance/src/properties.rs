@@ -5,23 +5,7 @@ use std::ops::Range;
 use polyop::Device;
 
 use crate::array::Array;
-use crate::case::{Arg, Case};
-
-/// How a case's op works along the shape that its operands broadcast to.
-#[derive(Clone, Debug)]
-pub(crate) struct Along {
-    pub shape: Vec<usize>,
-    /// Whether each dimension is one of a row's.
-    pub dims: Vec<bool>,
-    pub kind: Kind,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) enum Kind {
-    Reduction,
-    Rowwise,
-    Scan { is_reverse: bool },
-}
+use crate::case::{Along, Arg, Case, Kind};
 
 /// Checks the properties of a case that created these results.
 pub(crate) fn check(case: &Case, along: &Along, results: &[Array], device: &Device) -> Result<(), String> {

@@ -273,7 +273,7 @@ impl Suite {
             fail(format!("{message}, in {case}"), subject.schema.is_builtin().then(|| case.request()));
         } else if subject.reference.is_none() && subject.promises {
             counts.failed = 1;
-            fail("the suite has no reference for it".into(), None);
+            fail("the op takes this dtype, but the suite has no reference for it".into(), None);
         } else if subject.reference.is_none() {
             counts.skipped = self.cases;
         }

@@ -75,22 +75,23 @@ pub mod __private {
     pub use crate::call::unpack;
     pub use crate::device::pool::Pool;
     pub use crate::dispatch::Registration;
+    pub use crate::dtype::element::ToOdd;
+    pub use crate::dtype::keys::{flipped_bits, infinity_bits};
     pub use crate::dtype::limits::{Limit, Setting};
     pub use crate::dtype::unsupported_dtype;
     pub use crate::formula::io::{
-        Entries, Formula, Io, Items, Value, load_optional, load_run, load_state, state_of, store_state,
+        Formula, Io, Items, Value, load_optional, load_run, load_state, state_of, store_state,
     };
     pub use crate::formula::signature::{Flags, Mode, Param, Role, Signature};
     pub use crate::formula::tracing::{trace, trace_bits};
     pub use crate::host::{UsualFloats, pool_threads};
     pub use crate::lanes::literal::Literal;
-    pub use crate::lanes::lookup::of as lookup_of;
+    pub use crate::lanes::lookup::{Entries, of as lookup_of};
     pub use crate::lanes::machine::{Machine, Zip};
     pub use crate::lanes::run::from_fn as run_of;
     pub use crate::lanes::types::{ComplexLanes, FloatLanes, IntLanes, MaskLanes};
     pub use crate::operand::targets;
     pub use crate::ops::exact_order::exactly_ordered;
-    pub use crate::ops::sort::{flipped_bits, infinity_bits};
     pub(crate) use crate::ops::{methods, registered_by_backends as register};
     pub use crate::rows::rowwise::{ROWWISE, RowwiseCall, RowwiseKernel};
     pub use crate::rows::steps::Stages;

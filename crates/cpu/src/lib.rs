@@ -7,6 +7,7 @@ mod buffer;
 mod compact;
 mod dense;
 mod driver;
+mod frame;
 mod gather;
 #[doc(hidden)]
 pub mod lanes;

@@ -75,7 +75,9 @@ impl Upcoming {
         for rect in rects.filter(|rect| rect.content() != Content::Positions) {
             let rect = if rect.grid().column == 1 && rect.size().0 > 1 { rect } else { rect.turned() };
             let (Grid { start, dtype, column, row }, (width, height)) = (rect.grid(), rect.size());
-            let (width, rows) = if rect.is_packed() { (width * height, 1) } else { (width, height) };
+            // Rows that share cache lines count as one, gaps and all.
+            let is_close = row > 0 && row as usize <= width + LINE / dtype.size() && height > 0;
+            let (width, rows) = if is_close { (row as usize * (height - 1) + width, 1) } else { (width, height) };
             if column == 1 && (row != 0 || height == 1) {
                 self.stretches.push(Stretch {
                     start,

@@ -26,6 +26,7 @@
 
 #![cfg(any(feature = "npy", feature = "safetensors"))]
 
+mod common;
 mod format;
 #[cfg(feature = "npy")]
 mod npy;
@@ -39,8 +40,8 @@ use std::io::{BufWriter, Write};
 use std::path::{Path, PathBuf};
 
 use atomic_write_file::AtomicWriteFile;
-use format::{Contents, Format, about, failure};
-
+use common::{Contents, Named, about, failure, stem};
+use format::Format;
 use polyop_core::{Data, Device, Error, ErrorKind, Result, Tensor, TensorBase};
 
 /// A file that is open for reading. Only its table of contents has been read.
@@ -115,7 +116,7 @@ pub fn save<S: Data>(
 
 /// [`save`] of one tensor, which has the file's name if the format needs one.
 pub fn save_one(path: impl AsRef<Path>, tensor: &TensorBase<impl Data>) -> Result<()> {
-    save(&path, [(format::stem(path.as_ref()), tensor.view())])
+    save(&path, [(stem(path.as_ref()), tensor.view())])
 }
 
 /// [`save`], with text that describes the tensors. Only safetensors can hold any.
@@ -129,13 +130,16 @@ pub fn save_with_metadata<S: Data>(
     write(path, &tensors, metadata).map_err(about(path.display()))
 }
 
-fn write(path: &Path, tensors: &[format::Named<'_>], metadata: &BTreeMap<String, String>) -> Result<()> {
+fn write(path: &Path, tensors: &[Named<'_>], metadata: &BTreeMap<String, String>) -> Result<()> {
     let (format, mut names) = (Format::of(path)?, BTreeSet::new());
     if let Some((name, _)) = tensors.iter().find(|(name, _)| !names.insert(name)) {
         return Err(Error::new(ErrorKind::Argument, format!("two tensors have the name {name:?}")));
     }
     // A link stays, and what it points to is replaced.
     let target = path.canonicalize().unwrap_or_else(|_| path.into());
+    if target.is_dir() {
+        return Err(failure("it is a directory"));
+    }
     let mut file = AtomicWriteFile::open(target).map_err(failure)?;
     let mut buffered = BufWriter::new(&mut *file);
     format.write(&mut buffered, tensors, metadata)?;

@@ -5,7 +5,7 @@ use std::io::{Read, Seek, SeekFrom, Write};
 
 use ndarray_npy::npy::header::{Header, Layout};
 
-use crate::format::{Contents, Named, check_room, failure, write_elements};
+use crate::common::{Contents, Named, check_room, failure, write_elements};
 use polyop_core::{Category, DType, Error, ErrorKind, Result, Tensor};
 
 const MAGIC: &[u8] = b"\x93NUMPY";
@@ -40,7 +40,10 @@ impl Array {
             Some(&[1, _, low, high, _, _]) => 10 + usize::from(u16::from_le_bytes([low, high])),
             Some(&[_, _, a, b, c, d]) => 12 + u32::from_le_bytes([a, b, c, d]) as usize,
             Some(_) => 12,
-            None if text.starts_with(&[0x80]) => return Err(failure("it is pickled, and polyop reads no pickles")),
+            None if text.is_empty() => return Err(failure("it is empty")),
+            None if matches!(text[..], [0x80, 2..=5, ..]) => {
+                return Err(failure("it is pickled, and polyop reads no pickles"));
+            }
             None => {
                 return Err(failure(format_args!(
                     "it is not in the .npy format, since it starts with \"{}\"",
@@ -50,6 +53,8 @@ impl Array {
         };
         check_room("the header takes", header_len as u128, len)?;
         reader.take(header_len.clamp(12, LONGEST_HEADER) as u64 - 12).read_to_end(&mut text).map_err(failure)?;
+        // A member of an archive may be shorter than the archive says.
+        check_room("the header takes", header_len.min(LONGEST_HEADER) as u128, text.len() as u64)?;
         // The parser's time doubles with each level of brackets, and a plain array has only those of its dict and its shape.
         if header_len > LONGEST_HEADER || text[10..].iter().filter(|byte| b"([{".contains(byte)).count() > 4 {
             return Err(Error::new(ErrorKind::DType, "the header is that of records, and polyop has only numbers"));
@@ -60,7 +65,11 @@ impl Array {
         let name = header.type_descriptor.as_string().map_or("", String::as_str);
         let (is_big_endian, name) = (name.starts_with('>'), name.trim_start_matches(['<', '>', '|', '=']));
         let Some(&dtype) = DType::ALL.iter().find(|&&dtype| code(dtype).is_some_and(|code| code == name)) else {
-            let remark = if name == "O" { ", which is that of pickled objects" } else { "" };
+            let remark = match name {
+                "O" => ", which is that of pickled objects",
+                "f16" => ", which is a float of 16 bytes",
+                _ => "",
+            };
             return Err(Error::new(
                 ErrorKind::DType,
                 format!("polyop has no dtype {}{remark}", header.type_descriptor),

@@ -6,11 +6,11 @@ use std::io::BufReader;
 use zip::write::SimpleFileOptions;
 use zip::{CompressionMethod, ZipArchive, ZipWriter};
 
-use crate::format::{Contents, Named, Output, check_room, failure};
+use crate::common::{Contents, Named, Output, check_room, failure};
 use crate::npy::{self, Array};
 use polyop_core::{Result, Tensor};
 
-/// Deflate makes at most this many bytes of one.
+/// The most bytes that one deflated byte can expand to.
 const INFLATION: u64 = 1032;
 
 pub(crate) struct Reader {
@@ -22,7 +22,8 @@ pub(crate) struct Reader {
 
 impl Reader {
     pub fn new(file: File, len: u64) -> Result<Self> {
-        let invalid = |error| failure(format_args!("it is cut short, or not in the .npz format: {error}"));
+        let invalid =
+            |error| failure(format_args!("it is cut short, or not in the .npz format (as a ZIP archive: {error})"));
         let archive = ZipArchive::new(BufReader::new(file)).map_err(invalid)?;
         let names = archive.file_names().collect::<Result<Vec<_>, _>>().map_err(invalid)?;
         let files = names.iter().zip(0..).filter(|(name, _)| !name.ends_with('/'));

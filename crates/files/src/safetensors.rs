@@ -8,7 +8,7 @@ use std::io::{BufReader, Read, Seek, SeekFrom, Write};
 use safetensors::Dtype;
 use safetensors::tensor::{Metadata, TensorInfo};
 
-use crate::format::{Contents, Named, Output, check_room, failure, write_elements};
+use crate::common::{Contents, Named, Output, check_room, failure, write_elements};
 use polyop_core::{DType, Error, ErrorKind, Result, Tensor};
 
 const DTYPES: [(Dtype, DType); 14] = [
@@ -94,8 +94,12 @@ pub(crate) fn write(out: &mut Output<'_>, tensors: &[Named<'_>], metadata: &BTre
         Ok((name.to_string(), TensorInfo { dtype, shape: tensor.shape().into(), data_offsets: (start, end) }))
     };
     let infos = tensors.iter().map(describe).collect::<Result<_>>()?;
-    let metadata = (!metadata.is_empty()).then(|| metadata.clone().into_iter().collect());
-    let mut header = serde_json::to_vec(&Metadata::new(metadata, infos).map_err(failure)?).map_err(failure)?;
+    let mut header = serde_json::to_value(Metadata::new(None, infos).map_err(failure)?).map_err(failure)?;
+    // The crate would write these in the order of a hash table, which differs from run to run.
+    if !metadata.is_empty() {
+        header["__metadata__"] = serde_json::json!(metadata);
+    }
+    let mut header = header.to_string().into_bytes();
     header.resize(header.len().next_multiple_of(8), b' ');
     if header.len() as u64 > LONGEST_HEADER {
         return Err(failure(format_args!(

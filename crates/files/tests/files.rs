@@ -81,6 +81,8 @@ fn a_bad_file_is_named_with_the_cause() -> anyhow::Result<()> {
     for (name, bytes, cause) in [
         ("a.pt", vec![0x80, 2], "pickled"),
         ("a.txt", vec![], "must end in"),
+        ("a.npy", vec![], "empty"),
+        ("a.npy", vec![0x80, 0, 0, 0], "not in the .npy format"),
         ("a.npy", vec![0x80, 4, 0x95], "pickled"),
         ("a.npy", b"PK\x03\x04".repeat(9), "not in the .npy format"),
         ("a.npy", plain_npy("'|O'", "(1,)", &[0x80]), "pickled"),
@@ -139,4 +141,32 @@ fn a_failed_save_leaves_the_old_file_and_no_other() -> anyhow::Result<()> {
 fn bytes_must_fill_the_shape() {
     let error = Tensor::from_bytes(&[0; 7], DType::F32, [2]).unwrap_err();
     assert_eq!(error.to_string(), "from_bytes: shape [2] of f32 has 8 bytes, but the data has 7");
+}
+
+#[test]
+fn a_member_that_is_shorter_than_its_archive_says_is_an_error() -> anyhow::Result<()> {
+    // Its one member inflates to the six magic bytes of a `.npy`, but is listed with 100.
+    let error = load(tempfile::tempdir()?.path(), "a.npz", include_bytes!("short.npz")).unwrap_err();
+    assert!(error.to_string().contains("cut short"), "{error}");
+    Ok(())
+}
+
+#[test]
+fn the_same_tensors_and_metadata_give_the_same_file() -> anyhow::Result<()> {
+    let (folder, x) = (tempfile::tempdir()?, Tensor::from_vec(vec![1, 2], [2])?);
+    let (path, metadata) =
+        (folder.path().join("a.safetensors"), (0..20).map(|n| (n.to_string(), "x".into())).collect());
+    let save = || files::save_with_metadata(&path, [("x", &x)], &metadata).map(|()| std::fs::read(&path).unwrap());
+    assert_eq!(save()?, save()?);
+    assert_eq!(TensorFile::open(&path)?.metadata(), metadata);
+    Ok(())
+}
+
+#[test]
+fn a_save_over_a_directory_leaves_no_file() -> anyhow::Result<()> {
+    let (folder, x) = (tempfile::tempdir()?, Tensor::from_vec(vec![1], [1])?);
+    std::fs::create_dir(folder.path().join("a.npz"))?;
+    assert!(files::save_one(folder.path().join("a.npz"), &x).unwrap_err().to_string().contains("directory"));
+    assert_eq!(folder.path().read_dir()?.count(), 1);
+    Ok(())
 }

@@ -259,21 +259,17 @@ fn enter(b: &mut Builder, record_words: Option<usize>) -> (Value, Reader, Faults
 
     let ends = b.address(records, calls, 4 * record_words);
     let (zero, last) = (b.constant(Ty::U32, 0), b.sub(calls, 1_usize));
-    let variables = [zero, zero, last].map(|start| b.variable(start));
-    let is_open = |b: &mut Builder| {
-        let [low, first_block, high] = variables.map(|variable| b.get(variable));
-        (b.lt(low, high), [low, first_block, high])
+    let end_of = |b: &mut Builder, call: Value| {
+        let address = b.address(ends, call, 4);
+        b.load(Space::Param, Ty::U32, address, 0, 4)[0]
     };
-    b.repeat(is_open, |b, [low, first_block, high]| {
-        let sum = b.add(low, high);
-        let middle = b.shr(sum, 1_usize);
-        let address = b.address(ends, middle, 4);
-        let end = b.load(Space::Param, Ty::U32, address, 0, 4)[0];
-        let (is_after, next) = (b.le(end, block), b.add(middle, 1_usize));
-        let narrowed =
-            [(next, low), (end, first_block), (high, middle)].map(|(after, before)| b.select(is_after, after, before));
-        b.set_all(&variables, &narrowed);
+    let call = b.bisect([zero, last], |b, call| {
+        let end = end_of(b, call);
+        b.le(end, block)
     });
-    let [call, first_block, _] = variables.map(|variable| b.get(variable));
+    let (is_later, before) = (b.lt(zero, call), b.sub(call, 1_usize));
+    let before = b.select(is_later, before, zero);
+    let end = end_of(b, before);
+    let first_block = b.select(is_later, end, zero);
     (b.sub(block, first_block), Reader(b.address(records, call, 4 * record_words)), faults)
 }

@@ -14,12 +14,14 @@ use polyop_core::kernel::{Backend, Claim, register_backend};
 use polyop_core::{Device, Error, ErrorKind, Result};
 
 register_backend!(
-    Backend::new("vulkan", || Ok(driver::adapters()?.len()), |ordinal| Ok(Box::new(Gpu::open(ordinal)?)))
-        .with_claims(Claim::ALL)
-        .with_priority(50)
-        .with_emulated(
-            |ordinal| driver::adapters().is_ok_and(|all| all.get(ordinal).is_some_and(|one| one.is_software()))
-        )
+    Backend::new(
+        "vulkan",
+        || Ok(driver::adapters()?.len()),
+        |ordinal| Ok(Box::new(Gpu::open(ordinal, self_test::grade)?))
+    )
+    .with_claims(Claim::ALL)
+    .with_priority(50)
+    .with_emulated(|ordinal| driver::adapters().is_ok_and(|all| all.get(ordinal).is_some_and(|one| one.is_software())))
 );
 polyop_gpu::register_kernels!("vulkan", gpu_of);
 
@@ -55,7 +57,7 @@ pub mod __private {
 
     /// A device with a queue of its own, on the GPU of `vulkan:0`.
     pub fn another_device() -> Result<Device> {
-        Device::from_driver("vulkan", 0, Gpu::open(0)?)
+        Device::from_driver("vulkan", 0, Gpu::open(0, crate::self_test::grade)?)
     }
 
     /// The dialect of a made-up device, whose instructions are all exact, or else all flush. It updates `limits`.

@@ -44,3 +44,17 @@ fn a_failed_conversion_exits_with_1_and_writes_nothing() -> anyhow::Result<()> {
     }
     Ok(())
 }
+
+#[test]
+fn a_conversion_casts_only_the_floats() -> anyhow::Result<()> {
+    let folder = tempfile::tempdir()?;
+    let (half, ids) = (Tensor::full([2], 1.5, DType::BF16, &Device::cpu())?, Tensor::from_vec(vec![7], [1])?);
+    files::save(folder.path().join("a.safetensors"), [("half", half), ("ids", ids)])?;
+    let convert =
+        |dtype| run(polyop(&["convert", "a.safetensors", "b.npz", "--floats", dtype]).current_dir(&folder), "");
+    assert!(convert("i32").err.contains("but not i32"));
+    assert_eq!(convert("f32").code, Some(0));
+    let loaded = files::load(folder.path().join("b.npz"), &Device::cpu())?;
+    assert_eq!((loaded["half"].to_vec::<f32>()?, loaded["ids"].to_vec::<i32>()?), (vec![1.5; 2], vec![7]));
+    Ok(())
+}

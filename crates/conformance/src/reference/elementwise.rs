@@ -190,7 +190,7 @@ impl Reference for ScalarOp {
         }
         if op.extra == Extra::Approximate && draw.pattern.bool() {
             options.push(("approximate", Arg::Text("tanh")));
-            op = scalar::find("gelu_tanh").expect("the approximation has a reference");
+            op = super::special::find("gelu_tanh").expect("the approximation has a reference");
         }
         let (form, rank) = (draw.form(), draw.rank());
         let meets = |other: &DType| promote(dtype, *other).is_some_and(|common| op.covers(common));

@@ -91,7 +91,8 @@ pub(crate) fn builtin(name: &str) -> Option<Box<dyn Reference>> {
         "cumsum" => Plain(any, scan::case),
         "cumprod" | "cummax" | "cummin" | "logcumsumexp" => Plain(real, scan::case),
         _ => {
-            let elementwise = scalar::find(name).map(|op| Box::new(op) as Box<dyn Reference>);
+            let elementwise =
+                scalar::find(name).or_else(|| special::find(name)).map(|op| Box::new(op) as Box<dyn Reference>);
             return elementwise.or_else(|| Some(Box::new(reduction::find(name)?)));
         }
     }))

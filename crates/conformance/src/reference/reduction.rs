@@ -6,10 +6,9 @@ use polyop::{Category, DType};
 use super::complex::size;
 use super::{Reference, statistics};
 use crate::array::{offsets, row_major};
-use crate::case::{Arg, Case, Expected, Outcome};
+use crate::case::{self, Along, Arg, Case, Expected, Outcome};
 use crate::draw::{Draw, Layout, Values, one_in, pick};
 use crate::format::Format;
-use crate::properties::{self, Along};
 use crate::value::Value;
 use crate::want::Want;
 
@@ -149,7 +148,7 @@ impl Reference for Reduction {
         };
         let results = self.outputs.iter().map(result).collect();
         let needs_elements = matches!(self.kind, Kind::Extreme | Kind::Position) || parameter.is_infinite();
-        let along = Along { shape, dims: reduced, kind: properties::Kind::Reduction };
+        let along = Along { shape, dims: reduced, kind: case::Kind::Reduction };
         unportable(draw.case(form, vec![Arg::Tensor(x)], options, results).along(along), needs_elements && count == 0)
     }
 }
@@ -206,6 +205,6 @@ pub(super) fn renorm(draw: &mut Draw) -> Case {
         }
     }
     let options = vec![("p", Arg::scalar(p)), ("dim", draw.dim(dim, rank)), ("maxnorm", Arg::scalar(maxnorm))];
-    let along = Along { shape: shape.clone(), dims, kind: properties::Kind::Rowwise };
+    let along = Along { shape: shape.clone(), dims, kind: case::Kind::Rowwise };
     draw.case(form, vec![Arg::Tensor(x)], options, vec![Expected { dtype, shape, elements }]).along(along)
 }

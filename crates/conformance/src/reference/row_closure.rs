@@ -9,10 +9,9 @@ use super::Reference;
 use super::closure::Probe;
 use super::reduction::members;
 use super::rowwise::by_rows;
-use crate::case::{Arg, Case, Expected};
+use crate::case::{Along, Arg, Case, Expected, Kind};
 use crate::draw::{Draw, Layout, Values, pick};
 use crate::format::Format;
-use crate::properties::{Along, Kind};
 use crate::value::Value;
 use crate::want::Want;
 

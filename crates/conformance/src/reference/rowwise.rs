@@ -6,10 +6,9 @@ use polyop::table::Form;
 use super::reduction::{groups, members};
 use super::statistics::{SUM_ULPS, lesser_terms, scaled, total};
 use crate::array::Array;
-use crate::case::{Arg, Case, Expected};
+use crate::case::{Along, Arg, Case, Expected, Kind};
 use crate::draw::{Draw, Values, one_in, pick};
 use crate::format::Format;
-use crate::properties::{Along, Kind};
 use crate::value::Value;
 use crate::want::Want;
 

@@ -150,7 +150,7 @@ macro_rules! rounding {
 }
 
 pub(super) fn find(name: &str) -> Option<ScalarOp> {
-    arithmetic(name).or_else(|| functions(name)).or_else(|| logic(name)).or_else(|| super::special::find(name))
+    arithmetic(name).or_else(|| functions(name)).or_else(|| logic(name))
 }
 
 fn arithmetic(name: &str) -> Option<ScalarOp> {

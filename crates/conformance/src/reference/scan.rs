@@ -6,9 +6,8 @@ use polyop::{Category, DType};
 use super::reduction::{is_inexact, widened};
 use super::rowwise::by_rows;
 use super::statistics;
-use crate::case::{Arg, Case, Expected};
+use crate::case::{Along, Arg, Case, Expected, Kind};
 use crate::draw::{Draw, Values, one_in};
-use crate::properties::{Along, Kind};
 use crate::value::Value;
 use crate::want::Want;
 

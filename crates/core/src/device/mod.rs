@@ -55,6 +55,13 @@ pub struct DeviceChoice {
 }
 
 impl Device {
+    /// Checks that another operand of a call is on this device too.
+    #[inline(always)]
+    pub(crate) fn check_same(&self, other: &Self) -> Result<()> {
+        crate::error::ensure!(self == other, DeviceMismatch, "operands are on {self} and {other}; move one with `to`");
+        Ok(())
+    }
+
     /// The CPU.
     #[inline]
     pub fn cpu() -> Self {

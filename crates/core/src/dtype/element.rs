@@ -118,7 +118,8 @@ fn nearest_bf16(value: f32) -> bf16 {
 
 /// Rounding to odd: truncate, and set the last bit if anything was lost. Rounding that to a shorter
 /// type gives what rounding the original would.
-trait ToOdd {
+pub trait ToOdd {
+    /// The value as an `f32`, rounded in that way.
     fn to_odd(self) -> f32;
 }
 

@@ -1,6 +1,7 @@
 //! Dtypes, which name the type of a tensor's elements at run time.
 
-mod element;
+pub(crate) mod element;
+pub(crate) mod keys;
 pub(crate) mod limits;
 pub(crate) mod promotion;
 pub(crate) mod scalar;

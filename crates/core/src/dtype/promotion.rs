@@ -4,6 +4,17 @@ use super::{Category, DType, Scalar};
 use crate::error::{Result, error};
 
 impl DType {
+    /// Checks that a destination of this dtype may take a result of another.
+    #[inline(always)]
+    pub(crate) fn check_holds(self, result: Self) -> Result<()> {
+        crate::error::ensure!(
+            self.category() >= result.category(),
+            DType,
+            "the result is {result}, which a destination of {self} cannot hold; use `cast` to convert it"
+        );
+        Ok(())
+    }
+
     /// The smallest dtype that stands for both. `u64` with a signed integer has none.
     #[inline]
     pub fn promote(self, other: Self) -> Result<Self> {

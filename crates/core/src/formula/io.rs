@@ -3,9 +3,10 @@
 use std::marker::PhantomData;
 
 use crate::__private::inlined;
+use crate::lanes::lookup::Entries;
 use crate::lanes::machine::{Machine, Zip};
 use crate::lanes::types::{ComplexLanes, FloatLanes, IntLanes, MaskLanes};
-use crate::lanes::{Lanes, Number, Run};
+use crate::lanes::{Lanes, Run};
 
 /// One input of a formula. `item` picks from a reduction's run, and is else 0.
 ///
@@ -19,14 +20,6 @@ pub trait Items<M: Machine>: Copy {
     fn complex(self, item: usize) -> [M::Float; 2];
 }
 
-/// An input that is a [`Lookup`](crate::lanes::Lookup).
-pub trait Entries<M: Machine>: Copy {
-    /// Its length.
-    fn count(self) -> M::Int;
-    /// The bits of each part of the element at `index`. An index out of range is a fault.
-    fn parts<const PARTS: usize>(self, index: M::Int) -> [M::Int; PARTS];
-}
-
 /// For what has no lookups.
 #[derive(Clone, Copy)]
 struct NoEntries;
@@ -37,34 +30,6 @@ impl<M: Machine> Entries<M> for NoEntries {
     }
     fn parts<const PARTS: usize>(self, _: M::Int) -> [M::Int; PARTS] {
         unreachable!("only an elementwise op has lookups")
-    }
-}
-
-/// Lanes that a lookup can hold.
-pub trait Entry<M: Machine>: Number<Int = IntLanes<M, true>> {
-    /// Reads the element at `index`.
-    fn pick(entries: impl Entries<M>, index: M::Int) -> Self;
-}
-
-#[inlined]
-impl<M: Machine> Entry<M> for FloatLanes<M> {
-    fn pick(entries: impl Entries<M>, index: M::Int) -> Self {
-        Self(M::float_from_bits(entries.parts::<1>(index)[0]))
-    }
-}
-
-#[inlined]
-impl<M: Machine, const SIGNED: bool> Entry<M> for IntLanes<M, SIGNED> {
-    fn pick(entries: impl Entries<M>, index: M::Int) -> Self {
-        Self(entries.parts::<1>(index)[0])
-    }
-}
-
-#[inlined]
-impl<M: Machine> Entry<M> for ComplexLanes<M> {
-    fn pick(entries: impl Entries<M>, index: M::Int) -> Self {
-        let [re, im] = entries.parts(index);
-        Self(FloatLanes(M::float_from_bits(re)), FloatLanes(M::float_from_bits(im)))
     }
 }
 

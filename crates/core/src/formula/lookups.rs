@@ -31,7 +31,7 @@ impl Signature {
             let (device, dtype) = (&raw.device, raw.dtype);
             let tensors = operands.iter().filter_map(Operand::tensor).chain(targets.iter().map(Target::raw));
             for other in tensors.map(|other| &other.device) {
-                ensure!(other == device, DeviceMismatch, "operands are on {other} and {device}; move one with `to`");
+                other.check_same(device)?;
             }
             ensure!(device.backend().claims(Claim::Lookups), Unsupported, "formulas on {device} can have no lookups");
             ensure!(dtype.category() <= lanes.category(), DType, "`{name}` is {dtype}, but must convert to {lanes}");

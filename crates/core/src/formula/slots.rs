@@ -112,11 +112,9 @@ impl Signature {
     #[inline(always)]
     pub(crate) fn check_store(&self, types: Types, role: Role, stored: DType) -> Result<Option<DType>> {
         let result = types.result(role);
-        ensure!(
-            stored.category() >= result.category() || self.flags.any_destination,
-            DType,
-            "the result is {result}, which a destination of {stored} cannot hold; use `cast` to convert it"
-        );
+        if !self.flags.any_destination {
+            stored.check_holds(result)?;
+        }
         let wraps = stored != result && result.size() < 4 && types.lanes(role).category() == Category::Int;
         Ok(wraps.then_some(result))
     }

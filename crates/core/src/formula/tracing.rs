@@ -2,7 +2,8 @@
 
 use std::cell::RefCell;
 
-use super::io::{Entries, Formula, Io, Items};
+use super::io::{Formula, Io, Items};
+use crate::lanes::lookup::Entries;
 use crate::lanes::types::IntLanes;
 use crate::trace::recorder::{Recording, Traced, Tracer, record};
 use crate::trace::{Program, Type, Value};

@@ -115,7 +115,7 @@ impl<'r, 'a> Request<'r, 'a> {
         let mut devices = self.operands.iter().filter_map(Unplanned::tensor).map(|tensor| &tensor.device);
         let Some(first) = devices.next() else { return Ok(self.device.cloned().unwrap_or_else(Device::cpu)) };
         for other in devices {
-            ensure!(other == first, DeviceMismatch, "operands are on {first} and {other}; move one with `to`");
+            first.check_same(other)?;
         }
         Ok(first.clone())
     }

@@ -4,9 +4,8 @@ use std::marker::PhantomData;
 
 use super::Number;
 use super::machine::Machine;
-use super::types::IntLanes;
+use super::types::{ComplexLanes, FloatLanes, IntLanes};
 use crate::__private::inlined;
-use crate::formula::io::{Entries, Entry};
 
 /// An operand of a `#[pointwise]` op that is indexed, and not broadcast. Its elements are numbered in row-major order.
 ///
@@ -34,6 +33,42 @@ pub trait Lookup<T: Number>: Copy + Sealed {
 }
 
 pub trait Sealed {}
+
+/// An input that is a [`Lookup`].
+pub trait Entries<M: Machine>: Copy {
+    /// Its length.
+    fn count(self) -> M::Int;
+    /// The bits of each part of the element at `index`. An index out of range is a fault.
+    fn parts<const PARTS: usize>(self, index: M::Int) -> [M::Int; PARTS];
+}
+
+/// Lanes that a lookup can hold.
+pub trait Entry<M: Machine>: Number<Int = IntLanes<M, true>> {
+    /// Reads the element at `index`.
+    fn pick(entries: impl Entries<M>, index: M::Int) -> Self;
+}
+
+#[inlined]
+impl<M: Machine> Entry<M> for FloatLanes<M> {
+    fn pick(entries: impl Entries<M>, index: M::Int) -> Self {
+        Self(M::float_from_bits(entries.parts::<1>(index)[0]))
+    }
+}
+
+#[inlined]
+impl<M: Machine, const SIGNED: bool> Entry<M> for IntLanes<M, SIGNED> {
+    fn pick(entries: impl Entries<M>, index: M::Int) -> Self {
+        Self(entries.parts::<1>(index)[0])
+    }
+}
+
+#[inlined]
+impl<M: Machine> Entry<M> for ComplexLanes<M> {
+    fn pick(entries: impl Entries<M>, index: M::Int) -> Self {
+        let [re, im] = entries.parts(index);
+        Self(FloatLanes(M::float_from_bits(re)), FloatLanes(M::float_from_bits(im)))
+    }
+}
 
 #[derive(Clone, Copy)]
 struct Of<E, M>(E, PhantomData<M>);

@@ -1,4 +1,4 @@
-//! Written by `scripts/coefficients.py`. Change that, not this.
+//! The coefficients of the elementary functions. Written by `scripts/coefficients.py`. Change that, not this.
 
 #![allow(clippy::approx_constant, reason = "derived, and rounded on purpose")]
 

@@ -26,11 +26,7 @@ fn tensors(list: &[impl AsOperand]) -> Result<Vec<&Raw>> {
 fn common_dtype(parts: &[&Raw], check: impl Fn(&Raw) -> Result<()>) -> Result<DType> {
     let (device, mut dtype) = (&parts[0].device, parts[0].dtype);
     for (index, part) in parts.iter().enumerate() {
-        if part.device != *device {
-            let error = error!(DeviceMismatch, "tensors are on {device} and {}; move one with `to`", part.device);
-            return Err(error.at_index(index));
-        }
-        check(part).map_err(|error| error.at_index(index))?;
+        device.check_same(&part.device).and_then(|()| check(part)).map_err(|error| error.at_index(index))?;
         dtype = dtype.promote(part.dtype)?;
     }
     Ok(dtype)

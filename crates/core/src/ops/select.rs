@@ -106,7 +106,7 @@ pub fn masked_select(x: &TensorBase<impl Data>, mask: &TensorBase<impl Data>) ->
             "the mask is {}, but must be bool; compare it with 0",
             mask.dtype()
         );
-        ensure!(device == other, DeviceMismatch, "operands are on {device} and {other}; move one with `to`");
+        device.check_same(other)?;
         broadcast(&mut shape, mask.shape())?;
         check_may_wait(device)?;
         compact(mask.view().expand(&shape)?, Some(x.view().expand(&shape)?))

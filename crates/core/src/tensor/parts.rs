@@ -70,7 +70,7 @@ impl TensorViewMut<'_> {
 }
 
 fn pair<T>(parts: Vec<T>) -> (T, T) {
-    crate::call::unpack(parts).into()
+    <[T; 2]>::try_from(parts).unwrap_or_else(|_| unreachable!("one cut gives two parts")).into()
 }
 
 /// Gives each way of cutting to the three tensor types. The parts of a mutable view can be written at the same time.

@@ -5,7 +5,7 @@ use crate::error::{Result, ensure};
 use crate::{Category, DType};
 
 impl Raw {
-    /// It with each element as so many of a smaller dtype, of which it reaches the first.
+    /// A view of the first part of each element, where a part has a smaller dtype.
     fn cut(&self, dtype: DType) -> Self {
         let (mut raw, parts) = (Self { dtype, ..self.clone() }, self.dtype.size() / dtype.size());
         raw.layout.strides.iter_mut().for_each(|stride| *stride = stride.wrapping_mul(parts as isize));

@@ -14,8 +14,8 @@ use bytemuck::Pod;
 pub(crate) use lattice::{Axis, Lattice};
 use polyop_core::{DType, Device, Error, ErrorKind, Result, Tensor};
 pub(crate) use rows::{RowOperands, Spot};
-pub(crate) use scratch::Scratch;
-pub(crate) use window::{Matrices, Operands, Temporary, Window, check_device};
+pub(crate) use scratch::{Scratch, Temporary};
+pub(crate) use window::{Matrices, Operands, Window, check_device};
 
 use crate::lanes::isa::prefetch;
 

@@ -1,9 +1,9 @@
-//! Each thread's buffers, kept between calls so that a call allocates nothing.
+//! A kernel's working memory: each thread's small buffers, which are kept between calls, and large temporaries.
 
 use std::cell::Cell;
 use std::marker::PhantomData;
 
-use polyop_core::DType;
+use polyop_core::{DType, Result, Tensor};
 
 use super::{Content, Grid, Rect};
 
@@ -61,5 +61,26 @@ impl Drop for Scratch {
     fn drop(&mut self) {
         // While the thread is ending, the memory is simply freed.
         let _ = KEPT.try_with(|kept| kept[self.1].set(std::mem::take(&mut self.0)));
+    }
+}
+
+/// Memory of a call's own, from the device's cache. Each element must be written before it is read.
+pub(crate) struct Temporary(Tensor);
+
+impl Temporary {
+    /// Room for `len` elements of `T`, which has the size of some dtype.
+    pub fn new<T>(len: usize) -> Result<Self> {
+        let dtype = *DType::ALL.iter().find(|dtype| dtype.size() == size_of::<T>()).expect("some dtype has the size");
+        Self::of(len, dtype)
+    }
+
+    pub fn of(len: usize, dtype: DType) -> Result<Self> {
+        super::unwritten(len, dtype).map(Self)
+    }
+
+    /// All of it, as one row. Threads must write different elements of it.
+    pub fn rect(&self) -> Rect<'_> {
+        let grid = Grid::dense(self.0.as_ptr().cast_mut(), self.0.dtype(), self.0.numel());
+        Rect { grid, size: (self.0.numel(), 1), content: Content::Writable, memory: PhantomData }
     }
 }

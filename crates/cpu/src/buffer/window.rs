@@ -3,7 +3,7 @@
 use std::marker::PhantomData;
 
 use polyop_core::kernel::{Followers, IterOperand, MatmulCall, Slot, Source, TensorIterator};
-use polyop_core::{DType, Error, ErrorKind, Result, Tensor};
+use polyop_core::{Error, ErrorKind, Result};
 
 use super::{Content, Grid, Rect, Size};
 use crate::tiling::Tile;
@@ -179,26 +179,5 @@ impl<'a> Matrices<'a> {
     fn matrix(self, window: &Window<'a>, index: usize, size: Size) -> Rect<'a> {
         let (first, [row, column]) = (window.operand(index), self.1.strides()[index]);
         Rect { grid: Grid { row, column, ..first.grid }, size, ..first }
-    }
-}
-
-/// Memory of a call's own, from the device's cache. Each element must be written before it is read.
-pub(crate) struct Temporary(Tensor);
-
-impl Temporary {
-    /// Room for `len` elements of `T`, which has the size of some dtype.
-    pub fn new<T>(len: usize) -> Result<Self> {
-        let dtype = *DType::ALL.iter().find(|dtype| dtype.size() == size_of::<T>()).expect("some dtype has the size");
-        Self::of(len, dtype)
-    }
-
-    pub fn of(len: usize, dtype: DType) -> Result<Self> {
-        super::unwritten(len, dtype).map(Self)
-    }
-
-    /// All of it, as one row. Threads must write different elements of it.
-    pub fn rect(&self) -> Rect<'_> {
-        let grid = Grid::dense(self.0.as_ptr().cast_mut(), self.0.dtype(), self.0.numel());
-        Rect { grid, size: (self.0.numel(), 1), content: Content::Writable, memory: PhantomData }
     }
 }

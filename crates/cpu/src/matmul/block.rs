@@ -1,4 +1,4 @@
-//! One thread's work on a block of a product. What the loop cannot use as it lies passes through a buffer.
+//! One thread's work on a block of a product. An operand whose dtype or layout the loop cannot take is copied to a buffer.
 
 use polyop_core::DType;
 use polyop_core::kernel::MatmulCall;
@@ -10,7 +10,7 @@ use crate::prefetch::{LINE, Upcoming};
 use crate::transfer::{Movers, scratch_bytes};
 
 const CHAIN: usize = MatmulCall::CHAIN;
-/// Rows up to so many bytes apart are as good as a copy of them.
+/// Rows at most this many bytes apart are read in place, since packing them would gain nothing.
 const NEAR: usize = 512;
 /// The most elements that are converted at a time.
 const CONVERTED: usize = 4096;

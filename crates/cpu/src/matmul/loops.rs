@@ -1,4 +1,5 @@
-//! The loops of a product. They keep the sums of a few rows, each a few values wide, in registers.
+//! The loops of a product. They keep the sums of a few rows, each a few *values* wide, in registers. A value is a SIMD
+//! vector, or one number in the scalar loops.
 
 use polyop_core::__private::inlined;
 use polyop_core::DType;
@@ -34,7 +35,7 @@ pub(super) struct Loops {
 }
 
 impl Loops {
-    /// Rows that are `narrow` have one number in a value, as integers do.
+    /// For `narrow` rows, and for integers, the loops are scalar.
     pub fn of<L: Level>(dtype: DType, narrow: bool) -> Self {
         fn with<L: Level, M: Memory, const IS_FLOAT: bool>() -> Loops {
             Loops { lanes: M::LANES, run: run::<L, M, IS_FLOAT>, run_turned: run_turned::<M> }
@@ -77,7 +78,8 @@ fn run<L: Level, M: Memory, const IS_FLOAT: bool>(step: &Step<'_>) {
     });
 }
 
-/// With one row, a copy of the right factor would take longer than its use. So this turns its squares over in registers.
+/// For a result of one row, packing the right factor costs more than multiplying by it. So this transposes its square blocks
+/// in registers.
 #[inlined]
 #[inline(never)]
 fn run_turned<M: Memory>(step: &Step<'_>) -> bool {
@@ -171,7 +173,7 @@ impl Grids {
         ROWS
     }
 
-    /// An integer's bits travel as a float's.
+    /// Computes a strip of sums. Integers are kept as bits in the type of the float lanes.
     ///
     /// # Safety
     /// The step has so many rows and values from this place on.

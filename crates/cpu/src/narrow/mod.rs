@@ -17,7 +17,7 @@ use polyop_core::kernel::{PointwiseCall, PointwiseOp, Slot};
 use smallvec::SmallVec;
 
 use crate::buffer::Rect;
-use crate::dense::Frame;
+use crate::frame::Frame;
 
 /// A row is a multiple of this many elements.
 pub(crate) const LANES: usize = VECTOR;

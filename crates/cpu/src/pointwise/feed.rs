@@ -6,7 +6,8 @@ use polyop_core::kernel::{Access, PointwiseCall, Slot, Source};
 
 use super::route::Part;
 use crate::buffer::{Operands, Rect, Scratch};
-use crate::dense::{Frame, Loop, Room, Vector};
+use crate::dense::{Loop, Vector};
+use crate::frame::{Frame, Room};
 use crate::lanes::MAX_LANES;
 use crate::narrow::{self, Passes};
 use crate::tiling::{Feed, Tile, Tiling};

@@ -1,6 +1,7 @@
 //! Decides how each part of a tile, and each operand in it, reaches a loop that takes whole vectors.
 
 use crate::buffer::Size;
+use crate::lanes::MAX_LANES;
 use crate::tiling::Tile;
 
 /// Rows narrower than this that are not whole vectors are packed into one row.
@@ -21,7 +22,8 @@ impl Part {
     #[inline(always)]
     pub fn take(tile: &mut Tile, lanes: usize) -> Self {
         let ((width, height), rest) = (tile.size, tile.size.0 & (lanes - 1));
-        let is_packed = rest == width || (rest > 0 && width < NARROW && height > 1);
+        // Passes over narrow lanes spend more on starting a short row than on copying it.
+        let is_packed = rest == width || ((rest > 0 || lanes > MAX_LANES) && width < NARROW && height > 1);
         let part = Tile { size: (if is_packed { width } else { width - rest }, height), ..*tile };
         (tile.column, tile.size.0) = (tile.column + part.size.0, width - part.size.0);
         Self { tile: part, is_packed, lanes }

@@ -24,6 +24,9 @@ use crate::transfer::{Movers, scratch_bytes};
 /// The elements that pass through a buffer at a time, and the most columns in a task.
 const STAGED: usize = 2048;
 const WIDEST: usize = 256;
+/// The most columns if they lie farther apart than the places, so that each gets a long stretch of a buffer. Chosen on the
+/// sweep's `index_add` along the last dim.
+const WIDEST_APART: usize = 16;
 
 /// How a call is cut into tasks.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -38,8 +41,8 @@ struct Plan {
 
 impl Plan {
     /// `elements` is the number of the call's independent lines, in groups of `columns` that share an index.
-    fn of(elements: usize, columns: usize, places: usize, threads: usize) -> Self {
-        let width = columns.min(WIDEST);
+    fn of(elements: usize, columns: usize, widest: usize, places: usize, threads: usize) -> Self {
+        let width = columns.min(widest);
         let strips = elements / columns * columns.div_ceil(width);
         // Each range reads all indices again, which pays only if an update has several columns or misses the cache.
         let worth = if places >= 1 << 18 { 4 * width } else { width / 4 };
@@ -103,7 +106,9 @@ pub(crate) fn kernel(call: &ScatterCall<'_>) -> Result<()> {
     let (index, places) = (&iter.operands()[1], iter.operands()[0].squashed_len());
     let (columns, updates) = (if index.strides()[0] == 0 { iter.shape()[0] } else { 1 }, index.squashed_len());
     let nanoseconds = iter.numel().saturating_mul(updates);
-    let plan = Plan::of(iter.numel(), columns, places, if nanoseconds < 10_000 { 1 } else { pool_threads() });
+    let to = &iter.operands()[0];
+    let widest = if to.strides()[0].abs() > to.squashed_stride().abs() { WIDEST_APART } else { WIDEST };
+    let plan = Plan::of(iter.numel(), columns, widest, places, if nanoseconds < 10_000 { 1 } else { pool_threads() });
     let (lent, failure) = (Lent((call, Operands::of(iter, None))), OnceLock::new());
     let least = team::run_list(std::iter::once((plan.tasks, nanoseconds)), &|_, tasks| {
         let (&(call, operands), most) = (lent.get(), places.div_ceil(plan.ranges));
@@ -238,7 +243,7 @@ mod tests {
             (groups, columns) in (1..4_usize, 1..700_usize),
             (places, threads) in (prop_oneof![0..9_usize, 0..1_usize << 34], 1..20_usize),
         ) {
-            let plan = Plan::of(groups * columns, columns, places, threads);
+            let plan = Plan::of(groups * columns, columns, WIDEST, places, threads);
             let mut taken = vec![Vec::new(); groups * columns];
             for (element, width, range) in (0..plan.tasks).map(|task| plan.task(task)) {
                 prop_assert!(element % columns + width <= columns && share(places, range, plan.ranges).len() <= 1 << 31);

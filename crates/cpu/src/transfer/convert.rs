@@ -1,7 +1,7 @@
 //! Converts contiguous elements, for every pair of dtypes.
 
 use half::slice::HalfFloatSliceExt;
-use polyop_core::__private::inlined;
+use polyop_core::__private::{ToOdd, inlined};
 use polyop_core::{Category, DType, Element, dispatch_dtype, f16};
 
 use super::Mover;
@@ -62,11 +62,16 @@ unsafe fn convert<M: Memory, A: Element, B: Element>(from: *const u8, to: *mut u
             }
             let done = whole * M::LANES;
             through_slices(from.add(done), to.add(done), count - done, |from, to| to.convert_from_f32_slice(from));
-        } else if const { is(A::DTYPE, DType::F16) || (is(B::DTYPE, DType::F16) && A::DTYPE.size() <= 2) } {
-            // `f32` holds these values exactly, and the hardware converts `f16` only from and to it.
+        } else if const { is(A::DTYPE, DType::F16) || (is(B::DTYPE, DType::F16) && !is_complex(A::DTYPE)) } {
+            // The hardware converts `f16` only from and to `f32`. An integer that `f32` rounds is beyond `f16` either way.
             for start in (0..count).step_by(CHUNK) {
                 let count = CHUNK.min(count - start);
-                convert::<M, A, f32>(from.add(start).cast(), buffer.cast(), count);
+                if const { is(A::DTYPE, DType::F64) } {
+                    let from = from.cast::<f64>().add(start);
+                    (0..count).for_each(|index| buffer.add(index).write(from.add(index).read_unaligned().to_odd()));
+                } else {
+                    convert::<M, A, f32>(from.add(start).cast(), buffer.cast(), count);
+                }
                 convert::<M, f32, B>(buffer.cast(), to.add(start).cast(), count);
             }
         } else if const { is(A::DTYPE, DType::F32) && B::DTYPE.category() as u8 == Category::Int as u8 } {
@@ -135,4 +140,8 @@ truncation!(f64_to_int, f64);
 
 const fn is(a: DType, b: DType) -> bool {
     a as u8 == b as u8
+}
+
+const fn is_complex(dtype: DType) -> bool {
+    is(dtype, DType::C64) || is(dtype, DType::C128)
 }

@@ -8,7 +8,7 @@ use std::ptr::null_mut;
 
 use polyop_core::{Error, ErrorKind, Result};
 
-use super::gpu::Current;
+use super::current::Current;
 use super::memory::outside_capture;
 use super::{call, sys};
 

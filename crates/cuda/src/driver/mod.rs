@@ -1,5 +1,6 @@
 //! NVIDIA's driver, which is loaded at run time. Every call into it is in this module.
 
+mod current;
 mod faults;
 mod gpu;
 mod helpers;
@@ -7,6 +8,7 @@ mod jit;
 mod loans;
 mod memory;
 mod order;
+mod postponed;
 mod staging;
 mod staging_copy;
 mod stream;

@@ -6,7 +6,7 @@
 
 use polyop_core::{Error, ErrorKind, Result};
 
-use super::gpu::Current;
+use super::current::Current;
 use super::memory::outside_capture;
 use super::staging::Event;
 use super::{Stream, call, sys};

@@ -12,8 +12,8 @@ use polyop_gpu::{Launch, Limits, Queue};
 
 use super::faults::Faults;
 use super::gpu::Gpu;
-use super::loans::Postponed;
 use super::memory::{Memory, outside_capture};
+use super::postponed::Postponed;
 use super::staging::Pipeline;
 use super::{query, sys};
 use crate::KernelStats;

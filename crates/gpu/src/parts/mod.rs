@@ -9,6 +9,7 @@ mod params;
 mod prefix;
 mod program;
 mod rerun;
+mod search;
 
 pub(crate) use convert::Element;
 pub use faults::Report;

@@ -2,7 +2,6 @@
 
 use std::collections::BTreeSet;
 
-use polyop_core::kernel::Claim;
 use polyop_core::ops::Reduce;
 use polyop_core::table::{self, Argument, Form};
 use polyop_core::{Category, DType, Device, Generator, Result, Tensor, TensorView, ops};
@@ -40,8 +39,10 @@ fn every_op(device: &Device, dtypes: [DType; 4]) -> Result<()> {
                 "matmul" | "linear" => continue,
                 "renorm" => vec![("p", 3.into()), ("dim", 0.into()), ("maxnorm", 1.into())],
                 "layer_norm" | "rms_norm" => vec![("normalized_shape", Argument::List(vec![700.into(), 3.into()]))],
-                "softmax" | "log_softmax" => vec![("dim", 0.into())],
-                _ if op.claims().contains(&Claim::Scans) => vec![("dim", 0.into())],
+                // A reduction needs no dim, and a row-wise op or a scan does.
+                _ if signature.contains("; dim") && !signature.contains("keepdim") && op.name() != "cross" => {
+                    vec![("dim", 0.into())]
+                }
                 _ => Vec::new(),
             };
             table::call(op.name(), (0..operands).map(|_| Argument::from(x.view())).collect(), options)?;

@@ -181,7 +181,7 @@ impl Adapter {
             shared_bytes: or_least(own.max_compute_shared_memory_size, 16 << 10).min(48 << 10) as usize,
             // With twice as much, a variance takes twice as long on NVIDIA's driver, though not through CUDA.
             modest_shared_bytes: 14_000,
-            param_words: super::gpu::TABLE_WORDS,
+            param_words: super::TABLE_WORDS,
             packs_bf16: false,
             has_long_atomics,
             has_f64,

@@ -11,6 +11,7 @@ use polyop_core::{ErrorKind, MemoryStats, Result};
 use polyop_gpu::ir::Kernel;
 use polyop_gpu::{Cache, Launch, Limits, Queue, Report};
 
+use super::TABLE_WORDS;
 use super::adapter::{Adapter, Opened};
 use super::commands::{Commands, MOST_WORK};
 use super::context::{Buffer, Context, Place};
@@ -20,8 +21,6 @@ use super::transfer::Staging;
 use super::{adapters, unavailable};
 use crate::spirv::Dialect;
 
-/// The most words in a kernel's parameters.
-pub(super) const TABLE_WORDS: usize = 8192;
 /// Where the [`Report`] lies, after the table.
 const REPORT: u64 = 4 * TABLE_WORDS as u64;
 
@@ -43,16 +42,20 @@ pub(crate) struct Gpu {
     calls: AtomicU32,
 }
 
+/// Takes a device, and whether all its instructions are to be replaced.
+type SelfTest = fn(&Gpu, bool) -> Result<crate::exact::Grades>;
+
 impl Gpu {
-    pub fn open(ordinal: usize) -> Result<Self> {
+    /// Opens a device, and has `grade` test its instructions.
+    pub fn open(ordinal: usize, grade: SelfTest) -> Result<Self> {
         let adapter = &adapters()?[ordinal];
-        Self::test(adapter).map_err(|error| match error.kind() {
+        Self::test(adapter, grade).map_err(|error| match error.kind() {
             ErrorKind::Argument => error,
             _ => unavailable(format!("vulkan:{ordinal} ({}) did not open: {error}", adapter.name())),
         })
     }
 
-    fn test(adapter: &Adapter) -> Result<Self> {
+    fn test(adapter: &Adapter, grade: SelfTest) -> Result<Self> {
         let Opened { context, dialect, description, allocation_cap, grid, replaces_all } = adapter.open()?;
         let context = Arc::new(context);
         let mut gpu = Self {
@@ -69,7 +72,7 @@ impl Gpu {
             description,
         };
         gpu.take_report()?;
-        gpu.dialect.grades = crate::self_test::grade(&gpu, replaces_all)?;
+        gpu.dialect.grades = grade(&gpu, replaces_all)?;
         gpu.dialect.limits.flushing = gpu.dialect.grades.flushing();
         Ok(gpu)
     }
@@ -208,11 +211,11 @@ unsafe impl Driver for Gpu {
     }
 
     fn allocate(&self, bytes: usize) -> Result<NonNull<u8>> {
-        self.allocate_block(bytes)
+        self.memory.allocate(&self.context, bytes, || self.wait())
     }
 
     unsafe fn free(&self, memory: NonNull<u8>, bytes: usize) {
-        self.memory.pool.give(memory, bytes, |block, bytes| self.release_block(block, bytes));
+        self.memory.pool.give(memory, bytes, |block, bytes| self.memory.release(block, bytes, || self.wait()));
     }
 
     unsafe fn upload(&self, from: &[u8], to: *mut u8) -> Result<()> {
@@ -245,12 +248,12 @@ unsafe impl Driver for Gpu {
     }
 
     fn set_cache_limit(&self, bytes: usize) -> Result<()> {
-        self.memory.pool.set_limit(bytes, |block, bytes| self.release_block(block, bytes));
+        self.memory.pool.set_limit(bytes, |block, bytes| self.memory.release(block, bytes, || self.wait()));
         Ok(())
     }
 
     fn release_cached_memory(&self) -> Result<()> {
-        self.memory.pool.clear(|block, bytes| self.release_block(block, bytes));
+        self.memory.pool.clear(|block, bytes| self.memory.release(block, bytes, || self.wait()));
         Ok(())
     }
 }

@@ -4,14 +4,13 @@
 
 use std::collections::BTreeMap;
 use std::ptr::NonNull;
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use ash::vk;
 use polyop_core::__private::Pool;
 use polyop_core::{Error, ErrorKind, Result};
 
-use super::Gpu;
-use super::context::{Buffer, Place};
+use super::context::{Buffer, Context, Place};
 use super::ranges::Ranges;
 
 /// The size of a buffer that holds many blocks, each of at most half as much.
@@ -46,23 +45,22 @@ impl Memory {
     fn footprint(&self, bytes: usize) -> usize {
         bytes.next_multiple_of(256).min(self.cap)
     }
-}
 
-impl Gpu {
-    pub(super) fn allocate_block(&self, bytes: usize) -> Result<NonNull<u8>> {
-        let Memory { pool, cap, .. } = &self.memory;
+    /// `wait` waits for the queue, as in [`release`](Self::release).
+    pub fn allocate(&self, context: &Arc<Context>, bytes: usize, wait: impl Fn() -> Result<()>) -> Result<NonNull<u8>> {
+        let Self { pool, cap, .. } = self;
         if bytes > *cap {
             let message = format!("{bytes} bytes are more than this device's cap of {cap} for one allocation");
             return Err(Error::new(ErrorKind::OutOfMemory, message));
         }
-        pool.take(bytes, |bytes| self.create_block(bytes), |block, bytes| self.release_block(block, bytes))
+        pool.take(bytes, |bytes| self.create(context, bytes), |block, bytes| self.release(block, bytes, &wait))
     }
 
-    fn create_block(&self, bytes: usize) -> Result<NonNull<u8>> {
-        let (bytes, mut buffers) = (self.memory.footprint(bytes), self.memory.buffers());
+    fn create(&self, context: &Arc<Context>, bytes: usize) -> Result<NonNull<u8>> {
+        let (bytes, mut buffers) = (self.footprint(bytes), self.buffers());
         let found = buffers.iter_mut().find_map(|(start, (_, ranges))| Some(start + ranges.take(bytes)? as u64));
         let create = || {
-            let new = |len: usize| Buffer::new(&self.context, len, Place::Device).map(|buffer| (buffer, len));
+            let new = |len: usize| Buffer::new(context, len, Place::Device).map(|buffer| (buffer, len));
             // The last of the GPU's memory may hold the block, though not a whole slab.
             let slab = (bytes <= SLAB / 2).then(|| new(SLAB).ok()).flatten();
             let (buffer, len) = slab.map_or_else(|| new(bytes), Ok).map_err(|error| match error.kind() {
@@ -81,14 +79,14 @@ impl Gpu {
     }
 
     /// Takes a block back from the pool. If that empties its buffer, the buffer goes once the queue has finished.
-    pub(super) fn release_block(&self, block: NonNull<u8>, bytes: usize) {
-        let (address, mut buffers) = (block.addr().get() as u64, self.memory.buffers());
+    pub fn release(&self, block: NonNull<u8>, bytes: usize, wait: impl Fn() -> Result<()>) {
+        let (address, mut buffers) = (block.addr().get() as u64, self.buffers());
         let Some((&start, (_, ranges))) = buffers.range_mut(..=address).next_back() else { return };
-        if ranges.give((address - start) as usize, self.memory.footprint(bytes)) {
+        if ranges.give((address - start) as usize, self.footprint(bytes)) {
             let empty = buffers.remove(&start);
             drop(buffers);
             // If the wait fails, the queue runs nothing more. The next call reports that.
-            let _ = self.wait();
+            let _ = wait();
             drop(empty);
         }
     }

@@ -16,6 +16,9 @@ use ash::vk;
 pub(crate) use gpu::Gpu;
 use polyop_core::{Error, ErrorKind, Result};
 
+/// The most words in a kernel's parameters.
+const TABLE_WORDS: usize = 8192;
+
 pub(crate) fn unavailable(reason: impl std::fmt::Display) -> Error {
     Error::new(ErrorKind::DeviceUnavailable, reason.to_string())
 }

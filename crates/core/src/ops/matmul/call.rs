@@ -56,7 +56,9 @@ impl Matrices {
         let rank = layout.shape.len() - 2;
         let own = Layout { shape: layout.shape[..rank].into(), strides: layout.strides[..rank].into(), ..*layout };
         let batch = Layout { shape: shape.into(), strides: own.broadcast_strides(shape), offset: layout.offset };
-        Self { batch, strides: [layout.strides[rank], layout.strides[rank + 1]] }
+        // The stride of a dim of length 1 may be anything, which a kernel's arithmetic should not meet.
+        let stride = |dim: usize, unused| if layout.shape[dim] > 1 { layout.strides[dim] } else { unused };
+        Self { batch, strides: [stride(rank, layout.shape[rank + 1] as isize), stride(rank + 1, 1)] }
     }
 }
 

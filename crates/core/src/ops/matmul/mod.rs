@@ -60,7 +60,7 @@ impl<'a> Product<'a> {
         );
         shape.extend(left.iter().rev().nth(1).into_iter().chain(right[1..].last()).copied());
         for tensor in [&a.raw, &b.raw].into_iter().chain(bias.tensor()) {
-            check_device(&a, &tensor.device)?;
+            a.device().check_same(&tensor.device)?;
             promotion.tensor(tensor.dtype, tensor.shape().len())?;
         }
         match bias.0 {
@@ -74,6 +74,9 @@ impl<'a> Product<'a> {
         }
         let dtype = promotion.result().expect("there are tensors");
         ensure!(dtype != DType::Bool, DType, "both factors are bool; `cast` one to count, and compare that with 0");
+        if let Input::Scalar(bias) = bias.0 {
+            bias.check_fits(dtype)?;
+        }
         let are_vectors = [&a, &b].map(|factor| factor.rank() == 1);
         let factors =
             [if are_vectors[0] { a.unsqueeze(0)? } else { a }, if are_vectors[1] { b.unsqueeze(1)? } else { b }];
@@ -109,13 +112,9 @@ impl<'a> Product<'a> {
 
     fn call_out(&self, out: Target<'_>) -> Result<()> {
         let (have, want, stored, dtype) = (out.raw().shape(), &self.shape[..], out.raw().dtype, self.dtype);
-        check_device(&self.factors[0], &out.raw().device)?;
+        self.factors[0].device().check_same(&out.raw().device)?;
         ensure!(have == want, Shape, "the destination has shape {have:?}, but the result has shape {want:?}");
-        ensure!(
-            stored.category() >= dtype.category(),
-            DType,
-            "the result is {dtype}, which a destination of {stored} cannot hold; use `cast` to convert it"
-        );
+        stored.check_holds(dtype)?;
         self.write(out)
     }
 
@@ -158,16 +157,6 @@ impl<'a> Product<'a> {
         // SAFETY: these are the elements of `out`, which is not used otherwise.
         call::run(unsafe { Target::new(&matrices) }, [&a.raw, &b.raw])
     }
-}
-
-fn check_device(first: &TensorView<'_>, other: &crate::Device) -> Result<()> {
-    ensure!(
-        other == first.device(),
-        DeviceMismatch,
-        "operands are on {} and {other}; move one with `to`",
-        first.device()
-    );
-    Ok(())
 }
 
 /// The matrix product of `a` and `b`. Their last two dims are matrices, and the others are a batch that broadcasts. A

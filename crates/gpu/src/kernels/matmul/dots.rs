@@ -8,7 +8,7 @@ use crate::ir::{Builder, Space, Ty, Value};
 use crate::kernels::{Entry, Template, Walk};
 use crate::parts::{Param, Record};
 
-/// With two factors it multiplies them. With one, it adds the sums of a split call's chains.
+/// Given two inputs, a thread computes their dot product. Given one, it adds the partial sums of a split call.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Dots {
     pieces: Pieces,
@@ -48,7 +48,7 @@ impl Template for Dots {
     }
 }
 
-/// Computes the element at which the operands stand, exactly on any device.
+/// Computes and stores one result. `operands` point at it and at its first terms. Subnormals are never flushed.
 pub(super) fn write_element(b: &mut Builder, operands: &[Place], terms: Value) {
     let (out, factors, start) = (operands[0], &operands[1..], b.constant(Ty::S64, 0));
     let (ty, nothing) = (Ty::of(out.dtype), nothing(b, Ty::of(out.dtype)));

@@ -96,7 +96,8 @@ struct Place {
 }
 
 impl Pieces {
-    /// Also gives their number. In a split call the result has a row of sums for each chain, which is a piece's terms.
+    /// Writes the parameters, and gives them with the number of pieces. In a split call, a piece covers one chain and writes its
+    /// own partial sums.
     fn write(
         record: &mut Record,
         lens: &[usize],
@@ -146,7 +147,7 @@ fn index_type(count: usize) -> Ty {
     if count <= i32::MAX as usize { Ty::U32 } else { Ty::U64 }
 }
 
-/// What a sum can take in without a change: `-0.0`, or an integer's 0.
+/// The identity of addition, which is `-0.0` for floats and 0 for integers.
 fn nothing(b: &mut Builder, ty: Ty) -> Value {
     b.constant(ty, u64::from(ty.is_float()) << (ty.bits() - 1))
 }

@@ -47,7 +47,7 @@ impl Tile {
         (self.size[axis] / self.width(axis, bytes)) | 1
     }
 
-    /// It with a depth at which two stages fit in a block, unless it has too many threads or sums.
+    /// This tile, with its depth cut until two stages fit in shared memory. `None` if it needs too many threads or registers.
     fn fitted(mut self, limits: &Limits, bytes: usize) -> Option<Self> {
         let term: usize = (0..2).map(|axis| self.pitch(axis, bytes) * self.width(axis, bytes) * bytes).sum();
         self.depth = self.depth.min(1 << ((limits.shared_bytes - 4) / (2 * term)).ilog2());

@@ -136,7 +136,7 @@ impl Staging {
         }
     }
 
-    /// Writes those terms to a stage, and gives their values. `filler` stands for any that repeat others.
+    /// Stores the loaded terms in a stage, and gives their values. `filler` replaces terms that are past the end or already counted.
     pub fn store(&self, b: &mut Builder, first: Value, stage: Value, filler: Option<Value>) -> Vec<Value> {
         let (repeated, mut all) = (b.sub(first, self.last), Vec::new());
         let repeated = b.max(repeated, 0_usize);

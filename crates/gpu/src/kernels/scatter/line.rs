@@ -57,20 +57,10 @@ impl Line<'_> {
 
     /// The first position from `low` on, and at most `high`, whose key is not `is_before`.
     fn bisect(&self, b: &mut Builder, bounds: [Value; 2], is_before: impl Fn(&mut Builder, Value) -> Value) -> Value {
-        let variables = bounds.map(|bound| b.variable(bound));
-        let is_open = |b: &mut Builder| {
-            let [low, high] = variables.map(|variable| b.get(variable));
-            (b.lt(low, high), [low, high])
-        };
-        b.repeat(is_open, |b, [low, high]| {
-            let sum = b.add(low, high);
-            let middle = b.shr(sum, 1_usize);
-            let (key, next) = (self.key(b, middle), b.add(middle, 1_usize));
-            let is_before = is_before(b, key);
-            let narrowed = [b.select(is_before, next, low), b.select(is_before, high, middle)];
-            b.set_all(&variables, &narrowed);
-        });
-        b.get(variables[0])
+        b.bisect(bounds, |b, position| {
+            let key = self.key(b, position);
+            is_before(b, key)
+        })
     }
 
     /// The end of the segment of `key`, from its start. Most segments are short, so the steps start small and double.

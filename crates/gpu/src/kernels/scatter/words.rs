@@ -1,5 +1,5 @@
-//! Scatters whose result no order could change, and which a word of 32 bits can hold. One kernel gathers the updates of
-//! each place in such a word, with integer atomics. A second turns the words into results.
+//! Scatters that need no sort, because the order of the updates does not matter and a place's state fits in a word of 32 bits.
+//! One kernel gathers the updates of each place in its word, with integer atomics. A second turns the words into results.
 //!
 //! A block first gathers in *slots* of its own memory, each of which belongs to the first place that claims it. So few
 //! places, or one that most updates go to, do not make the whole device wait for the same words.
@@ -158,7 +158,8 @@ impl Template for Words {
 }
 
 impl Share {
-    /// Starts a few loads at a time, and then uses those of the numbers that exist. The others repeat the last.
+    /// Loads and then visits each number of the range. Several loads start together, and any past the end read the last number
+    /// again and are not visited.
     fn each<T>(
         &self,
         b: &mut Builder,

@@ -11,7 +11,8 @@ use crate::parts::{BadIndex, Faults};
 pub(crate) enum Keys {
     /// In the order of `sort`. The kernel's argument has the bits to flip at the end.
     Ordered(DType),
-    /// Indices, as they are in a type. The argument is their bound. One beyond it is a fault, and becomes 0.
+    /// Indices, converted to this type. The kernel's argument is the indexed length. An index beyond that is a fault, and gets
+    /// the key 0.
     Places(DType, Ty),
 }
 

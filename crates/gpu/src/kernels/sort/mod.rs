@@ -2,8 +2,10 @@
 //!
 //! Rows that fit a block's tile are sorted there. A longer row takes a round for each byte of its keys: its tiles count
 //! their digits, `cumsum` adds the counts up, and the tiles move their items. To select from a long row, such counts
-//! find the key at the last wanted rank byte by byte, and one move keeps what is up to it. A few first ranks take one read: they lie
-//! in those groups of neighbours whose least keys have the first ranks. No block waits for another.
+//! find the key at the last wanted rank byte by byte, and one move keeps what is up to it.
+//!
+//! For a small `k`, one pass finds the least key of each group of neighbours. The first `k` elements lie in the `k` groups
+//! with the least keys, so only those are sorted.
 
 mod keys;
 mod narrow;
@@ -165,7 +167,7 @@ impl Sorter<'_> {
         Ok(())
     }
 
-    /// Keeps the items at the first ranks, or at one rank, in no particular order but that of equal ones.
+    /// Keeps the first `k` items of each row, or the one at a given rank. They are not sorted, but equal ones keep their order.
     fn select(&self, to: &Place) -> Result<()> {
         let (mut pivots, tiles) =
             (Tensor::zeros([self.rows, 2], DType::U64, self.device)?, self.pitch.div_ceil(self.tile()));

@@ -19,7 +19,7 @@ pub(super) enum Job {
     Move(Digit),
     /// Writes the least key of each group of neighbours.
     Least,
-    /// Writes the items of the groups whose numbers stand in place of the counts.
+    /// Copies out the items of some groups. The parameter `counts` holds the numbers of those groups.
     Collect,
 }
 
