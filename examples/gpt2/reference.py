@@ -3,6 +3,7 @@
     python reference.py check LOGITS.npy     compares the logits of "Hello, my" with the sample in reference.json
     python reference.py pin                  writes that sample
     python reference.py time MODEL DEVICE    prints the tokens a second of `transformers`, as the example counts its own
+    python reference.py seeded FOLDER        adds random weights of GPT-2's size to distilgpt2's config.json and tokenizer.json
 
 Only the first needs no more than NumPy.
 """
@@ -47,6 +48,27 @@ def pin() -> None:
     SAMPLE.write_text(json.dumps({"source": source, "logits": logits}) + "\n")
 
 
+def seeded(folder: Path) -> None:
+    """Writes a model for machines that cannot download one."""
+    from safetensors.numpy import save_file
+
+    config = json.loads((folder / "config.json").read_text()) | {"n_layer": 12}
+    rng, width = np.random.default_rng(0), config["n_embd"]
+    shapes: dict[str, tuple[int, ...]] = {"wte.weight": (config["vocab_size"], width), "wpe.weight": (1024, width)}
+    layers = {"attn.c_attn": (1, 3), "attn.c_proj": (1, 1), "mlp.c_fc": (1, 4), "mlp.c_proj": (4, 1)}
+    for name in ["ln_f", *(f"h.{block}.ln_{number}" for block in range(12) for number in (1, 2))]:
+        shapes |= {f"{name}.weight": (width,), f"{name}.bias": (width,)}
+    for block in range(12):
+        for name, (into, out) in layers.items():
+            shapes |= {f"h.{block}.{name}.weight": (into * width, out * width), f"h.{block}.{name}.bias": (out * width,)}
+    weights = {}
+    for name, shape in shapes.items():
+        is_scale = "ln_" in name and name.endswith("weight")
+        weights[f"transformer.{name}"] = (rng.random(shape, np.float32) - 0.5) / 16 + is_scale
+    save_file(weights, folder / "model.safetensors", {"format": "pt"})
+    (folder / "config.json").write_text(json.dumps(config))
+
+
 def measure(name: str, device: str, count: int = 100) -> None:
     """Takes the median of five runs, each less the time of its first token."""
     model, tokens = load(name, device)
@@ -69,5 +91,7 @@ if __name__ == "__main__":
             pin()
         case ["time", name, device]:
             measure(name, device)
+        case ["seeded", folder]:
+            seeded(Path(folder))
         case _:
             sys.exit(__doc__)
