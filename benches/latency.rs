@@ -1,4 +1,4 @@
-//! The time of a 16-element `add` through the typed API, and on a GPU its ratio to a bare launch.
+//! The time of a 16-element `add` through the typed API, and on CUDA its ratio to a bare launch.
 
 use std::hint::black_box;
 use std::time::Instant;
@@ -65,7 +65,7 @@ fn main() -> Result<()> {
             ],
         )?;
         print!("{device}: add {new:.0} ns, add_ {in_place:.0} ns, add_out {into:.0} ns");
-        if !device.is_cpu() {
+        if device.to_string().starts_with("cuda") {
             print!(", a bare launch {bare:.0} ns: add_out takes {:.2} times that", into / bare);
         }
         println!();
