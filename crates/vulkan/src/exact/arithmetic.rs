@@ -57,7 +57,7 @@ pub(super) fn mul_add<T: Float>(a: T, b: T, c: T) -> T {
 
 /// `a * b + c` of three `f32`s in exact `f64` lanes, rounded to odd, so that rounding it to `f32` is as good as
 /// rounding once. It is a tenth of [`mul_add`], which drivers take long to compile, since they inline every call.
-pub(super) fn wide_mul_add<T: Float>(a: T, b: T, c: T) -> T {
+pub(crate) fn wide_mul_add<T: Float>(a: T, b: T, c: T) -> T {
     let product = a * b;
     let sum = product + c;
     let from_c = sum - product;

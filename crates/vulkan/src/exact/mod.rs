@@ -1,12 +1,10 @@
 //! Exact replacements for the float instructions that a driver gets wrong, or that Vulkan lacks.
 
-mod arithmetic;
+pub(crate) mod arithmetic;
 mod convert;
 mod format;
 mod inverse;
 mod order;
-#[cfg(test)]
-mod tests;
 
 use std::fmt;
 

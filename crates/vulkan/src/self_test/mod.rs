@@ -1,8 +1,10 @@
 //! Finds out which of a driver's float instructions are exact. Its feature flags do not tell.
 
-pub(crate) mod cases;
+mod cases;
 mod probes;
-pub(crate) mod reference;
+mod reference;
+#[cfg(test)]
+mod tests;
 
 use polyop_core::__private::UsualFloats;
 use polyop_core::Result;

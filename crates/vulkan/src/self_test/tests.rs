@@ -1,9 +1,10 @@
 //! Runs each replacement's formula on the CPU, against the processor's own floats.
 
 use polyop::prelude::*;
+use polyop_gpu::ir::{Op, Ty};
 
-use super::Operation;
-use crate::self_test::{cases, reference};
+use super::{cases, reference};
+use crate::exact::{Operation, arithmetic};
 
 thread_local!(static OPERATION: std::cell::Cell<Option<Operation>> = const { std::cell::Cell::new(None) });
 
@@ -15,13 +16,12 @@ fn replaced<T: Float>(_width: T, a: T::Int, b: T::Int, c: T::Int) -> T::Int {
 
 #[pointwise(unlisted, wide)]
 fn widened<T: Float>(a: T, b: T, c: T) -> T {
-    super::arithmetic::wide_mul_add(a, b, c)
+    arithmetic::wide_mul_add(a, b, c)
 }
 
 #[test]
 fn a_product_and_sum_in_f64_rounds_as_one_step_does() -> polyop::Result<()> {
-    let (operation, cases) =
-        (Operation { op: super::Op::MulAdd, from: super::Ty::F32, to: super::Ty::F32 }, cases::hard(32, 1 << 20));
+    let (operation, cases) = (Operation { op: Op::MulAdd, from: Ty::F32, to: Ty::F32 }, cases::hard(32, 1 << 20));
     let column = |index: usize| {
         Tensor::from_vec(cases.iter().map(|case| f32::from_bits(case[index] as u32)).collect(), [cases.len()])
     };
@@ -39,7 +39,7 @@ fn every_replacement_has_the_bits_of_the_processors_instruction() -> polyop::Res
             if operation.lane_bits() == 32 { (DType::F32, DType::I32) } else { (DType::F64, DType::I64) };
         for cases in cases::hard(operation.from.bits(), 1 << 17).chunks(64) {
             let cases: Vec<_> = cases.iter().map(|&case| reference::operands(operation, case)).collect();
-            let extend = |bits: u64| if operation.from == super::Ty::S32 { bits as i32 as i64 } else { bits as i64 };
+            let extend = |bits: u64| if operation.from == Ty::S32 { bits as i32 as i64 } else { bits as i64 };
             let column = |index: usize| {
                 Tensor::from_vec(cases.iter().map(|case| extend(case[index])).collect(), [cases.len()])?.cast(int)
             };
