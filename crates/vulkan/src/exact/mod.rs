@@ -124,12 +124,12 @@ impl Operation {
     }
 
     /// The width of the lanes that its formula runs in.
-    fn lane_bits(self) -> usize {
+    pub fn lane_bits(self) -> usize {
         self.from.bits().max(self.to.bits())
     }
 
     /// The bits of the result from those of the operands, which have been extended to the lanes' width.
-    fn formula<T: Float>(self, operands: [T::Int; 3]) -> T::Int {
+    pub fn formula<T: Float>(self, operands: [T::Int; 3]) -> T::Int {
         let (Self { op, from, to }, [x, y, _], [a, b, c]) = (self, operands, operands.map(T::from_bits));
         let [source, target, half] = [from.bits(), to.bits(), 16].map(|bits| Format::new(bits as u32));
         let rounding = if op == Op::RoundToOdd { Rounding::Odd } else { Rounding::NearestEven };
