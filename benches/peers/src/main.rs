@@ -48,7 +48,9 @@ fn number(value: &Value) -> Option<f64> {
 impl Request {
     fn dims(&self) -> Option<Vec<usize>> {
         let dim = self.options.get("dim")?;
-        dim.as_u64().map(|dim| vec![dim as usize]).or_else(|| Vec::deserialize(dim).ok())
+        let rank = self.args.first()?["shape"].as_array()?.len() as i64;
+        // A negative dim counts from the end.
+        dim.as_i64().map(|dim| vec![dim.rem_euclid(rank) as usize]).or_else(|| Vec::deserialize(dim).ok())
     }
 }
 
