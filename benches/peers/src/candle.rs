@@ -32,7 +32,7 @@ pub fn work(request: Request) -> Result<Work> {
     macro_rules! timed {
         ($($tensor:ident),* => $call:expr) => {{
             $(let $tensor = $tensor.clone();)*
-            Box::new(move || Ok(drop(black_box($call?))))
+            Box::new(move || Ok(_ = black_box($call?)))
         }};
     }
     Ok(match (request.op.as_str(), &tensors[..], &scalars[..]) {
