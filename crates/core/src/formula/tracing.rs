@@ -21,37 +21,40 @@ struct Recorded {
 }
 
 impl Recorded {
-    fn read<const PARTS: usize>(&self, input: usize, item: usize, ty: Type) -> [Traced; PARTS] {
+    /// Part number `index` of an input, counted through all its items.
+    #[inline(never)]
+    fn read(&self, input: usize, index: usize, ty: Type) -> Traced {
         let parts = &mut self.inputs.borrow_mut()[input];
-        while parts.len() < (item + 1) * PARTS {
+        while parts.len() <= index {
             parts.push(Traced::input(ty));
         }
-        std::array::from_fn(|part| parts[item * PARTS + part])
+        parts[index]
     }
 
-    fn write(&self, output: usize, parts: &[Traced]) {
-        self.outputs.borrow_mut()[output].extend(parts.iter().map(|part| part.used()));
+    #[inline(never)]
+    fn write(&self, output: usize, part: Traced) {
+        self.outputs.borrow_mut()[output].push(part.used());
     }
 }
 
 impl<const BITS: u32> Items<Tracer<BITS>> for (&Recorded, usize) {
     fn float(self, item: usize) -> Traced {
-        self.0.read::<1>(self.1, item, Type::Float)[0]
+        self.0.read(self.1, item, Type::Float)
     }
     fn int(self, item: usize) -> Traced {
-        self.0.read::<1>(self.1, item, Type::Int)[0]
+        self.0.read(self.1, item, Type::Int)
     }
     fn mask(self, item: usize) -> Traced {
-        self.0.read::<1>(self.1, item, Type::Mask)[0]
+        self.0.read(self.1, item, Type::Mask)
     }
     fn complex(self, item: usize) -> [Traced; 2] {
-        self.0.read(self.1, item, Type::Float)
+        [self.0.read(self.1, 2 * item, Type::Float), self.0.read(self.1, 2 * item + 1, Type::Float)]
     }
 }
 
 impl<const BITS: u32> Entries<Tracer<BITS>> for (&Recorded, usize) {
     fn count(self) -> Traced {
-        self.0.read::<1>(self.1, 0, Type::Int)[0]
+        self.0.read(self.1, 0, Type::Int)
     }
     fn parts<const PARTS: usize>(self, index: Traced) -> [Traced; PARTS] {
         index.look_up(self.1)
@@ -72,25 +75,32 @@ impl<const BITS: u32> Io<Tracer<BITS>> for Recorded {
         (self, input)
     }
     fn set_float(&self, output: usize, value: Traced) {
-        self.write(output, &[value]);
+        self.write(output, value);
     }
     fn set_int(&self, output: usize, _: usize, value: Traced) {
-        self.write(output, &[value]);
+        self.write(output, value);
     }
     fn set_mask(&self, output: usize, value: Traced) {
-        self.write(output, &[value]);
+        self.write(output, value);
     }
     fn set_complex(&self, output: usize, value: [Traced; 2]) {
-        self.write(output, &value);
+        self.write(output, value[0]);
+        self.write(output, value[1]);
     }
 }
 
 /// Traces `F`. This is what an op keeps of its formula.
 pub fn trace<F: Formula>(compute: DType, absent: u32, run_len: usize, keeps: bool) -> Recording {
     let body = if compute.lane_bits() == 32 { body::<F, 32>(compute) } else { body::<F, 64>(compute) };
-    let (inputs, outputs) = (vec![Vec::new(); F::INPUTS].into(), vec![Vec::new(); F::OUTPUTS].into());
-    let io = Recorded { absent, run_len, inputs, outputs };
-    record(compute.lane_bits(), keeps, || {
+    follow(body, [F::INPUTS, F::OUTPUTS], (compute, absent, run_len, keeps))
+}
+
+#[inline(never)]
+fn follow(body: fn(&Recorded), [inputs, outputs]: [usize; 2], request: (DType, u32, usize, bool)) -> Recording {
+    let (compute, absent, run_len, keeps) = request;
+    record(compute.lane_bits(), keeps, &|| {
+        let (inputs, outputs) = (vec![Vec::new(); inputs].into(), vec![Vec::new(); outputs].into());
+        let io = Recorded { absent, run_len, inputs, outputs };
         body(&io);
         let values = |parts: Vec<Traced>| parts.into_iter().map(Traced::used).collect();
         [io.inputs.into_inner().into_iter().map(values).collect(), io.outputs.into_inner()]
@@ -103,17 +113,21 @@ pub fn trace_bits<const BITS: u32>(function: impl Fn([Bits<BITS>; 3]) -> Bits<BI
         let inputs = [(); 3].map(|()| Traced::input(Type::Int));
         [inputs.map(|input| vec![input.used()]).into(), vec![vec![function(inputs.map(IntLanes)).0.used()]]]
     };
-    record(BITS, true, follow).program
+    record(BITS, true, &follow).program
 }
 
 type Bits<const BITS: u32> = IntLanes<Tracer<BITS>, true>;
 
 fn body<F: Formula, const BITS: u32>(compute: DType) -> fn(&Recorded) {
+    // With constant conditions, nothing is compiled for the kinds that the formula lacks.
     match compute.category() {
-        Category::Bool => |io| F::mask::<Tracer<32>>(io),
-        Category::Int if compute.is_signed() => |io| F::int::<Tracer<BITS>, true>(io),
-        Category::Int => |io| F::int::<Tracer<BITS>, false>(io),
-        Category::Float => |io| F::float::<Tracer<BITS>>(io),
-        Category::Complex => |io| F::complex::<Tracer<BITS>>(io),
+        Category::Bool if const { F::SERVES[0] } => F::mask::<Tracer<32>>,
+        Category::Int if const { F::SERVES[1] } && compute.is_signed() => F::int::<Tracer<BITS>, true>,
+        Category::Int if const { F::SERVES[1] } => F::int::<Tracer<BITS>, false>,
+        Category::Float if const { F::SERVES[2] } => F::float::<Tracer<BITS>>,
+        Category::Complex if const { F::SERVES[3] } => F::complex::<Tracer<BITS>>,
+        _ => nothing,
     }
 }
+
+fn nothing(_: &Recorded) {}
