@@ -28,8 +28,8 @@ pub struct DispatchStub<K: 'static> {
     slots: OnceLock<Box<[Slot<K>]>>,
 }
 
-/// A kernel, and whether it takes followers.
-type Slot<K> = OnceLock<Result<(K, bool)>>;
+/// A kernel, and how it was registered.
+type Slot<K> = OnceLock<Result<(K, &'static Registration)>>;
 
 impl<K: Copy + Send + Sync> DispatchStub<K> {
     /// A stub for the op `name`. It must be a `static`: registrations find it by its address.
@@ -55,7 +55,12 @@ impl<K: Copy + Send + Sync> DispatchStub<K> {
 
     /// Whether the kernel for `device` also runs each call's followers.
     pub(crate) fn takes_followers(&'static self, device: &Device) -> Result<bool> {
-        self.slot(device.slot()).as_ref().map(|&(_, takes_followers)| takes_followers).map_err(Clone::clone)
+        self.slot(device.slot()).as_ref().map(|(_, entry)| entry.takes_followers).map_err(Clone::clone)
+    }
+
+    /// Whether the kernel for `device` is one that polyop makes from the op's formula.
+    pub(crate) fn is_generated(&'static self, device: &Device) -> bool {
+        self.slot(device.slot()).as_ref().is_ok_and(|(_, entry)| entry.generated)
     }
 
     /// Whether `backend` has exactly one kernel.
@@ -64,31 +69,18 @@ impl<K: Copy + Send + Sync> DispatchStub<K> {
     }
 
     #[inline(always)]
-    fn slot(&'static self, slot: usize) -> &'static Result<(K, bool)> {
+    fn slot(&'static self, slot: usize) -> &'static Result<(K, &'static Registration)> {
         let slots = self.slots.get_or_init(|| registry::entries().iter().map(|_| OnceLock::new()).collect());
         slots[slot]
             .get_or_init(|| self.resolve(registry::entries()[slot].backend).map_err(|error| error.in_op(self.name)))
     }
 
-    fn resolve(&'static self, backend: &Backend) -> Result<(K, bool)> {
-        let mut variants = (backend.variants)()?;
-        variants.push("");
-        let mut candidates: Vec<_> = inventory::iter::<Registration>()
-            .filter(|entry| std::ptr::addr_eq(entry.stub, self) && entry.backend.eq_ignore_ascii_case(backend.name))
-            .filter_map(|entry| Some(((entry.generated, variants.iter().position(|&v| v == entry.variant)?), entry)))
-            .collect();
-        candidates.sort_by_key(|&(rank, entry)| (rank, entry.place));
-        let device = backend.name;
-        let Some(&(rank, best)) = candidates.first() else {
-            let none = || Err(error!(Unsupported, "no kernel is registered for {device}"));
+    fn resolve(&'static self, backend: &Backend) -> Result<(K, &'static Registration)> {
+        let Some(best) = Registration::best(self, backend)? else {
+            let none = || Err(error!(Unsupported, "no kernel is registered for {}", backend.name));
             return self.fallback.map_or_else(none, |fallback| fallback.resolve(backend));
         };
-        if let Some((other_rank, other)) = candidates.get(1) {
-            let (a, b) = (best.place, other.place);
-            ensure!(*other_rank != rank, Unsupported, "two kernels are registered for {device}, at {a} and {b}");
-        }
-        let kernel = best.kernel.downcast_ref().expect("`Registration::new` takes a kernel of the stub's type");
-        Ok((*kernel, best.takes_followers))
+        Ok((*best.kernel.downcast_ref().expect("`Registration::new` takes a kernel of the stub's type"), best))
     }
 }
 
@@ -114,6 +106,22 @@ pub struct Registration {
 inventory::collect!(Registration);
 
 impl Registration {
+    /// The one that ranks first among those of a stub and a backend.
+    fn best(stub: &dyn Any, backend: &Backend) -> Result<Option<&'static Self>> {
+        let mut variants = (backend.variants)()?;
+        variants.push("");
+        let mut candidates: Vec<_> = inventory::iter::<Self>()
+            .filter(|entry| std::ptr::addr_eq(entry.stub, stub) && entry.backend.eq_ignore_ascii_case(backend.name))
+            .filter_map(|entry| Some(((entry.generated, variants.iter().position(|&v| v == entry.variant)?), entry)))
+            .collect();
+        candidates.sort_by_key(|&(rank, entry)| (rank, entry.place));
+        if let [(rank, best), (other_rank, other), ..] = candidates[..] {
+            let (device, a, b) = (backend.name, best.place, other.place);
+            ensure!(other_rank != rank, Unsupported, "two kernels are registered for {device}, at {a} and {b}");
+        }
+        Ok(candidates.first().map(|&(_, best)| best))
+    }
+
     /// Coerces a function or closure to the stub's kernel type.
     pub const fn typed<K>(_stub: &DispatchStub<K>, kernel: K) -> K {
         kernel

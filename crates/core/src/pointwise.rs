@@ -14,9 +14,9 @@ use crate::formula::slots::{Slot, Slots, Source, absent};
 use crate::formula::tracing::Trace;
 use crate::iter::TensorIterator;
 use crate::iter::build::{Request, broadcast_shape};
-use crate::operand::{AsOperand, AsOperandList, Operand, Substitute, Target};
+use crate::operand::{AsOperand, AsOperandList, Input, Operand, Substitute, Target};
 use crate::trace::{Program, Summaries, Summary};
-use crate::{DType, Tensor};
+use crate::{Category, DType, Tensor};
 
 /// A kernel for elementwise ops. It gets one call, or those of a foreach list: all on one device, none
 /// empty, and independent of each other. Unless it fails, it must write every element of every output.
@@ -28,6 +28,9 @@ pub static POINTWISE: DispatchStub<PointwiseKernel> = DispatchStub::new("pointwi
 /// Gives what must stand for each of an op's two operands, where something must.
 type Substitutes = fn([Operand<'_>; 2]) -> Result<[Option<Substitute>; 2]>;
 
+/// Gives an op with the same parameters and the same bits for these operands, if there is one that does less work.
+type SpecialCases = fn(&[Operand<'_>]) -> Option<&'static PointwiseOp>;
+
 /// An op that `#[pointwise]` defined.
 #[derive(Debug)]
 pub struct PointwiseOp {
@@ -35,6 +38,7 @@ pub struct PointwiseOp {
     trace: Trace,
     summaries: Summaries,
     substitutes: Option<Substitutes>,
+    special_cases: Option<SpecialCases>,
     stub: DispatchStub<PointwiseKernel>,
 }
 
@@ -50,12 +54,18 @@ impl PointwiseOp {
             trace,
             summaries: Summaries::new(),
             substitutes: None,
+            special_cases: None,
         }
     }
 
     #[doc(hidden)]
     pub const fn with_substitutes(mut self, substitutes: Substitutes) -> Self {
         self.substitutes = Some(substitutes);
+        self
+    }
+
+    pub(crate) const fn with_special_cases(mut self, special_cases: SpecialCases) -> Self {
+        self.special_cases = Some(special_cases);
         self
     }
 
@@ -108,7 +118,21 @@ impl PointwiseOp {
         targets: &[Target<'a>],
         results: Results<'_>,
     ) -> Result<()> {
-        named(self.name(), || reuse::apply(self, operands, targets, results))
+        let special = self.special_cases.and_then(|find| self.special_case(find, operands, targets));
+        named(self.name(), || reuse::apply(special.unwrap_or(self), operands, targets, results))
+    }
+
+    /// Special cases are for a first operand of floats. A kernel that someone has written for the op gets all its calls.
+    #[inline(never)]
+    fn special_case(
+        &'static self,
+        find: SpecialCases,
+        operands: &[Operand<'_>],
+        targets: &[Target<'_>],
+    ) -> Option<&'static Self> {
+        let first =
+            if let Input::Dest = operands.first()?.0 { targets.first()?.raw() } else { operands[0].tensor()? };
+        find(operands).filter(|_| first.dtype.category() == Category::Float && self.stub.is_generated(&first.device))
     }
 
     /// [`apply`](Self::apply) at each index of the lists. Gives a list for each new output.

@@ -11,6 +11,7 @@ use polyop_core::kernel::order::LEAF_RUNS;
 use polyop_core::kernel::{Slot, Source};
 
 use crate::lanes::{Memory, context};
+use crate::level::Level;
 use crate::prefetch::Lookahead;
 
 /// The most inputs and outputs that the macros allow a formula.
@@ -137,26 +138,29 @@ impl<const HALVES: bool> Body for Plain<HALVES> {
 
 impl Loop {
     /// The loop for a compute dtype that `F` serves.
-    pub fn of<F: Formula, Lanes32: Memory, Lanes64: Memory, B: Body>(compute: DType) -> Self {
-        Self::find::<F, Lanes32, Lanes64, B>(compute).expect("core picks a compute dtype that the formula serves")
+    pub fn of<F: Formula, L: Level, B: Body>(compute: DType) -> Self {
+        Self::find::<F, L, B>(compute).expect("core picks a compute dtype that the formula serves")
     }
 
     #[inline(always)]
-    pub fn find<F: Formula, Lanes32: Memory, Lanes64: Memory, B: Body>(compute: DType) -> Option<Self> {
+    pub fn find<F: Formula, L: Level, B: Body>(compute: DType) -> Option<Self> {
+        type Rare32<L> = <<L as Level>::Rare as Level>::Lanes32;
+        type Rare64<L> = <<L as Level>::Rare as Level>::Lanes64;
         macro_rules! loops {
-            ($($dtype:ident: $category:literal, $machine:ident, $kind:literal, $unrolls:literal;)*) => {$(
+            ($($dtype:ident: $category:literal, $machine:ty, $kind:literal, $unrolls:literal;)*) => {$(
                 // A constant condition, so that loops which the formula lacks are not compiled.
-                if const { F::SERVES[$category] && (!B::IS_UNROLLED || ($unrolls && $machine::LANES > 1)) } && compute == DType::$dtype {
-                    let vector = Vector { lanes: $machine::LANES, halves: const { takes_halves::<F, $machine, $kind, B>() } };
+                if const { F::SERVES[$category] && (!B::IS_UNROLLED || ($unrolls && <$machine>::LANES > 1)) } && compute == DType::$dtype {
+                    let vector = Vector { lanes: <$machine>::LANES, halves: const { takes_halves::<F, $machine, $kind, B>() } };
                     return Some(Self { run: run::<F, $machine, $kind, B>, vector, slots: F::INPUTS + F::OUTPUTS, is_unrolled: B::IS_UNROLLED });
                 }
             )*};
         }
         loops! {
-            F32: 2, Lanes32, 'f', true; F64: 2, Lanes64, 'f', true;
-            I32: 1, Lanes32, 'i', false; I64: 1, Lanes64, 'i', true; U32: 1, Lanes32, 'u', false; U64: 1, Lanes64, 'u', false;
-            C64: 3, Lanes32, 'c', false; C128: 3, Lanes64, 'c', false;
-            Bool: 0, Lanes32, 'm', false;
+            F32: 2, L::Lanes32, 'f', true; F64: 2, L::Lanes64, 'f', true;
+            I32: 1, L::Lanes32, 'i', false; I64: 1, L::Lanes64, 'i', true;
+            U32: 1, Rare32<L>, 'u', false; U64: 1, Rare64<L>, 'u', false;
+            C64: 3, Rare32<L>, 'c', false; C128: 3, Rare64<L>, 'c', false;
+            Bool: 0, L::Lanes32, 'm', false;
         }
         None
     }

@@ -14,6 +14,8 @@ pub trait Level: 'static {
     type Lanes32: Memory;
     /// For 64-bit lanes.
     type Lanes64: Memory;
+    /// The level whose loops it runs for complex numbers and for `u32` and `u64`. Those are half of all the code.
+    type Rare: Level;
     /// How many of a machine's values fit in the registers.
     const REGISTERS: usize;
 
@@ -25,7 +27,7 @@ pub trait Level: 'static {
 }
 
 macro_rules! level {
-    ($(#[$attribute:meta])* $name:ident, $lanes32:ty, $lanes64:ty, $registers:literal, $passes:expr) => {
+    ($(#[$attribute:meta])* $name:ident, $lanes32:ty, $lanes64:ty, $rare:ident, $registers:literal, $passes:expr) => {
         $(#[$attribute])*
         #[doc = concat!("The level `", stringify!($name), "`.")]
         #[derive(Debug)]
@@ -35,6 +37,7 @@ macro_rules! level {
         impl Level for $name {
             type Lanes32 = $lanes32;
             type Lanes64 = $lanes64;
+            type Rare = $rare;
             const REGISTERS: usize = $registers;
 
             // Not generic, so that users' crates do not compile the table again.
@@ -50,19 +53,19 @@ macro_rules! level {
             }
         }
     };
-    ($arch:literal $name:ident, $registers:literal) => {
+    ($arch:literal $name:ident, $rare:ident, $registers:literal) => {
         level!(
             #[cfg(target_arch = $arch)] $name,
-            crate::lanes::Vector32<fearless_simd::$name>, crate::lanes::Vector64<fearless_simd::$name>, $registers,
+            crate::lanes::Vector32<fearless_simd::$name>, crate::lanes::Vector64<fearless_simd::$name>, $rare, $registers,
             Some(crate::narrow::pass_loop::<fearless_simd::$name>)
         );
     };
 }
 
-level!(Scalar, Scalar32, Scalar64, 16, None);
-level!("x86_64" Avx512, 32);
-level!("x86_64" Avx2, 8);
-level!("aarch64" Neon, 32);
+level!(Scalar, Scalar32, Scalar64, Scalar, 16, None);
+level!("x86_64" Avx512, Avx2, 32);
+level!("x86_64" Avx2, Avx2, 8);
+level!("aarch64" Neon, Neon, 32);
 
 /// Whether a level's kernels are compiled. Checks that build polyop anew set the variable, which saves most of their time.
 pub const fn is_built(level: &str) -> bool {

@@ -26,6 +26,8 @@ pub struct Attributes {
     pub unlisted: bool,
     /// The result depends only on how the two operands are ordered.
     pub by_order: bool,
+    /// For built-ins: a function that finds a cheaper op for some operands.
+    pub special_cases: Option<Path>,
     /// A string option of calls by name, and the op that each value selects.
     pub modes: Option<(Ident, Vec<(Ident, Path)>)>,
 }
@@ -39,6 +41,7 @@ impl Attributes {
                 Some("name") => attributes.name = Some(meta.value()?.parse()?),
                 Some("unlisted") => attributes.unlisted = true,
                 Some("by_order") => attributes.by_order = true,
+                Some("__special_cases") => attributes.special_cases = Some(meta.value()?.parse()?),
                 Some("modes") => meta.parse_nested_meta(|option| {
                     let modes = &mut attributes.modes.insert((option.path.require_ident()?.clone(), Vec::new())).1;
                     option.parse_nested_meta(|mode| {
@@ -47,7 +50,10 @@ impl Attributes {
                     })
                 })?,
                 Some(flag) => attributes.flags.extend(FLAGS.iter().find(|known| **known == flag)),
-                None => return Err(meta.error(format!("unknown argument: write one of `{}`", allowed.join("`, `")))),
+                None => {
+                    let public: Vec<_> = allowed.iter().copied().filter(|name| !name.starts_with('_')).collect();
+                    return Err(meta.error(format!("unknown argument: write one of `{}`", public.join("`, `"))));
+                }
             }
             Ok(())
         });

@@ -20,17 +20,19 @@ const ARGUMENTS: &[&str] = &[
     "wide",
     "keeps_width",
     "modes",
+    "__special_cases",
 ];
 
 pub fn expand(arguments: TokenStream, item: TokenStream) -> syn::Result<TokenStream> {
     let (op, formulas) = parse(Attributes::parse(arguments, ARGUMENTS)?, syn::parse2(item)?)?;
     let (name, signature) = (&op.name, op.signature());
     let substitutes = op.attributes.by_order.then(|| quote!(.with_substitutes(::polyop::__private::exactly_ordered)));
+    let special = op.attributes.special_cases.as_ref().map(|find| quote!(.with_special_cases(#find)));
     let definition = op.definition(
         (&formulas.iter().collect::<Vec<_>>(), quote!(pub)),
         (&forms(&op), &[]),
         &quote!(::polyop::kernel::PointwiseOp),
-        &quote!(::polyop::kernel::PointwiseOp::new(#signature, ::polyop::__private::trace::<#name>)#substitutes),
+        &quote!(::polyop::kernel::PointwiseOp::new(#signature, ::polyop::__private::trace::<#name>)#substitutes #special),
     );
     let (glue, schema) = (glue(&op, &formulas), (!op.attributes.unlisted).then(|| schema(&op)));
     Ok(quote!(#definition #glue #schema ::polyop::__private::register!(pointwise #name);))

@@ -116,11 +116,18 @@ fn nearest_bf16(value: f32) -> bf16 {
     bf16::from_bits((if value.is_nan() { bits | 0x0040_0000 } else { rounded } >> 16) as u16)
 }
 
-/// Rounding to odd: truncate, and set the last bit if anything was lost. Rounding that to a shorter
-/// type gives what rounding the original would.
+/// Rounding to odd: truncate, and set the last bit if anything was lost. Rounding that to a type which is at least two
+/// bits shorter gives what rounding the original would.
 pub trait ToOdd {
-    /// The value as an `f32`, rounded in that way.
+    /// An `f32` that rounds to the same `f16` and `bf16` as the value.
     fn to_odd(self) -> f32;
+}
+
+/// Rounds a magnitude or a signed integer to odd, so that its `dropped` lowest bits are clear.
+#[inlined]
+fn odd_above(bits: u64, dropped: u32) -> u64 {
+    let low = (1 << dropped) - 1;
+    (bits | ((bits & low) + low)) & !low
 }
 
 #[inlined]
@@ -132,26 +139,27 @@ impl ToOdd for f32 {
 
 #[inlined]
 impl ToOdd for f64 {
+    /// It keeps 13 bits, which even a subnormal `f32` holds unless both halves round it to zero.
     fn to_odd(self) -> f32 {
-        let nearest = self as f32;
-        let (back, exact) = (f64::from(nearest).abs(), self.abs());
-        f32::from_bits((nearest.to_bits() - u32::from(back > exact)) | u32::from(back != exact))
+        f64::from_bits(odd_above(self.to_bits(), 40)) as f32
     }
 }
 
+// These convert their two halves apart, since AVX2 converts no vector of 64-bit integers.
 #[inlined]
 impl ToOdd for u64 {
     fn to_odd(self) -> f32 {
-        let sticky = u64::from(self & 0x7ff != 0) << 11;
-        (if self >> 53 == 0 { self } else { self & !0x7ff | sticky } as f64).to_odd()
+        let exact = if self >> 53 == 0 { self } else { odd_above(self, 11) };
+        (f64::from((exact >> 32) as u32) * 4_294_967_296.0 + f64::from(exact as u32)).to_odd()
     }
 }
 
 #[inlined]
 impl ToOdd for i64 {
     fn to_odd(self) -> f32 {
-        let magnitude = self.unsigned_abs().to_odd();
-        if self < 0 { -magnitude } else { magnitude }
+        let exact =
+            if (self as u64).wrapping_add(1 << 53) >> 54 == 0 { self as u64 } else { odd_above(self as u64, 11) };
+        (f64::from((exact >> 32) as i32) * 4_294_967_296.0 + f64::from(exact as u32)).to_odd()
     }
 }
 
@@ -165,7 +173,8 @@ impl ToOdd for u32 {
 #[inlined]
 impl ToOdd for i32 {
     fn to_odd(self) -> f32 {
-        f64::from(self).to_odd()
+        let is_exact = (self as u32).wrapping_add(1 << 24) >> 25 == 0;
+        (if is_exact { self } else { (self | ((self & 0xff) + 0xff)) & !0xff }) as f32
     }
 }
 
@@ -181,6 +190,25 @@ mod tests {
         assert_eq!((-(1_i32 << 30) - (1 << 22) - 1).cast::<bf16>().to_f64(), -(2f64.powi(30) + 2f64.powi(23)));
         assert_eq!(65519.9999_f64.cast::<f16>(), f16::MAX);
         assert_eq!(1e300.cast::<bf16>(), bf16::INFINITY);
+    }
+
+    #[test]
+    fn values_beside_each_tie_of_bf16_go_to_the_nearer_side() {
+        for bits in 0..0x7f7f_u16 {
+            let [below, above] = [bits, bits + 1].map(bf16::from_bits);
+            let tie = (below.to_f64() + above.to_f64()) / 2.0;
+            let want = [below, if bits % 2 == 0 { below } else { above }, above];
+            assert_eq!([tie.next_down(), tie, tie.next_up()].map(f64::cast::<bf16>), want);
+            macro_rules! integers {
+                ($($ty:ty: $sign:literal),*) => {$(
+                    if (512.0..<$ty>::MAX as f64).contains(&tie) {
+                        let got = [tie as $ty - 1, tie as $ty, tie as $ty + 1].map(|x| (x * $sign).cast::<bf16>());
+                        assert_eq!(got, want.map(|half| half * bf16::from_f32($sign as f32)));
+                    }
+                )*};
+            }
+            integers!(i32: 1, i32: -1, u32: 1, i64: 1, i64: -1, u64: 1);
+        }
     }
 
     #[test]

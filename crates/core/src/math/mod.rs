@@ -31,6 +31,6 @@ pub(crate) use hyperbolic::{acosh, asinh, atanh, cosh, sinh, tanh};
 pub(crate) use hypot::hypot;
 pub(crate) use inverse_trig::{acos, angle, asin, atan, atan2};
 pub(crate) use log::{log, log_of_normal, log1p, log2, log10};
-pub(crate) use pow::pow;
+pub(crate) use pow::{pow, root};
 pub(crate) use remainder::{div_floor, fmod, rem_floor};
 pub(crate) use trig::{cos, sin, sin_cos, sin_cos_turns, tan};

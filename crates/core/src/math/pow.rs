@@ -16,7 +16,7 @@ pub(crate) fn pow<T: Float>(x: T, y: T) -> T {
 
 /// `x^0.5`, which unlike a square root is positive at `-0.0` and at `-inf`.
 #[formula]
-fn root<T: Float>(x: T) -> T {
+pub(crate) fn root<T: Float>(x: T) -> T {
     x.eq(f64::NEG_INFINITY).select(f64::INFINITY, (x + 0.0).sqrt())
 }
 

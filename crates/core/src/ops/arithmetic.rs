@@ -104,7 +104,7 @@ pub mod fmod {
 
 /// `base` to the power `exponent`. An integer to a negative power is 0, unless it is 1 or -1.
 #[doc(alias("power", "powf", "powi"))]
-#[pointwise]
+#[pointwise(__special_cases = super::powers::of_exponent)]
 pub mod pow {
     fn int<T: Int>(base: T, exponent: T) -> T {
         let (_, _, power) = repeat(

@@ -20,6 +20,7 @@ mod join;
 pub(crate) mod matmul;
 mod norm;
 mod normalize;
+mod powers;
 mod probabilities;
 mod product;
 pub(crate) mod random;
@@ -78,6 +79,7 @@ pub mod __internal {
     pub use super::exact_order::exact_order;
     pub use super::norm::formulas::*;
     pub use super::normalize::formulas::*;
+    pub use super::powers::*;
     pub use super::random::draws::*;
     pub use super::random::formulas::*;
     pub use super::scatter::formulas::*;
@@ -101,6 +103,7 @@ macro_rules! __builtin_ops {
             signbit bitwise_left_shift bitwise_right_shift;
             cross_components exact_order arange linspace uniform_blocks normal_blocks
             search random_integers coin_flips integer_weights race_keys race_winners
+            pow_same pow_square pow_cube pow_root pow_inverse pow_inverse_square pow_inverse_root
         );
         $crate::__each_op!($callback, reduction:
             sum prod mean logsumexp any all amax amin argmax argmin max min var std_dev var_mean;

@@ -25,6 +25,8 @@ mod vector {
     #[cfg(target_arch = "x86_64")]
     pub(in crate::lanes) use fearless_simd::{f32x16 as f32s, f64x8 as f64s};
 
+    use fearless_simd::u8x32;
+
     use super::inlined;
 
     /// A SIMD level's proof of support, and its own instructions.
@@ -35,6 +37,8 @@ mod vector {
         /// Given two zeros or a NaN, x86 gives `b`, and NEON puts -0 before +0 and NaN before all.
         fn lesser_f32(self, a: f32s<Self>, b: f32s<Self>) -> f32s<Self>;
         fn lesser_f64(self, a: f64s<Self>, b: f64s<Self>) -> f64s<Self>;
+        /// Interleaves elements of 1, 2, 4 or 8 bytes within each half of two vectors: the low ones, and then the high.
+        fn zip_halves(self, bytes: usize, a: u8x32<Self>, b: u8x32<Self>) -> [u8x32<Self>; 2];
         /// Turns a square of values over, if the level has a faster way than rounds of interleaving.
         #[inline(always)]
         fn turn_f32(self, _lines: &mut [f32s<Self>; 16]) -> bool {
@@ -63,6 +67,10 @@ mod vector {
                     unsafe { Self::assume_supported() }
                 }
 
+                fn zip_halves(self, bytes: usize, a: u8x32<Self>, b: u8x32<Self>) -> [u8x32<Self>; 2] {
+                    zip_halves(self, bytes, a, b)
+                }
+
                 $($($more)*)?
 
                 $(fn $name(self, $($argument: $ty<Self>),*) -> $result<Self> {
@@ -73,6 +81,41 @@ mod vector {
                 })*
             }
         };
+    }
+
+    #[cfg(target_arch = "aarch64")]
+    #[inlined]
+    fn zip_halves<S: Simd>(_: S, bytes: usize, a: u8x32<S>, b: u8x32<S>) -> [u8x32<S>; 2] {
+        use fearless_simd::{u8x16, u16x8, u32x4, u64x2};
+        fn zip<S: Simd, V: SimdBase<S, ByteVector = u8x16<S>>>(a: u8x32<S>, b: u8x32<S>) -> [u8x32<S>; 2] {
+            let ((a0, a1), (b0, b1)) = (a.split(), b.split());
+            let zip = |a, b| V::from_bytes(a).interleave(V::from_bytes(b));
+            let (first, second) = (zip(a0, b0), zip(a1, b1));
+            [first.0.to_bytes().combine(second.0.to_bytes()), first.1.to_bytes().combine(second.1.to_bytes())]
+        }
+        match bytes {
+            1 => zip::<S, u8x16<S>>(a, b),
+            2 => zip::<S, u16x8<S>>(a, b),
+            4 => zip::<S, u32x4<S>>(a, b),
+            _ => zip::<S, u64x2<S>>(a, b),
+        }
+    }
+
+    #[cfg(target_arch = "x86_64")]
+    #[inlined]
+    fn zip_halves<S: Token>(token: S, bytes: usize, a: u8x32<S>, b: u8x32<S>) -> [u8x32<S>; 2] {
+        use std::arch::x86_64::*;
+        let (a, b) = (a.into(), b.into());
+        // SAFETY: both levels have AVX2, and the instructions touch no memory.
+        let [low, high] = unsafe {
+            match bytes {
+                1 => [_mm256_unpacklo_epi8(a, b), _mm256_unpackhi_epi8(a, b)],
+                2 => [_mm256_unpacklo_epi16(a, b), _mm256_unpackhi_epi16(a, b)],
+                4 => [_mm256_unpacklo_epi32(a, b), _mm256_unpackhi_epi32(a, b)],
+                _ => [_mm256_unpacklo_epi64(a, b), _mm256_unpackhi_epi64(a, b)],
+            }
+        };
+        [low.simd_into(token), high.simd_into(token)]
     }
 
     token! { "aarch64" aarch64 Neon, |token|

@@ -57,13 +57,18 @@ pub trait Memory: Machine {
     }
 }
 
-/// Each round moves one bit of the index from lines to lanes.
 #[polyop_core::__private::inlined]
 fn turn_by_interleaving<M: Memory>(lines: &mut [M::Float; MAX_LANES]) {
-    for _ in 0..M::LANES.ilog2() {
+    turn_lines(lines, M::LANES, |a, b| M::interleave([a, b]));
+}
+
+/// Swaps lines and lanes in a square of so many a side. Each round moves one bit of the index from lines to lanes.
+#[polyop_core::__private::inlined]
+pub(crate) fn turn_lines<V: Copy>(lines: &mut [V; MAX_LANES], side: usize, interleave: impl Fn(V, V) -> [V; 2]) {
+    for _ in 0..side.ilog2() {
         let before = *lines;
-        for index in 0..M::LANES / 2 {
-            [lines[2 * index], lines[2 * index + 1]] = M::interleave([before[index], before[index + M::LANES / 2]]);
+        for index in 0..side / 2 {
+            [lines[2 * index], lines[2 * index + 1]] = interleave(before[index], before[index + side / 2]);
         }
     }
 }

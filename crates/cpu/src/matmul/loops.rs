@@ -200,17 +200,14 @@ impl Grids {
                     prefetch(at(self.out, row + own, value).cast());
                 }
             }
-            for term in 0..self.depth {
+            let mut take = |term: usize, spacing: isize| {
                 let mut right = [M::float(0.0); VALUES];
                 for value in 0..VALUES {
                     right[value] = at(self.right, term, value).read_unaligned();
                 }
                 for own in 0..ROWS {
-                    let left = self
-                        .left
-                        .start
-                        .offset(((row + own) as isize * self.left.row + term as isize * self.left.column) * bytes);
-                    let left = splat::<M>(left);
+                    let left = (row + own) as isize * self.left.row + term as isize * spacing;
+                    let left = splat::<M>(self.left.start.offset(left * bytes));
                     for value in 0..VALUES {
                         let (right, sum) = (right[value], sums[own][value]);
                         sums[own][value] = match IS_FLOAT {
@@ -219,6 +216,18 @@ impl Grids {
                         };
                     }
                 }
+            };
+            // A full strip of AVX2 leaves the processor no turns to spare for a loop's own instructions.
+            let unrolled =
+                if const { ROWS == STRIP && VALUES == 1 } && self.left.column == 1 { self.depth / 4 } else { 0 };
+            for four in 0..unrolled {
+                take(4 * four, 1);
+                take(4 * four + 1, 1);
+                take(4 * four + 2, 1);
+                take(4 * four + 3, 1);
+            }
+            for term in 4 * unrolled..self.depth {
+                take(term, self.left.column);
             }
             for index in 0..ROWS * VALUES {
                 let (out, sum) =

@@ -16,16 +16,20 @@ use crate::dense::{Loop, Plain};
 use crate::lanes::context;
 use crate::level::Level;
 use crate::narrow::{Passes, Table};
+use crate::schedule::share;
 use crate::team::{self, Lent};
 use crate::tiling::{Feed, Tiling};
 use crate::transfer::Movers;
 
 /// No formula makes this few elements worth a second thread.
 const TINY: usize = 512;
+/// Results that start fewer bytes apart are written in rounds, each of at least so many elements for a call.
+const INTERLEAVED: usize = 1024;
+const ROUND: usize = 8192;
 
 /// The kernel of formula `F` at level `L`.
 pub fn kernel<F: Formula, L: Level>(op: &'static PointwiseOp, calls: &[PointwiseCall<'_>]) -> Result<()> {
-    run(op, calls, Some(Loop::of::<F, L::Lanes32, L::Lanes64, Plain<true>>), L::movers(), L::passes())
+    run(op, calls, Some(Loop::of::<F, L, Plain<true>>), L::movers(), L::passes())
 }
 
 /// The kernel of `copy`, which moves elements in their own dtypes.
@@ -125,6 +129,9 @@ fn run_together(
 ) -> Result<()> {
     let passes = |call| Passes::of(op, call, table?).map(Box::new);
     let jobs: SmallVec<[_; 1]> = calls.iter().map(|call| Job::new(call, code(call), passes(call))).collect();
+    if are_interleaved(calls) {
+        return run_in_rounds(op, &jobs, movers);
+    }
     // Each call is an item of the list, and so is each of its followers.
     let ends: SmallVec<[usize; 1]> =
         calls.iter().scan(0, |end, call| Some((*end += 1 + call.followers().lens().len(), *end).1)).collect();
@@ -134,5 +141,25 @@ fn run_together(
         let job = &lent.get()[index];
         job.run((item + job.call.followers().lens().len()).checked_sub(ends[index]), Some(tiles), movers)
     });
+    fault.map_or(Ok(()), team::failure)
+}
+
+/// Whether long calls write their results between each other's, as the parts of a `cat` along an inner dim do.
+fn are_interleaved(calls: &[PointwiseCall<'_>]) -> bool {
+    let start = |call: &PointwiseCall<'_>| call.iter().operands()[0].data().addr();
+    matches!(calls, [first, second, ..] if start(first).abs_diff(start(second)) < INTERLEAVED)
+        && calls.iter().all(|call| call.iter().numel() >= ROUND && call.followers().lens().is_empty())
+}
+
+/// Takes a share of each job in turn, so that memory which they all write is fetched once.
+fn run_in_rounds(op: &PointwiseOp, jobs: &[Job<'_>], movers: &Movers) -> Result<()> {
+    let sizes: Vec<_> = jobs.iter().flat_map(|job| job.sizes(op)).collect();
+    let rounds = sizes.iter().map(|&(tiles, _)| tiles).min().unwrap_or(0).min(jobs[0].call.iter().numel() / ROUND);
+    let (nanoseconds, lent) = (sizes.iter().map(|&(_, time)| time).fold(0, usize::saturating_add), Lent(jobs));
+    let run = |round| {
+        let run = move |(job, &(tiles, _)): (&Job<'_>, _)| job.run(None, Some(share(tiles, round, rounds)), movers);
+        lent.get().iter().zip(&sizes).filter_map(run).min()
+    };
+    let fault = team::run_list(std::iter::once((rounds, nanoseconds)), &|_, rounds| rounds.filter_map(run).min());
     fault.map_or(Ok(()), team::failure)
 }

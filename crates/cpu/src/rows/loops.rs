@@ -11,7 +11,7 @@ use polyop_core::kernel::order::LEAF_RUNS;
 use crate::dense::{Body, Input, Loop, Pairing, Plain, Vectors, step};
 use crate::lanes::Memory;
 use crate::lanes::isa::prefetch;
-use crate::level::Level;
+use crate::level::{Level, Scalar};
 use crate::prefetch::{LINE, Lookahead};
 
 /// The loops of an op's stages, in one compute dtype.
@@ -30,19 +30,20 @@ impl Loops {
     /// Those of a reduction.
     pub fn of<S: Stages, L: Level>(compute: DType) -> Self {
         let loops = Self::with::<S, L, Plain<false>>(compute);
-        let unrolled = Loop::find::<S::Fold, L::Lanes32, L::Lanes64, WholeLeaves<S::Combine>>(compute);
+        let unrolled = Loop::find::<S::Fold, L, WholeLeaves<S::Combine>>(compute);
         Self { fold_leaves: unrolled.unwrap_or(loops.fold), ..loops }
     }
 
     /// Those of a scan, or of any op with `B` as the body of `finish`.
     pub fn with<S: Stages, L: Level, B: Body>(compute: DType) -> Self {
-        let fold = Loop::of::<S::Fold, L::Lanes32, L::Lanes64, Plain<true>>(compute);
+        let fold = Loop::of::<S::Fold, L, Plain<true>>(compute);
         Self {
             fold,
             fold_leaves: fold,
-            combine: Loop::of::<S::Combine, L::Lanes32, L::Lanes64, Pairs>(compute),
-            empty: Loop::of::<S::Empty, L::Lanes32, L::Lanes64, Plain<false>>(compute),
-            finish: Loop::of::<S::Finish, L::Lanes32, L::Lanes64, B>(compute),
+            combine: Loop::of::<S::Combine, L, Pairs>(compute),
+            // It is too rare to be compiled for each level.
+            empty: Loop::of::<S::Empty, Scalar, Plain<false>>(compute),
+            finish: Loop::of::<S::Finish, L, B>(compute),
         }
     }
 }

@@ -21,7 +21,7 @@ use crate::transfer::Movers;
 
 /// The one-pass kernel of row-wise op `S` at level `L`.
 pub fn kernel<S: Stages + Formula, L: Level>(op: &'static RowwiseOp, calls: &RowwiseCall<'_>) -> Result<bool> {
-    let apply = Loop::of::<S, L::Lanes32, L::Lanes64, Plain<true>>(calls.compute());
+    let apply = Loop::of::<S, L, Plain<true>>(calls.compute());
     run(op, calls, Loops::of::<S, L>(calls.compute()), &apply, L::movers())
 }
 

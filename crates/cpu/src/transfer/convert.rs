@@ -62,7 +62,10 @@ unsafe fn convert<M: Memory, A: Element, B: Element>(from: *const u8, to: *mut u
             }
             let done = whole * M::LANES;
             through_slices(from.add(done), to.add(done), count - done, |from, to| to.convert_from_f32_slice(from));
-        } else if const { is(A::DTYPE, DType::F16) || (is(B::DTYPE, DType::F16) && !is_complex(A::DTYPE)) } {
+        } else if const {
+            is(A::DTYPE, DType::F16)
+                || (is(B::DTYPE, DType::F16) && A::DTYPE.category() as u8 != Category::Complex as u8)
+        } {
             // The hardware converts `f16` only from and to `f32`. An integer that `f32` rounds is beyond `f16` either way.
             for start in (0..count).step_by(CHUNK) {
                 let count = CHUNK.min(count - start);
@@ -140,8 +143,4 @@ truncation!(f64_to_int, f64);
 
 const fn is(a: DType, b: DType) -> bool {
     a as u8 == b as u8
-}
-
-const fn is_complex(dtype: DType) -> bool {
-    is(dtype, DType::C64) || is(dtype, DType::C128)
 }

@@ -25,6 +25,50 @@ unsafe fn rows<T: Copy>(from: Grid, from_column: isize, to: Grid, to_column: isi
     }
 }
 
+/// Contiguous rows of up to so many bytes are moved without a call for each.
+const SHORT_ROW: usize = 512;
+
+/// Copies contiguous rows of `N` bytes or more in moves of `N`, of which the last overlaps its neighbour.
+#[inlined]
+unsafe fn rows_by<const N: usize>(from: Grid, to: Grid, bytes: usize, height: usize) {
+    let (size, last) = (to.dtype.size() as isize, bytes - N);
+    for row in 0..height as isize {
+        // SAFETY: the caller's grids are valid over so many bytes and rows.
+        unsafe {
+            let (start, to) = (from.start.offset(row * from.row * size), to.start.offset(row * to.row * size));
+            let step = |at| to.add(at).cast::<[u8; N]>().write(start.add(at).cast::<[u8; N]>().read());
+            if N < 32 {
+                step(0);
+            } else {
+                prefetch::rows(start, bytes, from.row.wrapping_mul(size));
+                (0..last).step_by(N).for_each(step);
+            }
+            step(last);
+        }
+    }
+}
+
+/// Copies contiguous rows of at least two bytes. Elements of all sizes share it.
+#[inlined]
+#[inline(never)]
+unsafe fn contiguous_rows<M: Memory>(from: Grid, to: Grid, (width, height): Size) {
+    let bytes = width * to.dtype.size();
+    // SAFETY: the caller's grids are valid over the size.
+    M::enter(move || unsafe {
+        match bytes {
+            ..4 => rows_by::<2>(from, to, bytes, height),
+            4..8 => rows_by::<4>(from, to, bytes, height),
+            8..16 => rows_by::<8>(from, to, bytes, height),
+            16..32 => rows_by::<16>(from, to, bytes, height),
+            32..=SHORT_ROW => rows_by::<32>(from, to, bytes, height),
+            _ => (0..height).for_each(|row| {
+                prefetch::rows(from.at(0, row).start, bytes, from.row.wrapping_mul(to.dtype.size() as isize));
+                std::ptr::copy(from.at(0, row).start, to.at(0, row).start, bytes);
+            }),
+        }
+    });
+}
+
 /// Writes each row's one value along it.
 #[inlined]
 unsafe fn fill<T: Copy>(from: Grid, to: Grid, (width, height): Size) {
@@ -82,20 +126,15 @@ fn copy<M: Transpose, T: Copy>(from: &Rect<'_>, to: &Rect<'_>) {
                 _ => {}
             }
         }
+        if (from.column, to.column) == (1, 1) && size.0 > 1 {
+            return contiguous_rows::<M>(from, to, size);
+        }
         if size.0 < 8 && size.0 < size.1 {
             (from, to, size) = (turned(from), turned(to), (size.1, size.0));
         }
         match (from.column, to.column) {
             (0, 1) => fill::<T>(from, to, size),
-            // The compiler's own loop leaves up to 256 bytes of a row to a slow tail.
-            (1, 1) => (0..size.1).for_each(|row| {
-                prefetch::rows(
-                    from.at(0, row).start,
-                    size.0 * size_of::<T>(),
-                    from.row.wrapping_mul(size_of::<T>() as isize),
-                );
-                std::ptr::copy(from.at(0, row).start, to.at(0, row).start, size.0 * size_of::<T>());
-            }),
+            (1, 1) if size.0 > 1 => contiguous_rows::<M>(from, to, size),
             (-1, 1) => rows::<T>(from, -1, to, 1, size),
             (2, 1) => rows::<T>(from, 2, to, 1, size),
             (3, 1) => rows::<T>(from, 3, to, 1, size),
@@ -145,78 +184,113 @@ pub(crate) trait Transpose: Memory {
 impl Transpose for Scalar32 {}
 
 #[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
+#[allow(clippy::needless_range_loop, reason = "plain loops are unrolled at every level of optimisation")]
 mod squares {
     use fearless_simd::prelude::*;
-    use fearless_simd::{u8x16, u16x8, u16x16, u32x4, u32x8, u64x2, u64x4};
+    use fearless_simd::{u8x16, u8x32, u32x16, u64x8};
 
     use super::{Grid, Size, Transpose, inlined};
     use crate::lanes::isa::prefetch;
-    use crate::lanes::{Token, Vector32};
+    use crate::lanes::{Token, Vector32, turn_lines};
     use crate::prefetch::LINE;
 
     /// The hardware does not foresee columns this many bytes apart, so a transpose asks for one this many ahead.
     /// Chosen on the race's `add transposed` and `copy transposed`, at sides from 512 to 6000.
     const FAR_APART: usize = 16 * LINE;
-    const COLUMNS_AHEAD: isize = 32;
+    const COLUMNS_AHEAD: usize = 32;
 
-    /// Transposes in squares of one vector a side, if one fits. The last square overlaps its neighbour.
+    /// Runs `turn` for each block of so many columns and rows, if one fits. The last ones overlap their neighbours. It
+    /// gets the start of each column of the source by its number, and that of each row of the destination.
     #[inlined]
-    unsafe fn squares<S: Token, V: SimdBase<S>>(from: Grid, to: Grid, (width, height): Size) -> bool {
-        let (side, size) = (V::LEN, size_of::<V::Element>() as isize);
-        if width < side || height < side {
+    fn blocks<T>(
+        from: Grid,
+        to: Grid,
+        [(width, height), (columns, rows)]: [Size; 2],
+        turn: impl Fn([Lines; 2]),
+    ) -> bool {
+        if width < columns || height < rows {
             return false;
         }
+        let size = size_of::<T>() as isize;
         let is_far_apart = (from.column * size).unsigned_abs() >= FAR_APART;
-        for column in (0..width).step_by(side) {
-            for row in (0..height).step_by(side) {
-                let (column, row) = (column.min(width - side) as isize, row.min(height - side) as isize);
-                let source = |index: isize| from.start.wrapping_offset(((column + index) * from.column + row) * size);
-                if is_far_apart && (row * size) as usize % LINE < size_of::<V>() {
-                    for index in 0..side as isize {
-                        prefetch(source(COLUMNS_AHEAD + index));
+        for column in (0..width).step_by(columns) {
+            let column = column.min(width - columns) as isize;
+            for row in (0..height).step_by(rows) {
+                let row = row.min(height - rows) as isize;
+                let source = Lines(from.start.wrapping_offset((column * from.column + row) * size), from.column * size);
+                if is_far_apart && (row * size) as usize % LINE < rows * size_of::<T>() {
+                    for index in 0..columns {
+                        prefetch(source.at(COLUMNS_AHEAD + index));
                     }
                 }
-                let mut lines = [V::splat(S::get(), Default::default()); 16];
-                for (index, line) in lines.iter_mut().enumerate().take(side) {
-                    // SAFETY: the square lies inside the caller's grid, whose columns are contiguous.
-                    *line = unsafe { source(index as isize).cast::<V>().read_unaligned() };
-                }
-                // Each round of interleaving moves one bit of the index from lines to lanes.
-                for _ in 0..side.ilog2() {
-                    let before = lines;
-                    for index in 0..side / 2 {
-                        (lines[2 * index], lines[2 * index + 1]) = before[index].interleave(before[index + side / 2]);
-                    }
-                }
-                for (index, line) in lines.iter().enumerate().take(side) {
-                    // SAFETY: the square lies inside the caller's grid, whose rows are contiguous.
-                    unsafe {
-                        to.start
-                            .offset(((row + index as isize) * to.row + column) * size)
-                            .cast::<V>()
-                            .write_unaligned(*line)
-                    };
-                }
+                turn([source, Lines(to.start.wrapping_offset((row * to.row + column) * size), to.row * size)]);
             }
         }
         true
     }
 
+    /// The start of a first line, and the bytes to the next.
+    #[derive(Clone, Copy)]
+    struct Lines(*mut u8, isize);
+
+    #[inlined]
+    impl Lines {
+        fn at(self, index: usize) -> *mut u8 {
+            self.0.wrapping_offset(index as isize * self.1)
+        }
+    }
+
+    /// Transposes in squares of one whole vector a side.
+    #[inlined]
+    unsafe fn squares<S: Token, T, V: SimdBase<S>>(from: Grid, to: Grid, size: Size) -> bool {
+        // SAFETY: each square lies inside the caller's grids.
+        blocks::<T>(from, to, [size, (V::LEN, V::LEN)], move |[from, to]| unsafe {
+            let mut lines = [V::splat(S::get(), Default::default()); 16];
+            for index in 0..V::LEN {
+                lines[index] = from.at(index).cast::<V>().read_unaligned();
+            }
+            turn_lines(&mut lines, V::LEN, |a, b| a.interleave(b).into());
+            for index in 0..V::LEN {
+                to.at(index).cast::<V>().write_unaligned(lines[index]);
+            }
+        })
+    }
+
+    /// Transposes in squares of 16 bytes a side, `PAIR`s of which share the vectors. Loads bring each square to its half,
+    /// since shuffles between halves are slow.
+    #[inlined]
+    unsafe fn small_squares<S: Token, T, const PAIR: bool>(from: Grid, to: Grid, size: Size) -> bool {
+        let side = 16 / size_of::<T>();
+        let second = if PAIR { side } else { 0 };
+        // SAFETY: each square lies inside the caller's grids.
+        blocks::<T>(from, to, [size, (side + second, side)], move |[from, to]| unsafe {
+            let read = |index: usize| from.at(index).cast::<u8x16<S>>().read_unaligned();
+            let mut lines = [u8x32::splat(S::get(), 0); 16];
+            for index in 0..side {
+                lines[index] = read(index).combine(read(second + index));
+            }
+            turn_lines(&mut lines, side, |a, b| S::get().zip_halves(size_of::<T>(), a, b));
+            for index in 0..side {
+                match PAIR {
+                    true => to.at(index).cast::<u8x32<S>>().write_unaligned(lines[index]),
+                    false => to.at(index).cast::<u8x16<S>>().write_unaligned(lines[index].split().0),
+                }
+            }
+        })
+    }
+
     #[inlined]
     impl<S: Token> Transpose for Vector32<S> {
         unsafe fn transpose<T>(from: Grid, to: Grid, size: Size) -> bool {
-            macro_rules! first_that_fits {
-                ($($vector:ty),*) => { $(squares::<S, $vector>(from, to, size))||* };
-            }
             // SAFETY: passed on to the caller.
             unsafe {
-                match const { size_of::<T>() } {
-                    1 => first_that_fits!(u8x16<S>),
-                    2 => first_that_fits!(u16x16<S>, u16x8<S>),
-                    4 => first_that_fits!(S::u32s, u32x8<S>, u32x4<S>),
-                    8 => first_that_fits!(S::u64s, u64x4<S>, u64x2<S>),
-                    _ => false,
-                }
+                (const { size_of::<S::u32s>() == LINE && size_of::<T>() == 4 }
+                    && squares::<S, T, u32x16<S>>(from, to, size))
+                    || (const { size_of::<S::u32s>() == LINE && size_of::<T>() == 8 }
+                        && squares::<S, T, u64x8<S>>(from, to, size))
+                    || (const { size_of::<T>() < 16 }
+                        && (small_squares::<S, T, true>(from, to, size)
+                            || small_squares::<S, T, false>(from, to, size)))
             }
         }
     }
