@@ -12,7 +12,7 @@ const OUT: usize = 0;
 const INDEX: usize = 1;
 const X: usize = 2;
 /// Rows of fewer elements are not worth a loop of their own.
-const SHORT: usize = 8;
+const SHORT: usize = 16;
 /// How many rows ahead a row is asked for.
 const AHEAD: usize = 24;
 

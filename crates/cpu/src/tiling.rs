@@ -33,6 +33,8 @@ pub(crate) struct Tiling {
     height: usize,
     across: usize,
     down: usize,
+    /// The indices of the dimensions between the tile's two. If those are too short for it, they share cache lines.
+    between: usize,
     /// Whether neighbouring tiles are run as one, since no buffer limits their size.
     joins: bool,
     pub count: usize,
@@ -64,7 +66,16 @@ impl Tiling {
         let room = room * growth;
         if let [len] = *shape {
             let (count, joins) = ((len + room - 1) >> room.ilog2(), feed == Feed::InPlace);
-            return Self { row_dim: 0, width: room.min(len), height: 1, across: count, down: 1, joins, count };
+            return Self {
+                row_dim: 0,
+                width: room.min(len),
+                height: 1,
+                across: count,
+                down: 1,
+                between: 1,
+                joins,
+                count,
+            };
         }
         let mut row_dim = transposed.unwrap_or(1);
         if shape[0] * shape[row_dim] < 4 * MAX_LANES {
@@ -77,7 +88,8 @@ impl Tiling {
         let height = if fitting > MAX_LANES { fitting / MAX_LANES * MAX_LANES } else { fitting }.min(shape[row_dim]);
         let (across, down) = (shape[0].div_ceil(width), shape[row_dim].div_ceil(height));
         let count = across * down * (shape.iter().product::<usize>() / shape[0] / shape[row_dim]);
-        Self { row_dim, width, height, across, down, joins: false, count }
+        let between = if transposed == Some(row_dim) { 1 } else { shape[1..row_dim].iter().product() };
+        Self { row_dim, width, height, across, down, between, joins: false, count }
     }
 
     /// The most elements that a buffer must hold, apart from padding to a whole vector.
@@ -96,9 +108,10 @@ impl Tiling {
                 return Tile { row_dim, column, row: 0, outer: 0, size: ((span * width).min(shape[0] - column), 1) };
             }
             let (column, rest) = (number % self.across * width, number / self.across);
+            let (rest, inner) = if self.between == 1 { (rest, 0) } else { (rest / self.between, rest % self.between) };
             let row = rest % self.down * height;
             let size = (width.min(shape[0] - column), height.min(shape[row_dim] - row));
-            Tile { row_dim, column, row, outer: rest / self.down, size }
+            Tile { row_dim, column, row, outer: rest / self.down * self.between + inner, size }
         })
     }
 }

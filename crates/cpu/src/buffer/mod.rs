@@ -15,7 +15,7 @@ pub(crate) use lattice::{Axis, Lattice};
 use polyop_core::{DType, Device, Error, ErrorKind, Result, Tensor};
 pub(crate) use rows::{RowOperands, Spot};
 pub(crate) use scratch::{Scratch, Temporary};
-pub(crate) use window::{Matrices, Operands, Window, check_device};
+pub(crate) use window::{Layers, Matrices, Operands, Window, check_device};
 
 use crate::lanes::isa::prefetch;
 

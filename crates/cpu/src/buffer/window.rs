@@ -1,6 +1,7 @@
 //! Rectangles of a call's operands. Core vouches for every index inside a plan's shape, and this checks against that.
 
 use std::marker::PhantomData;
+use std::ops::Range;
 
 use polyop_core::kernel::{Followers, IterOperand, MatmulCall, Slot, Source, TensorIterator};
 use polyop_core::{Error, ErrorKind, Result};
@@ -55,6 +56,15 @@ impl<'a> Operands<'a> {
     #[inline]
     pub fn line(self, operand: usize, element: usize) -> Rect<'a> {
         self.at(self.tile_from(element, 1)).unsquashed(operand, 0).turned()
+    }
+
+    /// The fewest tiles of one row that hold some elements of the plan.
+    pub fn tiles(self, mut elements: Range<usize>) -> impl Iterator<Item = Tile> {
+        std::iter::from_fn(move || {
+            let width = elements.len().min(self.shape[0] - elements.start % self.shape[0]);
+            elements.start += width;
+            (width > 0).then(|| self.tile_from(elements.start - width, width))
+        })
     }
 
     /// Some elements along dimension 0, from an element of the plan on.
@@ -129,11 +139,44 @@ pub(crate) struct Layers<'a> {
     step: isize,
 }
 
+impl<'a> From<Rect<'a>> for Layers<'a> {
+    fn from(first: Rect<'a>) -> Self {
+        Self { first, len: 1, stride: 0, step: 0 }
+    }
+}
+
 impl<'a> Layers<'a> {
     /// That of the first.
     #[inline(always)]
     pub fn grid(self) -> Grid {
         self.first.grid
+    }
+
+    #[inline(always)]
+    pub fn first(&self) -> Rect<'a> {
+        assert!(self.len > 0);
+        self.first
+    }
+
+    #[inline(always)]
+    pub fn len(&self) -> usize {
+        self.len
+    }
+
+    #[inline(always)]
+    pub fn step(&self) -> isize {
+        self.step
+    }
+
+    #[inline(always)]
+    pub fn take(self, most: usize) -> Self {
+        Self { len: self.len.min(most), ..self }
+    }
+
+    /// The same part of each.
+    #[inline(always)]
+    pub fn part(self, start: Size, size: Size) -> Self {
+        Self { first: self.first.part(start, size), ..self }
     }
 
     #[inline(always)]
@@ -164,20 +207,22 @@ impl<'a> Matrices<'a> {
         Self(Operands::of(call.iter(), None), call)
     }
 
-    /// The result and the factors of one product.
+    /// The results and the factors of the products from one on, as far as they differ only in dimension 0.
     #[inline(always)]
-    pub fn at(self, product: usize) -> [Rect<'a>; 3] {
-        let (window, [rows, columns, terms]) = (self.0.at(self.0.tile_from(product, 1)), self.1.lens());
+    pub fn from(self, product: usize) -> [Layers<'a>; 3] {
+        let (tile, [rows, columns, terms]) = (self.0.tile_from(product, 1), self.1.lens());
+        let window = self.0.at(Tile { size: (self.0.shape[0] - tile.column, 1), ..tile });
         [
-            self.matrix(&window, 0, (columns, rows)),
-            self.matrix(&window, 1, (terms, rows)),
-            self.matrix(&window, 2, (columns, terms)),
+            self.matrices(&window, 0, (columns, rows)),
+            self.matrices(&window, 1, (terms, rows)),
+            self.matrices(&window, 2, (columns, terms)),
         ]
     }
 
     #[inline(always)]
-    fn matrix(self, window: &Window<'a>, index: usize, size: Size) -> Rect<'a> {
-        let (first, [row, column]) = (window.operand(index), self.1.strides()[index]);
-        Rect { grid: Grid { row, column, ..first.grid }, size, ..first }
+    fn matrices(self, window: &Window<'a>, index: usize, size: Size) -> Layers<'a> {
+        let (starts, [row, column]) = (window.operand(index), self.1.strides()[index]);
+        let (first, stride) = (Rect { grid: Grid { row, column, ..starts.grid }, size, ..starts }, starts.grid.column);
+        Layers { first, len: starts.size.0, stride, step: stride * first.grid.dtype.size() as isize }
     }
 }

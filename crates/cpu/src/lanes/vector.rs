@@ -72,14 +72,15 @@ macro_rules! machine {
             // Choosing in both orders gives one value twice, unless the two are zeros or one is NaN.
             // Then x86 gives each once and NEON the answer twice, so the union of the bits is the answer.
             fn float_min(a: $floats<S>, b: $floats<S>) -> $floats<S> {
-                Self::float_from_bits(S::get().$lesser(a, b).to_bits() | S::get().$lesser(b, a).to_bits())
+                Self::float_from_bits(Self::float_to_bits(S::get().$lesser(a, b)) | Self::float_to_bits(S::get().$lesser(b, a)))
             }
             fn float_max(a: $floats<S>, b: $floats<S>) -> $floats<S> { -Self::float_min(-a, -b) }
             fn float_eq(a: $floats<S>, b: $floats<S>) -> $masks<S> { a.simd_eq(b) }
             fn float_lt(a: $floats<S>, b: $floats<S>) -> $masks<S> { a.simd_lt(b) }
             fn float_le(a: $floats<S>, b: $floats<S>) -> $masks<S> { a.simd_le(b) }
             fn float_select(mask: $masks<S>, a: $floats<S>, b: $floats<S>) -> $floats<S> { mask.select(a, b) }
-            fn float_to_bits(a: $floats<S>) -> $ints<S> { a.to_bits() }
+            // The library's `to_bits` is not always inlined.
+            fn float_to_bits(a: $floats<S>) -> $ints<S> { a.bitcast() }
             fn float_from_bits(a: $ints<S>) -> $floats<S> { a.bitcast() }
             fn float_to_int(a: $floats<S>) -> $ints<S> { a.to_int_precise::<$signed<S>>().bitcast() }
             fn float_from_int(a: $ints<S>) -> $floats<S> { Self::signed(a).to_float() }
@@ -221,7 +222,7 @@ machine!(Vector32, f32 f32s, u32 u32s, i32s, mask32s, lesser_f32,
             return S::get().narrow_f16(value);
         }
         // This rounds as `Element::cast` does.
-        let bits = value.to_bits();
+        let bits = Self::float_to_bits(value);
         S::get().narrow_u16(value.simd_eq(value).select(bits + 0x7fff + ((bits >> 16) & 1), bits | 0x0040_0000) >> 16)
     }
 );
@@ -241,8 +242,8 @@ impl<S: Token> Vector32<S> {
         let ((a0, a1), (b0, b1)) = (a.widen(), b.widen());
         // Adding 2^52 puts an integer in the low bits of a float.
         let shift = Vector64::<S>::float(4_503_599_627_370_496.0);
-        let float = |x: u64s<S>| (x | shift.to_bits()).bitcast::<f64s<S>>() - shift;
-        let divide = |a, b| ((float(a) / float(b)).trunc() + shift).to_bits();
+        let float = |x: u64s<S>| (x | Vector64::<S>::float_to_bits(shift)).bitcast::<f64s<S>>() - shift;
+        let divide = |a, b| Vector64::<S>::float_to_bits((float(a) / float(b)).trunc() + shift);
         divide(a0, b0).narrow(divide(a1, b1))
     }
 }

@@ -5,8 +5,8 @@ use polyop_core::kernel::MatmulCall;
 
 use super::loops::{Loops, STRIP, Step};
 use super::plan::Plan;
-use crate::buffer::{Rect, Scratch};
-use crate::prefetch::{LINE, Upcoming};
+use crate::buffer::{Layers, Rect, Scratch};
+use crate::prefetch::LINE;
 use crate::transfer::{Movers, scratch_bytes};
 
 const CHAIN: usize = MatmulCall::CHAIN;
@@ -61,15 +61,15 @@ impl Worker<'_> {
         grid.dtype == self.dtype && (grid.column == 1 || width == 1) && width & (self.loops.lanes - 1) == 0
     }
 
-    /// Writes the product of `left` and `right` to `out`, or adds it chain by chain if `adds`.
-    #[inline(always)]
-    pub fn multiply(&self, [out, left, right]: [Rect<'_>; 3], adds: bool) {
-        let is_ready =
-            self.has_rows(out) && self.has_rows(right) && self.is_near(right.grid().row) && self.is_ready(left);
-        if is_ready && left.size().0 <= CHAIN {
-            (self.loops.run)(&Step { left, right, start: None, out, adds });
-        } else {
-            self.multiply_in_steps([out, left, right], adds);
+    /// Writes the product of `left` and `right` to `out`, or adds it chain by chain if `adds`. It does so for each layer.
+    pub fn multiply(&self, batch @ [out, left, right]: &[Layers<'_>; 3], adds: bool) {
+        let step = Step { batch: Some(batch), ..Step::whole([out.first(), left.first(), right.first()], adds) };
+        let has_rows = self.has_rows(step.out) && self.has_rows(step.right) && self.is_near(step.right.grid().row);
+        if has_rows && self.is_ready(step.left) && step.left.size().0 <= CHAIN {
+            return (self.loops.run)(&step);
+        }
+        for matrices in (0..).map_while(|index| Some([out.layer(index)?, left.layer(index)?, right.layer(index)?])) {
+            self.multiply_in_steps(matrices, adds);
         }
     }
 
@@ -99,10 +99,10 @@ impl Worker<'_> {
         }
     }
 
-    fn chain(&self, [out, left, right]: [Rect<'_>; 3], adds: bool) {
+    fn chain<'r>(&'r self, [out, left, right]: [Rect<'r>; 3], adds: bool) {
         let ((padded, height), (width, terms), (span, depth)) = (out.size(), right.size(), self.plan.panel);
         let is_direct = self.has_rows(right) && (depth < CHAIN || self.is_near(right.grid().row));
-        if height == 1 && (self.loops.run_turned)(&Step { left, right, start: None, out, adds }) {
+        if height == 1 && (self.loops.run_turned)(&Step::whole([out, left, right], adds)) {
             return;
         }
         let running = (terms > depth).then(|| self.running.holding(self.dtype, out.size()));
@@ -116,26 +116,22 @@ impl Worker<'_> {
                 }
             };
             // A strip of the left factor stays in L1 while it meets each panel.
-            let (strip, mut upcoming) = (if width <= span { height } else { STRIP }, Upcoming::default());
+            let strip = if width <= span { height } else { STRIP };
             for row in (0..height).step_by(strip) {
                 let rows = strip.min(height - row);
-                if let next @ 1.. = strip.min(height - row - rows) {
-                    upcoming.expect([left.part((first, row + rows), (count, next))].into_iter(), width.div_ceil(span));
-                }
                 for column in (0..width).step_by(span) {
-                    upcoming.step();
                     let (panel, filled) = (panel(column), span.min(width - column));
                     if row == 0 && !is_direct {
                         self.movers.pad(self.fill(panel, right.part((column, first), (filled, count))), filled);
                     }
-                    let [out, running] =
-                        [out, running.unwrap_or(out)].map(|sums| sums.part((column, row), (panel.size().0, rows)));
+                    let own = |sums: Rect<'r>| sums.part((column, row), (panel.size().0, rows));
                     (self.loops.run)(&Step {
                         left: left.part((first, row), (count, rows)),
                         right: panel,
-                        start: (first > 0).then_some(running),
-                        out: if is_last { out } else { running },
+                        start: running.filter(|_| first > 0).map(own),
+                        out: own(running.filter(|_| !is_last).unwrap_or(out)),
                         adds: adds && is_last,
+                        batch: None,
                     });
                 }
             }

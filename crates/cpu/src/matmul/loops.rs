@@ -4,7 +4,7 @@
 use polyop_core::__private::inlined;
 use polyop_core::DType;
 
-use crate::buffer::{Grid, Rect};
+use crate::buffer::{Grid, Layers, Rect};
 use crate::lanes::isa::prefetch;
 use crate::lanes::{MAX_LANES, Memory, Scalar32, Scalar64};
 use crate::level::{Level, Scalar};
@@ -22,6 +22,16 @@ pub(super) struct Step<'a> {
     pub out: Rect<'a>,
     /// Whether the sums are added to `out`, in place of overwriting it.
     pub adds: bool,
+    /// The results and factors of several products to do alike, of which these are the first.
+    pub batch: Option<&'a [Layers<'a>; 3]>,
+}
+
+impl<'a> Step<'a> {
+    /// A whole chain of one product.
+    #[inline(always)]
+    pub fn whole([out, left, right]: [Rect<'a>; 3], adds: bool) -> Self {
+        Self { left, right, start: None, out, adds, batch: None }
+    }
 }
 
 /// The loops for one dtype.
@@ -59,21 +69,35 @@ fn run<L: Level, M: Memory, const IS_FLOAT: bool>(step: &Step<'_>) {
     let has_rows = |rect: Rect<'_>, height| fits(rect, (width, height)) && (rect.grid().column == 1 || width == 1);
     assert!(fits(step.left, (depth, height)) && has_rows(step.right, depth) && has_rows(step.out, height));
     assert!(width.is_multiple_of(M::LANES) && step.start.is_none_or(|start| has_rows(start, height)));
-    let (start, out) = (step.start.map(|start| start.source()), step.out.destination());
-    let grids = Grids { left: step.left.source(), right: step.right.source(), start, out, adds: step.adds, depth };
+    let (products, steps) = step.batch.map_or((1, [0; 3]), |[out, left, right]| {
+        assert!(
+            step.start.is_none() && [out.first(), left.first(), right.first()] == [step.out, step.left, step.right]
+        );
+        (out.len().min(left.len()).min(right.len()), [out.step(), left.step(), right.step()])
+    });
     // SAFETY: each call takes rows that are left, of the rectangles that were checked above.
-    L::Lanes32::enter(move || unsafe {
-        let mut row = 0;
-        while row < height {
-            row += match (height - row, const { L::REGISTERS < 16 && M::LANES > 1 }) {
-                (1, _) => grids.rows::<M, IS_FLOAT, 1, 4>(row, width),
-                (2 | 3, true) => grids.rows::<M, IS_FLOAT, 2, 2>(row, width),
-                (2 | 3, false) => grids.rows::<M, IS_FLOAT, 2, 4>(row, width),
-                (4 | 5 | 8, true) => grids.rows::<M, IS_FLOAT, 4, 1>(row, width),
-                (_, true) => grids.rows::<M, IS_FLOAT, STRIP, 1>(row, width),
-                (6 | 7 | 9.., false) if const { M::LANES > 1 } => grids.rows::<M, IS_FLOAT, STRIP, 4>(row, width),
-                _ => grids.rows::<M, IS_FLOAT, 4, 4>(row, width),
-            };
+    L::Lanes32::enter(|| unsafe {
+        for product in 0..products as isize {
+            let own = |grid: Grid, step: isize| Grid { start: grid.start.wrapping_offset(product * step), ..grid };
+            let (out, left, right) = (
+                own(step.out.destination(), steps[0]),
+                own(step.left.source(), steps[1]),
+                own(step.right.source(), steps[2]),
+            );
+            let grids =
+                Grids { left, right, start: step.start.map(|start| start.source()), out, adds: step.adds, depth };
+            let mut row = 0;
+            while row < height {
+                row += match (height - row, const { L::REGISTERS < 16 && M::LANES > 1 }) {
+                    (1, _) => grids.rows::<M, IS_FLOAT, 1, 4>(row, width),
+                    (2 | 3, true) => grids.rows::<M, IS_FLOAT, 2, 2>(row, width),
+                    (2 | 3, false) => grids.rows::<M, IS_FLOAT, 2, 4>(row, width),
+                    (4 | 5 | 8, true) => grids.rows::<M, IS_FLOAT, 4, 1>(row, width),
+                    (_, true) => grids.rows::<M, IS_FLOAT, STRIP, 1>(row, width),
+                    (6 | 7 | 9.., false) if const { M::LANES > 1 } => grids.rows::<M, IS_FLOAT, STRIP, 4>(row, width),
+                    _ => grids.rows::<M, IS_FLOAT, 4, 4>(row, width),
+                };
+            }
         }
     });
 }
@@ -192,12 +216,11 @@ impl Grids {
         let mut sums = [[M::float(0.0); VALUES]; ROWS];
         // SAFETY: every access is to those rows and values, and to the step's terms.
         unsafe {
-            for index in 0..ROWS * VALUES {
-                let (own, value) = (index / VALUES, index % VALUES);
-                if let Some(start) = self.start {
-                    sums[own][value] = at(start, row + own, value).read_unaligned();
-                } else if M::LANES > 1 {
-                    prefetch(at(self.out, row + own, value).cast());
+            if let Some(start) = self.start {
+                for own in 0..ROWS {
+                    for value in 0..VALUES {
+                        sums[own][value] = at(start, row + own, value).read_unaligned();
+                    }
                 }
             }
             let mut take = |term: usize, spacing: isize| {
@@ -217,26 +240,32 @@ impl Grids {
                     }
                 }
             };
-            // A full strip of AVX2 leaves the processor no turns to spare for a loop's own instructions.
-            let unrolled =
-                if const { ROWS == STRIP && VALUES == 1 } && self.left.column == 1 { self.depth / 4 } else { 0 };
-            for four in 0..unrolled {
+            let is_full = const { ROWS == STRIP && M::LANES > 1 } && self.left.column == 1;
+            let fours = if is_full { self.depth / 4 } else { 0 };
+            for four in 0..fours {
+                // The next strip's results are asked for row by row, since many requests at once would hold the sums up.
+                if four % 2 == 0 && four < 2 * ROWS {
+                    for value in 0..VALUES {
+                        prefetch(at(self.out, row + ROWS + four / 2, value).cast());
+                    }
+                }
                 take(4 * four, 1);
                 take(4 * four + 1, 1);
                 take(4 * four + 2, 1);
                 take(4 * four + 3, 1);
             }
-            for term in 4 * unrolled..self.depth {
+            for term in 4 * fours..self.depth {
                 take(term, self.left.column);
             }
-            for index in 0..ROWS * VALUES {
-                let (out, sum) =
-                    (at(self.out, row + index / VALUES, index % VALUES), sums[index / VALUES][index % VALUES]);
-                out.write_unaligned(match (self.adds, IS_FLOAT) {
-                    (false, _) => sum,
-                    (true, true) => M::float_add(out.read_unaligned(), sum),
-                    (true, false) => float(M::int_add(bits(out.read_unaligned()), bits(sum))),
-                });
+            for own in 0..ROWS {
+                for value in 0..VALUES {
+                    let (out, sum) = (at(self.out, row + own, value), sums[own][value]);
+                    out.write_unaligned(match (self.adds, IS_FLOAT) {
+                        (false, _) => sum,
+                        (true, true) => M::float_add(out.read_unaligned(), sum),
+                        (true, false) => float(M::int_add(bits(out.read_unaligned()), bits(sum))),
+                    });
+                }
             }
         }
     }

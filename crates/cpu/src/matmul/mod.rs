@@ -12,7 +12,7 @@ use polyop_core::__private::{UsualFloats, pool_threads};
 use polyop_core::kernel::MatmulCall;
 use polyop_core::{DType, Result};
 
-use crate::buffer::{Matrices, Rect, Temporary, check_device};
+use crate::buffer::{Layers, Matrices, Rect, Temporary, check_device};
 use crate::level::{at_level, movers};
 use crate::team::run_tasks;
 use crate::transfer::Movers;
@@ -29,7 +29,7 @@ pub(crate) fn kernel(call: &MatmulCall<'_>) -> Result<()> {
     let (plan, loops) = (Plan::new(job, pool_threads), at_level!(L => Loops::of::<L>(dtype, columns <= NARROW)));
     let blocks = Blocks { job, plan, loops, movers, dtype };
     let with_terms = |product: usize, first: usize| {
-        let ([out, left, right], count) = (matrices.at(product), plan.terms.min(terms - first));
+        let ([out, left, right], count) = (matrices.from(product), plan.terms.min(terms - first));
         [out, left.part((first, 0), (count, rows)), right.part((0, first), (columns, count))]
     };
     if !plan.is_split {
@@ -44,7 +44,7 @@ pub(crate) fn kernel(call: &MatmulCall<'_>) -> Result<()> {
     let of_chain = |index: usize| sums.rect().part((index * len, 0), (len, 1)).holding(dtype, (columns, rows));
     blocks.run(batch * chains, plan.terms, false, &|index| {
         let [_, left, right] = with_terms(index / chains, index % chains * plan.terms);
-        [of_chain(index), left, right]
+        [of_chain(index).into(), left, right]
     });
     for product in 0..batch {
         let all = sums.rect().part((product * chains * len, 0), (chains * len, 1));
@@ -54,7 +54,7 @@ pub(crate) fn kernel(call: &MatmulCall<'_>) -> Result<()> {
             DType::I32 => add_in_order(all, len, i32::wrapping_add),
             _ => add_in_order(all, len, i64::wrapping_add),
         }
-        movers.copy(of_chain(product * chains), matrices.at(product)[0]);
+        movers.copy(of_chain(product * chains), matrices.from(product)[0].first());
     }
     Ok(())
 }
@@ -70,16 +70,17 @@ struct Blocks {
 }
 
 impl Blocks {
-    /// Runs each block of `count` products, which have about so many terms.
-    fn run<'a>(self, count: usize, terms: usize, adds: bool, product: &impl Fn(usize) -> [Rect<'a>; 3]) {
+    /// Runs each block of `count` products, which have about so many terms. `product` gives one, and any that follow it at
+    /// even steps.
+    fn run<'a>(self, count: usize, terms: usize, adds: bool, product: &impl Fn(usize) -> [Layers<'a>; 3]) {
         let ([rows, columns, _], (width, height)) = (self.job.lens, self.plan.block);
         let (across, down) = (columns.div_ceil(width), rows.div_ceil(height));
-        let block = |task: usize| {
+        let block = |task: usize, most: usize| {
             let [out, left, right] = product(task / (across * down));
-            let (column, row, terms) = (task % across * width, task / across % down * height, left.size().0);
+            let (column, row, terms) = (task % across * width, task / across % down * height, left.first().size().0);
             let size = (width.min(columns - column), height.min(rows - row));
             [
-                out.part((column, row), size),
+                out.part((column, row), size).take(if across * down == 1 { most } else { 1 }),
                 left.part((0, row), (terms, size.1)),
                 right.part((column, 0), (size.0, terms)),
             ]
@@ -88,9 +89,12 @@ impl Blocks {
         let nanoseconds = self.job.nanoseconds(width.min(columns), height, terms).saturating_mul(tasks);
         run_tasks(tasks, nanoseconds, &|tasks| {
             Worker::with(self.loops, self.movers, self.plan, self.dtype, |worker| {
-                tasks.for_each(|task| {
-                    worker.multiply(if across * down == 1 { product(task) } else { block(task) }, adds)
-                });
+                let mut task = tasks.start;
+                while task < tasks.end {
+                    let batch = block(task, tasks.end - task);
+                    worker.multiply(&batch, adds);
+                    task += batch[0].len();
+                }
             });
         });
     }

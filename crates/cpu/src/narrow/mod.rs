@@ -74,9 +74,9 @@ impl Passes {
                     Origin::Constant(index) => &constants[index..=index],
                 };
                 // Only the last pass writes the output, which may be an input.
-                for (index, &(pass, arguments)) in self.loops.iter().enumerate() {
+                for (index, &(pass, [a, b, c])) in self.loops.iter().enumerate() {
                     let to = if index + 1 == self.loops.len() { results } else { vectors(Origin::Pass(index)) };
-                    pass(&arguments.map(vectors), to);
+                    pass(&[vectors(a), vectors(b), vectors(c)], to);
                 }
             }
         }

@@ -100,7 +100,7 @@ impl<'a> Feeder<'a> {
     #[inline(always)]
     pub fn run(&mut self, mut tile: Tile) {
         while tile.size.0 > 0 {
-            match (self.body, Part::take(&mut tile, self.body.vector().lanes)) {
+            match (self.body, Part::take(&mut tile, self.body.vector().lanes, matches!(self.body, Body::Passes(_)))) {
                 // Compiled for this shape, the same code takes half the time, which is most of a small call.
                 (Body::Loop(code), part) if part.tile.row_dim == 0 && !part.is_packed => {
                     self.run_part(Body::Loop(code), part.as_whole_row())

@@ -4,8 +4,8 @@ use crate::buffer::Size;
 use crate::lanes::MAX_LANES;
 use crate::tiling::Tile;
 
-/// Rows narrower than this that are not whole vectors are packed into one row.
-const NARROW: usize = 256;
+/// Rows of fewer vectors than this are packed into one row, if they are not whole vectors.
+const NARROW: usize = 16;
 
 /// Some columns of a tile, which one run of the loop takes.
 #[derive(Clone, Copy, Debug)]
@@ -20,10 +20,11 @@ pub(super) struct Part {
 impl Part {
     /// Takes the columns that are whole vectors from the start of a tile, or else all that are left.
     #[inline(always)]
-    pub fn take(tile: &mut Tile, lanes: usize) -> Self {
+    pub fn take(tile: &mut Tile, lanes: usize, is_passes: bool) -> Self {
         let ((width, height), rest) = (tile.size, tile.size.0 & (lanes - 1));
         // Passes over narrow lanes spend more on starting a short row than on copying it.
-        let is_packed = rest == width || ((rest > 0 || lanes > MAX_LANES) && width < NARROW && height > 1);
+        let is_packed =
+            rest == width || ((rest > 0 || is_passes) && width < NARROW * lanes.max(MAX_LANES) && height > 1);
         let part = Tile { size: (if is_packed { width } else { width - rest }, height), ..*tile };
         (tile.column, tile.size.0) = (tile.column + part.size.0, width - part.size.0);
         Self { tile: part, is_packed, lanes }
@@ -76,7 +77,7 @@ mod tests {
 
     fn parts(size: Size) -> Vec<Part> {
         let mut tile = Tile { row_dim: 1, column: 100, row: 0, outer: 0, size };
-        std::iter::from_fn(|| (tile.size.0 > 0).then(|| Part::take(&mut tile, 16))).collect()
+        std::iter::from_fn(|| (tile.size.0 > 0).then(|| Part::take(&mut tile, 16, false))).collect()
     }
 
     #[test]

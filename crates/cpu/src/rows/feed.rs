@@ -168,11 +168,20 @@ impl<'a> Feeder<'a> {
         start + len <= line || start % line + len <= line
     }
 
+    /// An element of one of a batch's rows, and how many of those from there on differ only in the batch dimension.
+    #[inline(always)]
+    fn spot(&self, Batch { first, outer, len }: Batch, element: usize, row: usize) -> (Spot, usize) {
+        let (side, at) = (self.iter.shape()[self.batch_dim], first + row);
+        let (at, outer) = if at < side { (at, outer) } else { (at % side, at / side) };
+        (Spot { element, row: at, outer }, (len - row).min(side - at))
+    }
+
     /// A slot's own memory in a region, if that is a rectangle.
     fn whole(&self, slot: &Slot, region: Region) -> Option<Rect<'a>> {
         let dims = if region.facing == Facing::Along { [0, self.batch_dim] } else { [self.batch_dim, 0] };
-        let spot = Spot { element: region.start, row: region.batch.first, outer: region.batch.outer };
-        self.is_in_one_line(region).then(|| self.operands.rect(slot, spot, dims, region.size()))
+        let (spot, rows) = self.spot(region.batch, region.start, 0);
+        (rows == region.batch.len && self.is_in_one_line(region))
+            .then(|| self.operands.rect(slot, spot, dims, region.size()))
     }
 
     fn input(&self, index: usize, slot: &Slot, region: Region, code: &Loop) -> Values<'a> {
@@ -213,10 +222,11 @@ impl<'a> Feeder<'a> {
             return visit(own, buffer.part((0, 0), region.size()));
         }
         let (Region { batch, start, len, facing }, [line, lines]) = (region, [0, 1].map(|dim| self.iter.shape()[dim]));
-        for row in 0..if facing == Facing::Along { batch.len } else { 1 } {
-            let mut done = 0;
+        let mut row = 0;
+        while row < batch.len {
+            let ((first, rows), mut done) = (self.spot(batch, start, row), 0);
             while done < len {
-                let spot = Spot { element: start + done, row: batch.first + row, outer: batch.outer };
+                let spot = Spot { element: start + done, ..first };
                 let width = (line - spot.element % line).min(len - done);
                 if facing == Facing::Along {
                     let height =
@@ -226,11 +236,12 @@ impl<'a> Feeder<'a> {
                     visit(self.operands.rect(slot, spot, [0, 1], part.size()), part);
                     done += width * height;
                 } else {
-                    let part = buffer.part((0, done), (batch.len, width));
+                    let part = buffer.part((row, done), (rows, width));
                     visit(self.operands.rect(slot, spot, [self.batch_dim, 0], part.size()), part);
                     done += width;
                 }
             }
+            row += if facing == Facing::Along { 1 } else { rows };
         }
     }
 }

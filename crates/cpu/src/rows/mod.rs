@@ -1,7 +1,7 @@
 //! The kernels of ops along dimensions: reductions, row-wise ops and scans.
 //!
 //! `plan` cuts a call into tasks. In a task, `feed` brings the elements to the loops, `runner` calls those with checked
-//! memory, and `states` combines what they give. `reduce`, `rowwise` and `scan` put these together.
+//! memory, and `states` and `tree` combine what they give. `reduce`, `rowwise` and `scan` put these together.
 
 mod feed;
 mod loops;
@@ -11,6 +11,7 @@ mod rowwise;
 mod runner;
 mod scan;
 mod states;
+mod tree;
 mod worker;
 
 pub use reduce::kernel as reduction;

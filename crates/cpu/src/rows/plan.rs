@@ -21,6 +21,8 @@ const STATE_BYTES: usize = 32 << 10;
 /// The rows in a batch that is read in place with a lane for each, and in one whose leaves go through a buffer.
 const WIDE_BATCH: usize = 512;
 const STAGED_BATCH: usize = 64;
+/// The fewest elements that are worth a copy of their own, as a part of a batch.
+const PATCH: usize = 256;
 /// From this length on, a scan takes a row alone. Shorter ones would spend too long on the top of their tree.
 const LONG_SCAN: usize = 2048;
 /// Tasks for each thread, so that a late one delays little.
@@ -46,6 +48,10 @@ pub(super) struct Survey {
     /// The kept dimension that batches run along, and its length.
     pub batch_dim: usize,
     pub side: usize,
+    /// Whether batches go on into the other kept dimensions, because it is short. `side` is then all the rows.
+    pub is_spanning: bool,
+    /// The rows in the kept dimensions before it, which are too short for batches.
+    pub inner: usize,
     /// Whether neighbouring rows lie nearer than a row's neighbouring elements.
     pub is_interleaved: bool,
     /// Whether a loop can take whole vectors of rows from each input as it is, or one value for all of them.
@@ -70,17 +76,22 @@ impl Survey {
             shape[dim] > 1
                 && operands.clone().all(|(_, input)| input.strides()[dim].abs() <= input.strides()[0].abs().max(1))
         };
-        let batch_dim = match shape[kept] >= MAX_LANES || (count >= LEAF && is_interleaved(kept)) {
+        let is_spanning =
+            count < LEAF && shape[kept] < MAX_LANES.min(rows) && count * shape[kept] >= PATCH && is_interleaved(kept);
+        let batch_dim = match is_spanning || shape[kept] >= MAX_LANES || (count >= LEAF && is_interleaved(kept)) {
             true => kept,
             false => (kept..shape.len()).max_by_key(|&dim| shape[dim]).unwrap_or(kept),
         };
         let is_direct_across = kept == 1
+            && !is_spanning
             && operands.clone().all(|(slot, input)| match input.strides()[batch_dim] {
                 1 => vector.takes_as_is(slot, input.dtype()),
                 stride => stride == 0,
             });
         let is_interleaved = is_interleaved(batch_dim);
-        Self { count, rows, batch_dim, side: shape[batch_dim], is_interleaved, is_direct_across, state_bytes }
+        let inner = shape[kept..batch_dim].iter().product();
+        let side = if is_spanning { rows } else { shape[batch_dim] };
+        Self { count, rows, batch_dim, side, is_spanning, inner, is_interleaved, is_direct_across, state_bytes }
     }
 
     /// How to give each element a result, where rows from `long` elements on are worth walking along.
@@ -94,7 +105,7 @@ impl Survey {
 /// Neighbouring rows.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) struct Batch {
-    /// The index in the batch dimension.
+    /// The index in the batch dimension, which goes on past its end if batches span several.
     pub first: usize,
     /// The index among the other kept dimensions.
     pub outer: usize,
@@ -166,15 +177,20 @@ impl Plan {
 
     pub fn of_scan(survey: Survey, threads: usize) -> Self {
         let (Survey { count, rows, .. }, facing) = (survey, survey.facing_for_results(LONG_SCAN));
-        let states = floor_power_of_two(STAGED.min(STATE_BYTES / survey.state_bytes)).max(2 * MAX_LANES);
+        // Along a row, the upper levels of the tree take as much room again.
+        let room = if facing == Facing::Along { STATE_BYTES / 2 } else { STATE_BYTES };
+        let states = floor_power_of_two(STAGED.min(room / survey.state_bytes)).max(2 * MAX_LANES);
         let batch_len = match facing {
-            Facing::Across if survey.is_interleaved => whole_vectors(rows / threads).clamp(STAGED_BATCH, WIDE_BATCH),
-            Facing::Across => whole_vectors(states / count).min(WIDE_BATCH),
+            Facing::Across if survey.is_interleaved && !survey.is_spanning => {
+                whole_vectors(rows / threads).clamp(STAGED_BATCH, WIDE_BATCH)
+            }
+            Facing::Across => whole_vectors(states / count),
             _ => 1,
         };
         let batch_len = batch_len.min(survey.side);
         let width = if facing == Facing::Along { 1 } else { batch_len.next_multiple_of(MAX_LANES) };
-        let block = floor_power_of_two(states / width).max(2);
+        let block =
+            if count <= states / width { count.next_power_of_two() } else { floor_power_of_two(states / width) }.max(2);
         Self::unsplit(survey, facing, batch_len, count, block).split_if_idle(threads)
     }
 
@@ -212,7 +228,11 @@ impl Plan {
     pub fn batch(&self, index: usize) -> Batch {
         let (side, even_batches) = (self.survey.side, self.even.div_ceil(self.batch_len));
         let per_side = even_batches + usize::from(self.even < side);
-        let (outer, index) = if index < per_side { (0, index) } else { (index / per_side, index % per_side) };
+        // Batches that share cache lines follow each other.
+        let (outer, index) = match self.survey.inner {
+            1 if index < per_side => (0, index),
+            inner => (index / inner / per_side * inner + index % inner, index / inner % per_side),
+        };
         let (first, end) = if index < even_batches { (index * self.batch_len, self.even) } else { (self.even, side) };
         Batch { first, outer, len: self.batch_len.min(end - first) }
     }
@@ -252,6 +272,8 @@ mod tests {
             rows: side,
             batch_dim: 1,
             side,
+            is_spanning: false,
+            inner: 1,
             is_interleaved,
             is_direct_across: is_interleaved,
             state_bytes: 4,
@@ -265,7 +287,7 @@ mod tests {
             (side, outer) in (prop_oneof![1..20_usize, 1..1200_usize], 1..3_usize),
             (is_interleaved, is_scan, threads, words) in (any::<bool>(), any::<bool>(), 1..20_usize, 1..40_usize),
         ) {
-            let survey = Survey { rows: side * outer, state_bytes: 8 * words, ..survey(count, side, is_interleaved) };
+            let survey = Survey { rows: side * outer, inner: outer.min(words), state_bytes: 8 * words, ..survey(count, side, is_interleaved) };
             let plan = if is_scan { Plan::of_scan(survey, threads) } else { Plan::of_reduction(survey, threads, false) };
             prop_assert!(plan.block.is_power_of_two() && plan.split.is_power_of_two() && plan.split >= plan.block);
             let mut next = vec![0; survey.rows];

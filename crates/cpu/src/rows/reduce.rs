@@ -10,7 +10,7 @@ use smallvec::SmallVec;
 
 use super::feed::Region;
 use super::loops::Loops;
-use super::plan::{Batch, Facing, LEAF, Plan, Survey};
+use super::plan::{Batch, Facing, LEAF, Plan};
 use super::states::{Combiner, States};
 use super::worker::{Job, Worker, in_parallel};
 use crate::buffer::{Axis, Scratch, check_device};
@@ -96,15 +96,7 @@ pub(super) fn room(plan: &Plan) -> usize {
 impl<'a> Worker<'a> {
     /// The line with the states of one split of a batch's rows.
     pub fn reduce(&mut self, batch: Batch, split: usize, lookahead: Lookahead) -> States<'a> {
-        let (mut blocks, Survey { count, is_interleaved, .. }) = (self.plan.blocks(split), self.plan.survey);
-        // Short rows are turned on their way to the fold, which then cannot ask for them ahead.
-        if (1..LEAF).contains(&count)
-            && !is_interleaved
-            && let Some((next, _)) = self.plan.after(batch, self.plan.items)
-        {
-            let inputs = self.feeder.inputs_in(Region::new(next, 0..count, Facing::Across), self.folded);
-            self.combiner.runner.upcoming.expect(inputs, 2 + self.plan.items.ilog2() as usize);
-        }
+        let mut blocks = self.plan.blocks(split);
         match blocks.len() {
             0 => (self.combiner.empty(self.states, batch.len), self.states).1,
             1 => self.block(batch, blocks.next().expect("there is one"), lookahead),
@@ -134,7 +126,7 @@ impl<'a> Worker<'a> {
         let mut count = all >> done;
         for _ in done..if middle < runs.end { LEAF_RUNS.ilog2() } else { all.trailing_zeros() } {
             count /= 2;
-            self.combiner.pair_up(states, batch.len * count, states);
+            self.combiner.pair_up(states, batch.len * count);
         }
         if count == 1 && middle == runs.end {
             return states;

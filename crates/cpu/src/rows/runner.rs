@@ -47,6 +47,15 @@ pub(super) struct Pass<'r, 'a> {
     next: usize,
 }
 
+/// A pass of `combine` whose memory has been checked. Running it again takes a fraction of the time that checking does.
+#[derive(Clone, Copy)]
+pub(super) struct Combination<'a> {
+    code: &'a Loop,
+    cursors: [Cursor; 3],
+    extent: Extent,
+    width: usize,
+}
+
 impl<'a> Runner<'a> {
     /// `scalars` has [`SCALAR_BYTES`] for each input. Only a runner that `has_leaves` can run an unrolled loop.
     pub fn new(
@@ -56,7 +65,7 @@ impl<'a> Runner<'a> {
         movers: &Movers,
     ) -> Self {
         let (len, mut operands, mut absent) = (slots.len(), 0, 0);
-        let mut cursors: SmallVec<[Cursor; _]> = smallvec![Cursor::UNUSED; len];
+        let mut cursors: SmallVec<[Cursor; _]> = smallvec![Cursor::UNUSED; len + 3];
         for (index, slot) in slots.iter().enumerate() {
             if let Some(scalar) = Rect::scalar(slot) {
                 let vector = scalars
@@ -70,7 +79,7 @@ impl<'a> Runner<'a> {
         }
         Self {
             cursors,
-            planes: smallvec![0; len],
+            planes: smallvec![0; len + 3],
             inputs: slots.len(),
             operands,
             absent,
@@ -93,6 +102,65 @@ impl<'a> Runner<'a> {
         let padded = (width + code.vector.lanes - 1) & !(code.vector.lanes - 1);
         let extent = Extent { absent: self.absent, ..Extent::new(padded, rows) };
         Pass { code, width, planes: 1, extent, missing: self.operands & reads, next: self.inputs, runner: self }
+    }
+
+    /// Checks a pass of `combine` from two arrays of states to a third. It has `rows` of `width` lanes, which start `step`
+    /// columns apart.
+    #[inline(always)]
+    pub fn combination<'m>(
+        &self,
+        (code, pairing): (&'m Loop, Pairing),
+        [a, b, into]: [Rect<'m>; 3],
+        (width, rows): (usize, usize),
+        step: usize,
+    ) -> Combination<'m> {
+        let (padded, lens) = ((width + code.vector.lanes - 1) & !(code.vector.lanes - 1), [self.words, rows, 1]);
+        let cursor = |states: Rect<'m>, spread: usize, more: usize, writes: bool| {
+            let axes = [Axis::down(self.words, 1), Axis::right(rows, step), Axis::NONE];
+            let (first, [item, row, _]) = states.lattice(spread * padded + more, axes).walk(lens, writes);
+            assert!(first.dtype == self.word);
+            Cursor { start: first.start, column: (spread * first.dtype.size()) as isize, row, item, half: None }
+        };
+        let is_woven = usize::from(matches!(pairing, Pairing::Woven));
+        let spread = if matches!(pairing, Pairing::Apart) { 1 } else { 2 };
+        let cursors = [cursor(a, 1, is_woven, false), cursor(b, spread, 0, false), cursor(into, 1 + is_woven, 0, true)];
+        Combination {
+            code,
+            cursors,
+            extent: Extent { absent: self.absent, pairing, ..Extent::new(padded, rows) },
+            width,
+        }
+    }
+
+    #[inline(always)]
+    pub fn combine(&mut self, &Combination { code, ref cursors, extent, width }: &Combination<'_>) {
+        self.upcoming.step();
+        let all = &mut self.cursors[..code.slots];
+        all[self.inputs..].copy_from_slice(cursors);
+        // SAFETY: `combine` reads only scalars and the states, which were checked against the extent.
+        unsafe { run_over(code, all, extent, width) }
+    }
+}
+
+/// Runs a loop over the first `width` lanes of each row. Those that only fill the last vector cannot fail or loop.
+///
+/// # Safety
+/// The cursors that it uses are valid over the extent.
+#[inline(always)]
+unsafe fn run_over(code: &Loop, cursors: &mut [Cursor], extent: Extent, width: usize) {
+    let whole = width & !(code.vector.lanes - 1);
+    // SAFETY: each call takes a part of the extent.
+    let call = |cursors: &[Cursor], width| unsafe { (code.run)(cursors.as_ptr(), &Extent { width, ..extent }) };
+    if whole > 0 {
+        call(cursors, whole);
+    }
+    if whole < width {
+        for cursor in cursors.iter_mut().filter(|_| whole > 0) {
+            cursor.start = cursor.start.wrapping_offset(whole as isize * cursor.column);
+        }
+        let outer = context::narrow((1 << (width - whole)) - 1);
+        call(cursors, code.vector.lanes);
+        context::restore(outer);
     }
 }
 
@@ -169,11 +237,6 @@ impl<'r> Pass<'r, '_> {
             (self.runner.cursors[index], self.runner.planes[index]) = (Cursor::UNUSED, 0);
             return;
         };
-        let (spread, more) = match (pairing, index - self.runner.inputs) {
-            (Pairing::Neighbours | Pairing::Woven, 1) | (Pairing::Woven, 2) => (2, 0),
-            (Pairing::Woven, _) => (1, 1),
-            _ => (1, 0),
-        };
         let (words, writes) = (self.runner.words, index == self.runner.inputs + 2);
         if self.code.is_unrolled {
             let Pairing::Levels(levels) = pairing else { unreachable!("an unrolled fold has its levels") };
@@ -188,7 +251,7 @@ impl<'r> Pass<'r, '_> {
             return;
         }
         let axes = [Axis::down(words, 1), Axis::right(rows, step), Axis::right(self.planes, rows * step)];
-        let dtype = self.set(index, states.lattice(spread * width + more, axes), words, spread, writes);
+        let dtype = self.set(index, states.lattice(width, axes), words, 1, writes);
         assert!(dtype == self.runner.word);
     }
 
@@ -207,32 +270,18 @@ impl<'r> Pass<'r, '_> {
             missing == 0 && next == code.slots && (!code.is_unrolled || (runner.has_leaves && extent.run == MAX_RUN))
         );
         runner.upcoming.step();
-        let (cursors, whole) = (&mut runner.cursors[..next], width & !(code.vector.lanes - 1));
+        let cursors = &mut runner.cursors[..next];
         // An unrolled fold finds the place of a state by counting, so planes that adjoin are simply more rows.
         let adjoins = |(cursor, &plane): (&Cursor, &isize)| cursor.row * extent.rows as isize == plane;
         if code.is_unrolled && cursors[..next - 1].iter().zip(&runner.planes).all(adjoins) {
             extent.rows *= std::mem::replace(&mut planes, 1);
         }
-        // SAFETY: each cursor that the stage uses is a scalar's vector, or was checked against the extent and the
-        // planes. They move on only within those.
-        let call = |cursors: &[Cursor], width| unsafe { (code.run)(cursors.as_ptr(), &Extent { width, ..extent }) };
-        if whole > 0 {
-            call(cursors, whole);
-        }
-        for _ in 1..planes {
-            cursors
-                .iter_mut()
-                .zip(&runner.planes)
-                .for_each(|(cursor, &by)| cursor.start = cursor.start.wrapping_offset(by));
-            call(cursors, whole);
-        }
-        if whole < width {
-            cursors
-                .iter_mut()
-                .for_each(|cursor| cursor.start = cursor.start.wrapping_offset(whole as isize * cursor.column));
-            let outer = context::narrow((1 << (width - whole)) - 1);
-            call(cursors, code.vector.lanes);
-            context::restore(outer);
+        for plane in 0..planes {
+            for (cursor, &by) in cursors.iter_mut().zip(&runner.planes).filter(|_| plane > 0) {
+                cursor.start = cursor.start.wrapping_offset(by);
+            }
+            // SAFETY: each cursor that the stage uses is a scalar's vector, or was checked against the extent and the planes.
+            unsafe { run_over(code, cursors, extent, width) }
         }
     }
 }

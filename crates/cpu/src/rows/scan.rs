@@ -1,4 +1,4 @@
-//! Scans. In each block, states are combined in pairs on the way up a tree, and become prefixes on the way down.
+//! Scans. A task takes its blocks one after the other, each through a tree.
 //!
 //! Where rows are split among threads, a first pass finds each split's total, and a second the prefixes of those.
 
@@ -10,12 +10,12 @@ use polyop_core::kernel::{OpCall, ScanCall, ScanOp};
 
 use super::feed::Region;
 use super::loops::Loops;
-use super::plan::{Batch, Facing, Plan};
+use super::plan::{Batch, Plan};
 use super::states::{Combiner, States};
+use super::tree::{Block, Tree};
 use super::worker::{Job, Worker, in_parallel};
 use crate::buffer::{Axis, Scratch, check_device};
 use crate::dense::Plain;
-use crate::lanes::MAX_LANES;
 use crate::level::Level;
 use crate::transfer::Movers;
 
@@ -30,20 +30,23 @@ fn run(op: &ScanOp, call: &ScanCall<'_>, loops: Loops, movers: &Movers) -> Resul
     let job = Job::new(call, u32::MAX, loops, Plan::of_scan);
     let (plan, width, memory) = (&job.plan, job.plan.width(), Scratch::shared(job.partial_bytes()));
     let partial = |batch, split: usize| job.partials(memory.bytes(), batch).from(split * width);
-    let phase = |tasks, nanoseconds, task: &dyn Fn(&mut Worker<'_>, usize)| {
+    let phase = |tasks, nanoseconds, task: &dyn for<'a> Fn(&mut Worker<'a>, &mut Tree<'a>, usize)| {
         in_parallel(std::slice::from_ref(&job), |_| (tasks, nanoseconds), &|_, tasks| {
-            job.with_worker(movers, [room(plan), 0], |worker| tasks.for_each(|number| task(worker, number)));
+            job.with_worker(movers, [Tree::room(plan), 0], |worker| {
+                let mut tree = Tree::new(worker.plan, worker.states);
+                tasks.for_each(|number| task(worker, &mut tree, number));
+            });
         })
     };
     let (tasks, whole_splits) = (plan.batches * plan.splits, if plan.splits > 1 { plan.items / plan.split } else { 0 });
     if whole_splits > 0 {
-        phase(tasks, job.nanoseconds / 2, &|worker, task| {
+        phase(tasks, job.nanoseconds / 2, &|worker, tree, task| {
             let (number, split) = plan.task(task);
             if split < whole_splits {
-                worker.add_up(plan.batch(number), split, partial(number, split));
+                worker.add_up(tree, plan.batch(number), split, partial(number, split));
             }
         })?;
-        phase(plan.batches, job.partial_bytes() / 4, &|Worker { combiner, tower, .. }, number| {
+        phase(plan.batches, job.partial_bytes() / 4, &|Worker { combiner, tower, .. }, _, number| {
             let rows = plan.batch(number).len;
             for split in 0..whole_splits {
                 tower.push(combiner, split, partial(number, split), rows);
@@ -52,38 +55,15 @@ fn run(op: &ScanOp, call: &ScanCall<'_>, loops: Loops, movers: &Movers) -> Resul
             }
         })?;
     }
-    phase(tasks, job.nanoseconds, &|worker, task| {
+    phase(tasks, job.nanoseconds, &|worker, tree, task| {
         let (number, split) = plan.task(task);
         let (start, end) =
             ((split > 0).then(|| partial(number, split - 1)), (split < whole_splits).then(|| partial(number, split)));
-        worker.scan(plan.batch(number), split, [start, end], call.is_exclusive());
+        worker.scan(tree, plan.batch(number), split, [start, end], call.is_exclusive());
     })
 }
 
-/// Along a row, each level of a block's tree has an array of its own, with the state before the block in front of it.
-/// This is where the array of a level starts. It leaves room for whole vectors of pairs.
-fn level_start(plan: &Plan, level: u32) -> usize {
-    let len = plan.block.min(plan.items.next_power_of_two());
-    MAX_LANES + (2 * (len - (len >> level))).next_multiple_of(MAX_LANES) + 4 * MAX_LANES * level as usize
-}
-
-/// The columns of states that a block needs. Across rows, line `n` is for the first `n` elements.
-fn room(plan: &Plan) -> usize {
-    match plan.facing {
-        Facing::Along => level_start(plan, plan.block.ilog2() + 2),
-        _ => (plan.block.min(plan.items) + 1) * plan.width(),
-    }
-}
-
 impl<'a> Worker<'a> {
-    fn level(&self, level: u32, back: usize) -> States<'a> {
-        self.states.from(level_start(self.plan, level) - back)
-    }
-
-    fn line(&self, elements: usize) -> States<'a> {
-        self.states.from(elements * self.plan.width())
-    }
-
     /// Has the passes over a block ask for its outputs if it `writes` them, and then for the next block's inputs.
     fn expect(&mut self, batch: Batch, elements: &Range<usize>, writes: bool) {
         let (facing, passes) = (self.plan.facing, (elements.len().ilog2() as usize + 1) << u32::from(writes));
@@ -94,12 +74,14 @@ impl<'a> Worker<'a> {
     }
 
     /// Writes the state of a whole split.
-    fn add_up(&mut self, batch: Batch, split: usize, into: States<'_>) {
+    fn add_up(&mut self, tree: &mut Tree<'a>, batch: Batch, split: usize, into: States<'_>) {
         let blocks = self.plan.blocks(split);
         let count = blocks.len();
         for (index, elements) in blocks.enumerate() {
             self.expect(batch, &elements, false);
-            let total = self.sweep_up(batch, elements);
+            let block = Block { rows: batch.len, len: elements.len(), is_inner: true, has_before: true };
+            self.map(tree, Region::new(batch, elements, self.plan.facing));
+            let total = tree.sweep_up(&mut self.combiner, block);
             self.tower.push(&mut self.combiner, index, total, batch.len);
         }
         let total = self.tower.total(&mut self.combiner, count, batch.len);
@@ -107,12 +89,16 @@ impl<'a> Worker<'a> {
     }
 
     /// Writes the results of a split, given the states of its row up to its start and up to its end, where it has those.
-    fn scan(&mut self, batch: Batch, split: usize, [start, end]: [Option<States<'_>>; 2], is_exclusive: bool) {
+    fn scan(
+        &mut self,
+        tree: &mut Tree<'a>,
+        batch: Batch,
+        split: usize,
+        [start, end]: [Option<States<'_>>; 2],
+        is_exclusive: bool,
+    ) {
         let (blocks, facing, mut before) = (self.plan.blocks(split), self.plan.facing, start);
-        let (count, (front, back)) = (
-            blocks.len(),
-            if facing == Facing::Along { (self.level(0, 1), 1) } else { (self.line(0), self.plan.width()) },
-        );
+        let (count, (front, back)) = (blocks.len(), tree.front());
         for (index, elements) in blocks.enumerate() {
             if let Some(before) = before {
                 self.combiner.copy(before, front, batch.len);
@@ -121,9 +107,11 @@ impl<'a> Worker<'a> {
                 self.combiner.copy(self.tower.lines, front, batch.len);
             }
             self.expect(batch, &elements, true);
-            let (total, has_before) = (self.sweep_up(batch, elements.clone()), before.is_some());
-            // The last prefix of a whole block belongs to the tree above it.
             let is_inner = elements.len() == self.plan.block && self.plan.items > self.plan.block;
+            let block = Block { rows: batch.len, len: elements.len(), is_inner, has_before: before.is_some() };
+            let region = Region::new(batch, elements, facing);
+            self.map(tree, region);
+            let total = tree.sweep_up(&mut self.combiner, block);
             if is_inner {
                 let after = end.filter(|_| index + 1 == count).unwrap_or_else(|| {
                     self.tower.push(&mut self.combiner, index, total, batch.len);
@@ -131,56 +119,17 @@ impl<'a> Worker<'a> {
                 });
                 self.combiner.copy(*before.insert(after), total, batch.len);
             }
-            self.sweep_down(batch.len, elements.len(), elements.len().ilog2() + u32::from(!is_inner), has_before);
-            self.finish(
-                Region::new(batch, elements, facing),
-                if is_exclusive { front } else { front.from(back) },
-                back,
-            );
+            tree.sweep_down(&mut self.combiner, block);
+            self.finish(region, if is_exclusive { front } else { front.from(back) }, back);
         }
     }
 
-    /// Maps a block's elements, and combines each whole pair at each level. It gives the top, which is the block's state
-    /// if its length is a power of two.
-    fn sweep_up(&mut self, batch: Batch, elements: Range<usize>) -> States<'a> {
-        let (len, pitch, is_along) = (elements.len(), self.plan.width(), self.plan.facing == Facing::Along);
-        let (region, first) =
-            (Region::new(batch, elements, self.plan.facing), if is_along { self.level(0, 0) } else { self.line(1) });
-        let Combiner { runner, loops, .. } = &mut self.combiner;
+    /// Puts the state of each element of a block in the tree.
+    fn map(&mut self, tree: &Tree<'a>, region: Region) {
+        let (Combiner { runner, loops, .. }, (front, back)) = (&mut self.combiner, tree.front());
         let mut pass = runner.pass(&loops.fold, region.size(), u32::MAX);
         self.feeder.read(&mut pass, region, u32::MAX, [Axis::NONE, Axis::down(region.size().1, 1), Axis::NONE]);
-        [None, None, Some(first.0)].into_iter().for_each(|states| pass.states(states, pitch));
+        [None, None, Some(front.from(back).0)].into_iter().for_each(|states| pass.states(states, self.plan.width()));
         pass.run();
-        for level in 0..len.ilog2() {
-            let (gap, pairs) = (1 << level, len >> (level + 1));
-            if is_along {
-                self.combiner.pair_up(self.level(level, 0), pairs, self.level(level + 1, 0));
-            } else {
-                self.combiner.combine(
-                    [gap, 2 * gap, 2 * gap].map(|at| self.line(at)),
-                    batch.len,
-                    pairs,
-                    2 * gap * pitch,
-                );
-            }
-        }
-        if is_along { self.level(len.ilog2(), 0) } else { self.line(1 << len.ilog2()) }
-    }
-
-    /// Makes the states of the lowest `levels` their prefixes. At a row's start, the first of each level is one already.
-    fn sweep_down(&mut self, rows: usize, len: usize, levels: u32, has_before: bool) {
-        let skipped = usize::from(!has_before);
-        for level in (0..levels).rev() {
-            let (gap, pairs) = (1 << level, (len >> level).div_ceil(2) - skipped);
-            if self.plan.facing == Facing::Along {
-                let (above, own) = (self.level(level + 1, 1), self.level(level, 0));
-                let (from, to) = if has_before { (self.level(0, 1), above) } else { (above.from(1), own.from(1)) };
-                self.combiner.copy(from, to, 1);
-                self.combiner.weave(above.from(skipped), own.from(2 * skipped), pairs);
-            } else if pairs > 0 {
-                let lines = [0, gap, gap].map(|at| self.line(2 * gap * skipped + at));
-                self.combiner.combine(lines, rows, pairs, 2 * gap * self.plan.width());
-            }
-        }
     }
 }

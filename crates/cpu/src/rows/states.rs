@@ -3,8 +3,8 @@
 use polyop_core::DType;
 
 use super::loops::Loops;
-use super::runner::Runner;
-use crate::buffer::Rect;
+use super::runner::{Combination, Runner};
+use crate::buffer::{Rect, Size};
 use crate::dense::Pairing;
 use crate::lanes::MAX_LANES;
 use crate::transfer::Movers;
@@ -40,7 +40,7 @@ pub(super) struct Combiner<'a> {
     pub movers: &'a Movers,
 }
 
-impl Combiner<'_> {
+impl<'a> Combiner<'a> {
     /// Copies a line, with the lanes that fill its last vector. They are then as ordinary as the others, and so as quick.
     #[inline]
     pub fn copy(&self, from: States<'_>, to: States<'_>, width: usize) {
@@ -56,29 +56,24 @@ impl Combiner<'_> {
     }
 
     /// Combines `lines` pairs of lines, which start `step` columns apart in all three arrays.
-    pub fn combine(&mut self, [a, b, into]: [States<'_>; 3], width: usize, lines: usize, step: usize) {
-        if lines > 0 {
-            let mut pass = self.runner.pass(&self.loops.combine, (width, lines), 0);
-            [a, b, into].into_iter().for_each(|states| pass.states(Some(states.0), step));
-            pass.run();
-        }
+    pub fn combine(&mut self, states: [States<'_>; 3], width: usize, lines: usize, step: usize) {
+        let pass = self.pass(Pairing::Apart, states, (width, lines), step);
+        self.runner.combine(&pass);
     }
 
-    /// Combines `2 * pairs` states in pairs of neighbours. `into` may be `states`.
-    pub fn pair_up(&mut self, states: States<'_>, pairs: usize, into: States<'_>) {
-        let mut pass = self.runner.pass(&self.loops.combine, (pairs, 1), 0).pairing(Pairing::Neighbours);
-        [None, Some(states.0), Some(into.0)].into_iter().for_each(|states| pass.states(states, 0));
-        pass.run();
+    /// Combines `2 * pairs` states in pairs of neighbours, into the first half.
+    pub fn pair_up(&mut self, states: States<'_>, pairs: usize) {
+        let pass = self.pass(Pairing::Neighbours, [states; 3], (pairs, 1), 0);
+        self.runner.combine(&pass);
     }
 
-    /// Makes `2 * pairs` states their prefixes. `before` has the prefix before each pair, and then that after the last.
-    pub fn weave(&mut self, before: States<'_>, states: States<'_>, pairs: usize) {
-        if pairs == 0 {
-            return;
-        }
-        let mut pass = self.runner.pass(&self.loops.combine, (pairs, 1), 0).pairing(Pairing::Woven);
-        [before, states, states].into_iter().for_each(|states| pass.states(Some(states.0), 0));
-        pass.run();
+    /// A pass of `combine`, for running later.
+    #[inline(always)]
+    pub fn pass<'m>(&self, pairing: Pairing, [a, b, into]: [States<'m>; 3], size: Size, step: usize) -> Combination<'m>
+    where
+        'a: 'm,
+    {
+        self.runner.combination((&self.loops.combine, pairing), [a.0, b.0, into.0], size, step)
     }
 
     /// Combines `lines` lines, which start `pitch` columns apart, into the first.

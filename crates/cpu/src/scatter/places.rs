@@ -67,9 +67,13 @@ impl Slots {
         })
     }
 
+    pub fn are_places(&self) -> bool {
+        self.of_place.is_empty()
+    }
+
     /// How many there are for a task with so many places.
     pub fn count(&self, places: usize) -> usize {
-        if self.of_place.is_empty() { places } else { self.updates }
+        if self.are_places() { places } else { self.updates }
     }
 
     pub fn restart(&mut self) {
@@ -94,7 +98,7 @@ impl Slots {
 
     /// The places of some slots.
     pub fn places<'a>(&self, slots: &'a [u32], room: &'a mut [u32]) -> &'a [u32] {
-        if self.of_place.is_empty() {
+        if self.are_places() {
             return slots;
         }
         room.iter_mut().zip(slots).for_each(|(place, &slot)| *place = self.places[slot as usize]);

@@ -1,14 +1,17 @@
 //! The running states of a scatter's places. Updates arrive in their order, so nothing is sorted.
 
+use std::cell::Cell;
 use std::marker::PhantomData;
 
 use bytemuck::Pod;
+use polyop_core::__private::inlined;
 use polyop_core::Result;
 use polyop_core::kernel::ScatterCall;
 use polyop_core::ops::__internal::Fold;
 
 use super::plain::Plain;
 use crate::buffer::{Rect, Value, reserve};
+use crate::lanes::Memory;
 
 const RUN: u8 = ScatterCall::RUN as u8;
 /// The length of a run that has no state yet. It is above [`RUN`], so that one test finds both reasons to start a run.
@@ -20,15 +23,15 @@ pub(super) trait Totals {
     fn restart(&mut self, slots: usize, width: usize);
     /// Takes a row of `values` for each of `slots`, unless it has no such slot.
     fn add(&mut self, slots: &[u32], values: Rect<'_>);
-    /// Lists the slots from `first` on that have had an update, as many as fit. It gives where to go on, and how many.
-    fn touched(&self, first: usize, into: &mut [u32]) -> (usize, usize);
+    /// Lists the slots that have had an update, among as many from `first` on as `room` holds.
+    fn touched<'r>(&self, first: usize, room: &'r mut [u32]) -> &'r [u32];
     /// Writes a row of `results` for each of `slots`. It holds the places' own values, if those are to be included.
     fn finish(&mut self, slots: &[u32], results: Rect<'_>, includes_self: bool);
 }
 
-/// It takes values of `S` and computes in `T`. If no order could change the result, it `IS_EXACT`, needs a neutral value
-/// and keeps no runs apart.
-struct Runs<S, T: Plain, F: Fold<T::Lanes>, const IS_EXACT: bool> {
+/// It takes values of `S` and computes in `T`, with the instructions of `M`. If no order could change the result, it
+/// `IS_EXACT`, needs a neutral value and keeps no runs apart.
+struct Runs<M, S, T: Plain, F: Fold<T::Lanes>, const IS_EXACT: bool> {
     /// A value whose state changes nothing, if there is one. Starting from it saves a branch that is hard to predict.
     neutral: Option<T>,
     width: usize,
@@ -38,17 +41,18 @@ struct Runs<S, T: Plain, F: Fold<T::Lanes>, const IS_EXACT: bool> {
     /// The earlier runs, each with the number of its slot's run before it. Those count from 1.
     earlier: Vec<u32>,
     earlier_states: Vec<F::State>,
-    /// For each slot, the number of its last earlier run.
+    /// For each slot, the number of its last earlier run. It ends with the last slot that has one.
     latest: Vec<u32>,
-    source: PhantomData<S>,
+    source: PhantomData<(M, S)>,
 }
 
 /// Room for so many slots, updates and columns.
-pub(super) fn new<S, T, F, const IS_EXACT: bool>(
+pub(super) fn new<M, S, T, F, const IS_EXACT: bool>(
     neutral: Option<T>,
     [slots, updates, width]: [usize; 3],
 ) -> Result<Box<dyn Totals>>
 where
+    M: Memory + 'static,
     S: Pod + Into<T>,
     T: Plain,
     F: Fold<T::Lanes> + 'static,
@@ -56,7 +60,7 @@ where
     let runs = updates / usize::from(RUN);
     let (lens, states, latest) = (reserve(slots)?, reserve(slots * width)?, reserve(slots)?);
     let (earlier, earlier_states) = (reserve(runs)?, reserve(runs * width)?);
-    Ok(Box::new(Runs::<S, T, F, IS_EXACT> {
+    Ok(Box::new(Runs::<M, S, T, F, IS_EXACT> {
         neutral,
         width,
         lens,
@@ -68,31 +72,55 @@ where
     }))
 }
 
-impl<S: Pod + Into<T>, T: Plain, F: Fold<T::Lanes>, const IS_EXACT: bool> Runs<S, T, F, IS_EXACT> {
+#[inlined]
+impl<M: Memory, S: Pod + Into<T>, T: Plain, F: Fold<T::Lanes>, const IS_EXACT: bool> Runs<M, S, T, F, IS_EXACT> {
     fn no_len(&self) -> u8 {
         if self.neutral.is_some() { 0 } else { UNSET }
     }
 
-    #[inline(always)]
     fn add_rows(&mut self, slots: &[u32], values: &[Value<S>], width: usize) {
         let (lens, of) = (&mut self.lens[..], |value: &Value<S>| F::of(value.get().into().lanes()));
         let states = &mut self.states[..lens.len() * width];
-        for (&slot, values) in slots.iter().zip(values.chunks_exact(width)) {
-            let Some(len) = lens.get_mut(slot as usize) else { continue };
+        let mut add = |slot: u32, values: &[Value<S>]| {
+            let Some(len) = lens.get_mut(slot as usize) else { return };
             let states = &mut states[slot as usize * width..][..width];
             if IS_EXACT || *len < RUN {
                 *len = if IS_EXACT { 1 } else { *len + 1 };
-                states.iter_mut().zip(values).for_each(|(state, value)| *state = F::join(*state, of(value)));
-                continue;
+                for column in 0..width {
+                    states[column] = F::join(states[column], of(&values[column]));
+                }
+                return;
             }
             if std::mem::replace(len, 1) == RUN {
-                keep(states, &mut self.latest[slot as usize], &mut self.earlier, &mut self.earlier_states);
+                keep(states, (slot, &mut self.latest), &mut self.earlier, &mut self.earlier_states);
             }
             states.iter_mut().zip(values).for_each(|(state, value)| *state = of(value));
+        };
+        // Some slots are read together. A processor may else hold each read back until it knows where the last update went.
+        let (fours, done) = if width == 1 { (slots.as_chunks::<4>().0, slots.len() / 4 * 4) } else { (&[][..], 0) };
+        for (&[a, b, c, d], values) in fours.iter().zip(values.as_chunks::<4>().0) {
+            add(a, &values[..1]);
+            add(b, &values[1..2]);
+            add(c, &values[2..3]);
+            add(d, &values[3..]);
+        }
+        for (update, &slot) in slots.iter().enumerate().skip(done) {
+            add(slot, &values[update * width..][..width]);
+        }
+    }
+
+    fn finish_rows(&self, slots: &[u32], results: &[Cell<T>], includes_self: bool, width: usize) {
+        for (row, &slot) in slots.iter().enumerate() {
+            let (results, states) = (&results[row * width..][..width], &self.states[slot as usize * width..][..width]);
+            for column in 0..width {
+                let (own, state) = (F::of(results[column].get().lanes()), states[column]);
+                results[column].set(T::of(F::result(if includes_self { F::join(own, state) } else { state })));
+            }
         }
     }
 
     /// Combines a slot's earlier runs into its last.
+    #[inline(never)]
     fn join_runs(&mut self, slot: usize) {
         let (mut runs, width) = (Vec::new(), self.width);
         runs.extend(std::iter::successors(Some(self.latest[slot]), |&run| {
@@ -113,13 +141,22 @@ impl<S: Pod + Into<T>, T: Plain, F: Fold<T::Lanes>, const IS_EXACT: bool> Runs<S
 
 /// Adds a full run to the earlier ones.
 #[cold]
-fn keep<T: Copy>(states: &[T], latest: &mut u32, earlier: &mut Vec<u32>, earlier_states: &mut Vec<T>) {
-    earlier.push(*latest);
-    *latest = earlier.len() as u32;
+fn keep<T: Copy>(
+    states: &[T],
+    (slot, latest): (u32, &mut Vec<u32>),
+    earlier: &mut Vec<u32>,
+    earlier_states: &mut Vec<T>,
+) {
+    latest.resize(latest.len().max(slot as usize + 1), 0);
+    earlier.push(latest[slot as usize]);
+    latest[slot as usize] = earlier.len() as u32;
     earlier_states.extend_from_slice(states);
 }
 
-impl<S: Pod + Into<T>, T: Plain, F: Fold<T::Lanes>, const IS_EXACT: bool> Totals for Runs<S, T, F, IS_EXACT> {
+#[inlined]
+impl<M: Memory, S: Pod + Into<T>, T: Plain, F: Fold<T::Lanes>, const IS_EXACT: bool> Totals
+    for Runs<M, S, T, F, IS_EXACT>
+{
     fn restart(&mut self, slots: usize, width: usize) {
         fn refill<T: Copy>(items: &mut Vec<T>, len: usize, item: T) {
             items.clear();
@@ -127,8 +164,8 @@ impl<S: Pod + Into<T>, T: Plain, F: Fold<T::Lanes>, const IS_EXACT: bool> Totals
         }
         let (len, state) = (self.no_len(), F::of(self.neutral.unwrap_or(T::zeroed()).lanes()));
         refill(&mut self.lens, slots, len);
-        refill(&mut self.latest, slots, 0);
         refill(&mut self.states, slots * width, state);
+        self.latest.clear();
         self.earlier.clear();
         self.earlier_states.clear();
         self.width = width;
@@ -137,31 +174,28 @@ impl<S: Pod + Into<T>, T: Plain, F: Fold<T::Lanes>, const IS_EXACT: bool> Totals
     fn add(&mut self, slots: &[u32], values: Rect<'_>) {
         match self.width {
             1 => self.add_rows(slots, values.as_values(), 1),
-            width => self.add_rows(slots, values.as_values(), width),
+            width => M::enter(|| self.add_rows(slots, values.as_values(), width)),
         }
     }
 
-    fn touched(&self, first: usize, into: &mut [u32]) -> (usize, usize) {
-        let (end, none, mut count) = (self.lens.len().min(first + into.len()), self.no_len(), 0);
-        for (slot, &len) in (first..).zip(&self.lens[first..end]) {
-            into[count] = slot as u32;
+    fn touched<'r>(&self, first: usize, room: &'r mut [u32]) -> &'r [u32] {
+        let (none, mut count) = (self.no_len(), 0);
+        for (slot, &len) in (first..).zip(&self.lens[first..][..room.len()]) {
+            room[count] = slot as u32;
             count += usize::from(len != none);
         }
-        (end, count)
+        &room[..count]
     }
 
     fn finish(&mut self, slots: &[u32], results: Rect<'_>, includes_self: bool) {
-        for (&slot, results) in slots.iter().zip(results.as_cells::<T>().chunks_exact(self.width)) {
-            if self.latest[slot as usize] > 0 {
+        for &slot in if self.latest.is_empty() { &[] } else { slots } {
+            if self.latest.get(slot as usize).is_some_and(|&run| run > 0) {
                 self.join_runs(slot as usize);
             }
-            for (result, &state) in results.iter().zip(&self.states[slot as usize * self.width..]) {
-                result.set(T::of(F::result(if includes_self {
-                    F::join(F::of(result.get().lanes()), state)
-                } else {
-                    state
-                })));
-            }
+        }
+        match self.width {
+            1 => self.finish_rows(slots, results.as_cells(), includes_self, 1),
+            width => M::enter(|| self.finish_rows(slots, results.as_cells(), includes_self, width)),
         }
     }
 }

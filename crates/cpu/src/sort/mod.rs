@@ -13,7 +13,7 @@ use polyop_core::__private::pool_threads;
 use polyop_core::Result;
 use polyop_core::kernel::SortCall;
 
-use crate::buffer::{Operands, Temporary, check_device};
+use crate::buffer::{Operands, Rect, Temporary, check_device};
 use crate::schedule::share;
 use crate::team;
 
@@ -27,7 +27,7 @@ pub(crate) fn kernel(call: &SortCall<'_>) -> Result<()> {
     [run::<u8>, run::<u16>, run::<u32>, run::<u64>][call.iter().operands()[0].dtype().size().ilog2() as usize](call)
 }
 
-fn run<W: Word>(call: &SortCall<'_>) -> Result<()> {
+fn run<'a, W: Word>(call: &'a SortCall<'a>) -> Result<()> {
     let (iter, ranks) = (call.iter(), call.ranks());
     let (rows, x, operands) = (iter.numel(), &iter.operands()[2], Operands::of(iter, None));
     let (len, keys) = (x.squashed_len(), Keys::<W>::new(x.dtype(), call.is_descending()));
@@ -37,10 +37,17 @@ fn run<W: Word>(call: &SortCall<'_>) -> Result<()> {
     let failure = OnceLock::new();
     let work = |rows: Range<usize>| {
         let mut sorter = Sorter { keys, parts, items: Vec::new(), buffers: None };
-        let outcome = rows.into_iter().try_for_each(|row| {
-            let [values, indices, x] = [0, 1, 2].map(|operand| operands.line(operand, row));
-            let (row, results) = (x.as_slice(), (values.as_cells(), indices.as_cells()));
-            if selects { sorter.select(row, ranks.clone(), results) } else { sorter.sort(row, ranks.clone(), results) }
+        let outcome = operands.tiles(rows).try_for_each(|tile| {
+            let [values, indices, x] = [0, 1, 2].map(|operand| operands.at(tile).unsquashed(operand, 0).turned());
+            (0..tile.size.0).try_for_each(|row| {
+                let own = |rect: Rect<'a>| rect.part((0, row), (rect.size().0, 1));
+                let (row, results) = (own(x).as_slice(), (own(values).as_cells(), own(indices).as_cells()));
+                if selects {
+                    sorter.select(row, ranks.clone(), results)
+                } else {
+                    sorter.sort(row, ranks.clone(), results)
+                }
+            })
         });
         outcome.unwrap_or_else(|error| drop(failure.set(error)));
     };

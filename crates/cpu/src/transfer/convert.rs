@@ -45,23 +45,23 @@ unsafe fn convert<M: Memory, A: Element, B: Element>(from: *const u8, to: *mut u
         let mut buffer = [std::mem::MaybeUninit::<f32>::uninit(); CHUNK];
         let buffer = buffer.as_mut_ptr().cast::<f32>();
         if const { is(A::DTYPE, DType::F16) && is(B::DTYPE, DType::F32) } {
-            let (from, to, whole) =
-                (from.cast::<f16>(), to.cast::<f32>(), if M::HALVES { count / M::LANES } else { 0 });
-            for vector in 0..whole {
-                let halves = from.cast::<M::Halves>().add(vector).read_unaligned();
-                to.cast::<M::Float>().add(vector).write_unaligned(M::widen(halves, DType::F16));
+            let (from, to) = (from.cast::<f16>(), to.cast::<f32>());
+            if !M::HALVES || count < M::LANES {
+                return through_slices(from, to, count, |from, to| from.convert_to_f32_slice(to));
             }
-            let done = whole * M::LANES;
-            through_slices(from.add(done), to.add(done), count - done, |from, to| from.convert_to_f32_slice(to));
+            for at in vectors::<M>(count) {
+                let halves = from.add(at).cast::<M::Halves>().read_unaligned();
+                to.add(at).cast::<M::Float>().write_unaligned(M::widen(halves, DType::F16));
+            }
         } else if const { is(A::DTYPE, DType::F32) && is(B::DTYPE, DType::F16) } {
-            let (from, to, whole) =
-                (from.cast::<f32>(), to.cast::<f16>(), if M::HALVES { count / M::LANES } else { 0 });
-            for vector in 0..whole {
-                let value = from.cast::<M::Float>().add(vector).read_unaligned();
-                to.cast::<M::Halves>().add(vector).write_unaligned(M::narrow(value, DType::F16));
+            let (from, to) = (from.cast::<f32>(), to.cast::<f16>());
+            if !M::HALVES || count < M::LANES {
+                return through_slices(from, to, count, |from, to| to.convert_from_f32_slice(from));
             }
-            let done = whole * M::LANES;
-            through_slices(from.add(done), to.add(done), count - done, |from, to| to.convert_from_f32_slice(from));
+            for at in vectors::<M>(count) {
+                let value = from.add(at).cast::<M::Float>().read_unaligned();
+                to.add(at).cast::<M::Halves>().write_unaligned(M::narrow(value, DType::F16));
+            }
         } else if const {
             is(A::DTYPE, DType::F16)
                 || (is(B::DTYPE, DType::F16) && A::DTYPE.category() as u8 != Category::Complex as u8)
@@ -89,6 +89,12 @@ unsafe fn convert<M: Memory, A: Element, B: Element>(from: *const u8, to: *mut u
             }
         }
     });
+}
+
+/// The starts of the vectors that cover at least one vector of elements. The last may overlap its neighbour.
+#[inlined]
+fn vectors<M: Memory>(count: usize) -> impl Iterator<Item = usize> {
+    (0..count.div_ceil(M::LANES)).map(move |vector| (vector * M::LANES).min(count - M::LANES))
 }
 
 /// Converts by way of arrays on the stack, since a scalar is not aligned and a new result is not initialised.

@@ -194,10 +194,10 @@ mod squares {
     use crate::lanes::{Token, Vector32, turn_lines};
     use crate::prefetch::LINE;
 
-    /// The hardware does not foresee columns this many bytes apart, so a transpose asks for one this many ahead.
-    /// Chosen on the race's `add transposed` and `copy transposed`, at sides from 512 to 6000.
-    const FAR_APART: usize = 16 * LINE;
+    /// The hardware does not foresee a transpose's reads, so it asks for a column that is at least so many columns and
+    /// bytes ahead. Chosen on the race's `add transposed` and `copy transposed`, and on sums of short rows.
     const COLUMNS_AHEAD: usize = 32;
+    const BYTES_AHEAD: usize = 8 << 10;
 
     /// Runs `turn` for each block of so many columns and rows, if one fits. The last ones overlap their neighbours. It
     /// gets the start of each column of the source by its number, and that of each row of the destination.
@@ -212,15 +212,15 @@ mod squares {
             return false;
         }
         let size = size_of::<T>() as isize;
-        let is_far_apart = (from.column * size).unsigned_abs() >= FAR_APART;
+        let ahead = COLUMNS_AHEAD.max(BYTES_AHEAD >> (from.column * size).unsigned_abs().ilog2());
         for column in (0..width).step_by(columns) {
             let column = column.min(width - columns) as isize;
             for row in (0..height).step_by(rows) {
                 let row = row.min(height - rows) as isize;
                 let source = Lines(from.start.wrapping_offset((column * from.column + row) * size), from.column * size);
-                if is_far_apart && (row * size) as usize % LINE < rows * size_of::<T>() {
+                if (row * size) as usize % LINE < rows * size_of::<T>() {
                     for index in 0..columns {
-                        prefetch(source.at(COLUMNS_AHEAD + index));
+                        prefetch(source.at(ahead + index));
                     }
                 }
                 turn([source, Lines(to.start.wrapping_offset((row * to.row + column) * size), to.row * size)]);

@@ -1,7 +1,7 @@
 //! A reduction for each kind of `p`. Most measure `a - b`, and a norm is then the distance from the scalar 0.
 
 use crate::lanes::run::{from_items, stored};
-use crate::lanes::{Float, Inexact, Mask, Ordered, Run, out_of_line};
+use crate::lanes::{Float, Inexact, Mask, Ordered, Run, out_of_line, repeat};
 use crate::ops::squares::{self, Squares, down, is_huge, is_tiny, up};
 use crate::{formula, reduction, rowwise};
 
@@ -118,11 +118,20 @@ fn sum_of_powers<T: Float>(magnitudes: impl Run<T>, p: T) -> Powers<T> {
         let inverse = unit.recip();
         magnitudes.map(move |x| whole_power(x * inverse, p)).reduce(|a, b| a + b)
     };
-    (
-        unit,
-        is_product(unit, p)
-            .branch(products, move || magnitudes.map(move |x| relative_power(x, unit, p)).reduce(|a, b| a + b)),
-    )
+    (unit, is_product(unit, p).branch(products, move || looped_sum(magnitudes, move |x| relative_power(x, unit, p))))
+}
+
+/// The sum of each element's term. With `reduce`, a GPU would compile a copy of `term` for each, which takes seconds.
+#[formula]
+fn looped_sum<T: Float>(x: impl Run<T>, term: impl Fn(T) -> T + Copy) -> T {
+    let step = move |(index, sum): (T, T)| {
+        let mut element = x.get(0);
+        for own in 1..x.count() {
+            element = index.eq(own as f64).select(x.get(own), element);
+        }
+        (index + 1, sum + term(element))
+    };
+    repeat((T::from(0), T::from(0)), move |(index, _)| index.lt(x.count() as f64), step).1
 }
 
 #[formula]
