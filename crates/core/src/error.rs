@@ -132,10 +132,16 @@ pub(crate) fn named<T>(op: &'static str, body: impl FnOnce() -> Result<T>) -> Re
     body().map_err(|error| error.in_op(op))
 }
 
+#[cold]
+#[inline(never)]
+pub(crate) fn formatted(kind: ErrorKind, message: std::fmt::Arguments<'_>) -> Error {
+    Error::new(kind, message.to_string())
+}
+
 /// An error of a kind, with a formatted message.
 macro_rules! error {
     ($kind:ident, $($message:tt)*) => {
-        $crate::Error::new($crate::ErrorKind::$kind, format!($($message)*))
+        $crate::error::formatted($crate::ErrorKind::$kind, format_args!($($message)*))
     };
 }
 

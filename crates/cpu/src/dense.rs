@@ -121,7 +121,7 @@ pub(crate) trait Body: 'static {
     /// long. It is slow to compile, so it exists only for vectors of `f32`, `f64` and `i64`.
     const IS_UNROLLED: bool = false;
 
-    fn step<F: Formula, M: Memory, const KIND: char>(at: &Vectors<'_, F, M>);
+    fn step<F: Formula, M: Memory, const KIND: char>(at: &Vectors<'_, M>);
 }
 
 /// The formula as it is. It takes halves only if `HALVES` asks for that.
@@ -131,38 +131,54 @@ pub(crate) struct Plain<const HALVES: bool>;
 impl<const HALVES: bool> Body for Plain<HALVES> {
     const HALVES_UP_TO: usize = if HALVES { MAX_SLOTS } else { 0 };
 
-    fn step<F: Formula, M: Memory, const KIND: char>(at: &Vectors<'_, F, M>) {
+    fn step<F: Formula, M: Memory, const KIND: char>(at: &Vectors<'_, M>) {
         step::<F, M, KIND>(at);
     }
 }
 
-impl Loop {
-    /// The loop for a compute dtype that `F` serves.
-    pub fn of<F: Formula, L: Level, B: Body>(compute: DType) -> Self {
-        Self::find::<F, L, B>(compute).expect("core picks a compute dtype that the formula serves")
-    }
+/// The compute dtypes, in the order of a [`Table`].
+const COMPUTE: [DType; 9] = {
+    use DType::*;
+    [F32, F64, I32, I64, U32, U64, C64, C128, Bool]
+};
 
-    #[inline(always)]
-    pub fn find<F: Formula, L: Level, B: Body>(compute: DType) -> Option<Self> {
+/// A formula's loop for each compute dtype that it serves. It is a constant, so that finding a loop takes no code of its own.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Table([Option<Loop>; COMPUTE.len()]);
+
+impl Table {
+    pub const fn of<F: Formula, L: Level, B: Body>() -> Self {
         type Rare32<L> = <<L as Level>::Rare as Level>::Lanes32;
         type Rare64<L> = <<L as Level>::Rare as Level>::Lanes64;
         macro_rules! loops {
-            ($($dtype:ident: $category:literal, $machine:ty, $kind:literal, $unrolls:literal;)*) => {$(
-                // A constant condition, so that loops which the formula lacks are not compiled.
-                if const { F::SERVES[$category] && (!B::IS_UNROLLED || ($unrolls && <$machine>::LANES > 1)) } && compute == DType::$dtype {
-                    let vector = Vector { lanes: <$machine>::LANES, halves: const { takes_halves::<F, $machine, $kind, B>() } };
-                    return Some(Self { run: run::<F, $machine, $kind, B>, vector, slots: F::INPUTS + F::OUTPUTS, is_unrolled: B::IS_UNROLLED });
+            ($($category:literal, $machine:ty, $kind:literal, $unrolls:literal;)*) => {[$(
+                if F::SERVES[$category] && (!B::IS_UNROLLED || ($unrolls && <$machine>::LANES > 1)) {
+                    let vector = Vector { lanes: <$machine>::LANES, halves: takes_halves::<F, $machine, $kind, B>() };
+                    assert!(F::INPUTS + F::OUTPUTS <= MAX_SLOTS);
+                    Some(Loop { run: run::<F, $machine, $kind, B>, vector, slots: F::INPUTS + F::OUTPUTS, is_unrolled: B::IS_UNROLLED })
+                } else {
+                    None
                 }
-            )*};
+            ),*]};
         }
-        loops! {
-            F32: 2, L::Lanes32, 'f', true; F64: 2, L::Lanes64, 'f', true;
-            I32: 1, L::Lanes32, 'i', false; I64: 1, L::Lanes64, 'i', true;
-            U32: 1, Rare32<L>, 'u', false; U64: 1, Rare64<L>, 'u', false;
-            C64: 3, Rare32<L>, 'c', false; C128: 3, Rare64<L>, 'c', false;
-            Bool: 0, L::Lanes32, 'm', false;
-        }
-        None
+        Self(loops! {
+            2, L::Lanes32, 'f', true; 2, L::Lanes64, 'f', true;
+            1, L::Lanes32, 'i', false; 1, L::Lanes64, 'i', true;
+            1, Rare32<L>, 'u', false; 1, Rare64<L>, 'u', false;
+            3, Rare32<L>, 'c', false; 3, Rare64<L>, 'c', false;
+            0, L::Lanes32, 'm', false;
+        })
+    }
+
+    #[inline]
+    pub fn find(&self, compute: DType) -> Option<&Loop> {
+        self.0[COMPUTE.iter().position(|&dtype| dtype == compute)?].as_ref()
+    }
+
+    /// The loop for a compute dtype that the formula serves.
+    #[inline]
+    pub fn get(&self, compute: DType) -> &Loop {
+        self.find(compute).expect("core picks a compute dtype that the formula serves")
     }
 }
 
@@ -186,55 +202,46 @@ pub(crate) fn step<F: Formula, M: Memory, const KIND: char>(io: &impl Io<M>) {
     }
 }
 
-/// One vector of every slot.
-pub(crate) struct Vectors<'a, F, M> {
-    cursors: &'a [MaybeUninit<Cursor>; MAX_SLOTS],
+/// One vector of every slot. Its type does not name the formula, so that formulas share the code which reads and writes it.
+pub(crate) struct Vectors<'a, M> {
+    cursors: *const Cursor,
     pub column: isize,
     pub row: isize,
-    pub extent: Extent,
-    /// A constant, so that other loops have no branch for halves.
+    pub extent: &'a Extent,
+    /// These are constants, so that only some loops have a branch for halves.
+    pub inputs: usize,
     halves: bool,
-    formula: PhantomData<(F, M)>,
-}
-
-#[inlined]
-unsafe fn run_inlined<F: Formula, M: Memory, const KIND: char, B: Body>(given: *const Cursor, extent: Extent) {
-    // A local copy can stay in registers, since no store through a cursor can change it.
-    let mut cursors = [MaybeUninit::uninit(); MAX_SLOTS];
-    for (slot, cursor) in cursors.iter_mut().enumerate().take(F::INPUTS + F::OUTPUTS) {
-        // SAFETY: the caller gives a cursor for each slot.
-        cursor.write(unsafe { given.add(slot).read() });
-    }
-    let (Extent { width, rows, .. }, halves) = (extent, const { takes_halves::<F, M, KIND, B>() });
-    let width = if B::IS_UNROLLED { LEAF_RUNS } else { width };
-    for row in 0..rows as isize {
-        let mut column = 0;
-        while column < width as isize {
-            B::step::<F, M, KIND>(&Vectors::<F, M> {
-                cursors: &cursors,
-                column,
-                row,
-                extent,
-                halves,
-                formula: PhantomData,
-            });
-            column += M::LANES as isize;
-        }
-    }
+    machine: PhantomData<M>,
 }
 
 #[inlined]
 #[inline(never)]
-unsafe fn run<F: Formula, M: Memory, const KIND: char, B: Body>(cursors: *const Cursor, extent: &Extent) {
-    // SAFETY: passed on to the caller.
-    M::enter(move || unsafe { run_inlined::<F, M, KIND, B>(cursors, *extent) });
+unsafe fn run<F: Formula, M: Memory, const KIND: char, B: Body>(given: *const Cursor, extent: &Extent) {
+    // Thousands of copies of this are compiled, so it does without iterators.
+    M::enter(move || {
+        // Local copies can stay in registers, since no store through a cursor can change them.
+        let (mut cursors, extent) = (MaybeUninit::<[Cursor; MAX_SLOTS]>::uninit(), &{ *extent });
+        // SAFETY: the caller gives a cursor for each slot, and `Table::of` has checked that they fit.
+        unsafe { given.copy_to_nonoverlapping(cursors.as_mut_ptr().cast(), const { F::INPUTS + F::OUTPUTS }) };
+        let (cursors, halves) = (cursors.as_ptr().cast(), const { takes_halves::<F, M, KIND, B>() });
+        let (width, mut row) = (if B::IS_UNROLLED { LEAF_RUNS } else { extent.width } as isize, 0);
+        while row < extent.rows as isize {
+            let mut column = 0;
+            while column < width {
+                let at = Vectors { cursors, column, row, extent, inputs: F::INPUTS, halves, machine: PhantomData };
+                B::step::<F, M, KIND>(&at);
+                column += M::LANES as isize;
+            }
+            row += 1;
+        }
+    });
 }
 
 #[inlined]
-impl<F: Formula, M> Vectors<'_, F, M> {
+impl<M> Vectors<'_, M> {
     pub fn cursor(&self, slot: usize) -> &Cursor {
         // SAFETY: the macros' glue names only the formula's own slots, which were copied.
-        unsafe { self.cursors[slot].assume_init_ref() }
+        unsafe { &*self.cursors.add(slot) }
     }
 
     fn half(&self, slot: usize) -> Option<DType> {
@@ -253,17 +260,17 @@ impl<F: Formula, M> Vectors<'_, F, M> {
     /// Writes a vector of an output, or the element of one lane.
     pub fn write<T>(&self, output: usize, item: usize, lane: usize, value: T) {
         // SAFETY: the contract of `Loop::run`. The macros' glue stores each output as the type of its slot.
-        unsafe { self.at(F::INPUTS + output, item).cast::<T>().add(lane).write_unaligned(value) }
+        unsafe { self.at(self.inputs + output, item).cast::<T>().add(lane).write_unaligned(value) }
     }
 }
 
 #[inlined]
-impl<F: Formula, M: Memory> Io<M> for Vectors<'_, F, M> {
+impl<M: Memory> Io<M> for Vectors<'_, M> {
     fn has(&self, input: usize) -> bool {
         self.extent.absent >> input & 1 == 0
     }
     fn run_len(&self) -> usize {
-        self.extent.run.max(1)
+        if self.extent.run > 0 { self.extent.run } else { 1 }
     }
     fn input(&self, input: usize) -> impl Items<M> {
         self.items(input)
@@ -272,7 +279,7 @@ impl<F: Formula, M: Memory> Io<M> for Vectors<'_, F, M> {
         self.items(input)
     }
     fn set_float(&self, output: usize, value: M::Float) {
-        match self.half(F::INPUTS + output) {
+        match self.half(self.inputs + output) {
             Some(dtype) if const { M::HALVES } => self.write(output, 0, 0, M::narrow(value, dtype)),
             _ => self.write(output, 0, 0, value),
         }

@@ -1,12 +1,14 @@
 //! The kernel of `gather` and `index_select`.
 
 use bytemuck::Pod;
-use polyop_core::kernel::{TensorIterator, dispatch_dtype};
-use polyop_core::{Error, Result};
+use polyop_core::kernel::TensorIterator;
+use polyop_core::{DType, Error, Result};
 
-use crate::buffer::{Operands, Rect, Window, check_device};
+use crate::buffer::{Layers, Operands, Rect, Scratch, Window, check_device};
+use crate::level::movers;
 use crate::team::{self, Lent};
 use crate::tiling::{Feed, Tiling};
+use crate::transfer::{Movers, scratch_bytes};
 
 const OUT: usize = 0;
 const INDEX: usize = 1;
@@ -18,33 +20,60 @@ const AHEAD: usize = 24;
 
 pub(crate) fn kernel(iter: &TensorIterator<'_>) -> Result<()> {
     check_device(iter)?;
-    let gather: fn(Window<'_>) -> Option<i128> = dispatch_dtype!(iter.operands()[INDEX].dtype(), I in ints => match iter.operands()[X].dtype().size() {
-        1 => gather::<[u8; 1], I>,
-        2 => gather::<[u8; 2], I>,
-        4 => gather::<[u8; 4], I>,
-        8 => gather::<[u8; 8], I>,
-        _ => gather::<[u8; 16], I>,
-    })?;
-    let (tiling, lent) = (Tiling::of(iter.shape(), None, Feed::InPlace), Lent(Operands::of(iter, None)));
+    let gather = [gather::<[u8; 1]>, gather::<[u8; 2]>, gather::<[u8; 4]>, gather::<[u8; 8]>, gather::<[u8; 16]>];
+    let ([_, index, x], movers) = (iter.operands().first_chunk().expect("it has three operands"), movers()?);
+    let (gather, feed) = (
+        gather[x.dtype().size().ilog2() as usize],
+        if index.dtype().size() == 8 { Feed::InPlace } else { Feed::Buffers },
+    );
+    let (tiling, lent) = (Tiling::of(iter.shape(), None, feed), Lent(Operands::of(iter, None)));
+    let sizes = if feed == Feed::InPlace { [0; 2] } else { [8 * tiling.buffered(), scratch_bytes(tiling.buffered())] };
     let least = team::run_list(std::iter::once((tiling.count, iter.numel())), &|_, tiles| {
-        tiling.tiles(lent.get().shape(), tiles).filter_map(|tile| gather(lent.get().at(tile))).min()
+        let memory = Scratch::new(sizes.iter().map(|size| size + 64).sum());
+        let run = |window: Window<'_>| {
+            let indices = widened(window.operand(INDEX), memory.split(sizes), movers);
+            let x = window.layers(X);
+            if gather(window.operand(OUT), indices, x) { None } else { least_outside(indices, x.len()) }
+        };
+        tiling.tiles(lent.get().shape(), tiles).map(|tile| lent.get().at(tile)).filter_map(run).min()
     });
-    least.map_or(Ok(()), |index| Err(Error::index_out_of_range(index, iter.operands()[X].squashed_len())))
+    least.map_or(Ok(()), |index| Err(Error::index_out_of_range(index, x.squashed_len())))
 }
 
-/// Gathers a tile, and gives its least index that is out of range.
-fn gather<'a, T: Pod, I: Pod + Ord + Into<i128>>(window: Window<'a>) -> Option<i128> {
-    let (mut out, mut indices, mut x) = (window.operand(OUT), window.operand(INDEX), window.layers(X));
+/// Indices in 64 bits. Those that repeat are converted once.
+fn widened<'a>(indices: Rect<'a>, [buffer, scratch]: [Rect<'a>; 2], movers: &Movers) -> Rect<'a> {
+    let (grid, (width, height)) = (indices.grid(), indices.size());
+    if grid.dtype.size() == 8 {
+        return indices;
+    }
+    let own = (if grid.column == 0 { 1 } else { width }, if grid.row == 0 { 1 } else { height });
+    let wide = buffer.holding(DType::I64, own);
+    movers.transfer(indices.part((0, 0), own), None, wide, scratch);
+    wide.stretched(indices.size())
+}
+
+#[cold]
+fn least_outside(indices: Rect<'_>, len: usize) -> Option<i128> {
+    let ((width, height), is_signed) = (indices.size(), indices.grid().dtype.is_signed());
+    let rows = (0..height).map(|row| indices.part((0, row), (width, 1)).line::<u64, false>());
+    let all = rows.flat_map(|picks| (0..width).flat_map(move |column| picks.get(column)));
+    all.filter(|&bits| bits >= len as u64)
+        .map(|bits| if is_signed { bits.cast_signed().into() } else { bits.into() })
+        .min()
+}
+
+/// Gathers a tile, and says whether all its indices are in range.
+fn gather<'a, T: Pod>(mut out: Rect<'a>, mut indices: Rect<'a>, mut x: Layers<'a>) -> bool {
     let copies_rows = indices.grid().column == 0 && out.grid().column == 1 && x.grid().column == 1;
     if out.size().0 < SHORT && out.size().1 > out.size().0 && !copies_rows {
         (out, indices, x) = (out.turned(), indices.turned(), x.turned());
     }
     let (width, height) = out.size();
-    let number = |index: Option<I>| index.map_or(usize::MAX, |index| index.into() as usize);
+    let number = |index: Option<usize>| index.unwrap_or(usize::MAX);
     let row_of = |rect: Rect<'a>, row| rect.part((0, row), (width, 1));
     let mut is_valid = true;
     if copies_rows {
-        let (indices, table) = (indices.turned().line::<I, false>(), x.across(0, 0).line::<T, false>());
+        let (indices, table) = (indices.turned().line::<usize, false>(), x.across(0, 0).line::<T, false>());
         for row in 0..height {
             table.ask(number(indices.get(row + AHEAD)));
             match x.layer(number(indices.get(row))) {
@@ -54,7 +83,7 @@ fn gather<'a, T: Pod, I: Pod + Ord + Into<i128>>(window: Window<'a>) -> Option<i
         }
     }
     for row in (0..height).filter(|_| !copies_rows) {
-        let (out, picks) = (row_of(out, row), row_of(indices, row).line::<I, false>());
+        let (out, picks) = (row_of(out, row), row_of(indices, row).line::<usize, false>());
         is_valid &= if x.grid().column == 0 {
             let table = x.across(0, row).line::<T, false>();
             table.ask_for_all(width);
@@ -66,9 +95,7 @@ fn gather<'a, T: Pod, I: Pod + Ord + Into<i128>>(window: Window<'a>) -> Option<i
             fill(out, move |column| x.across(column, row).line::<T, false>().get(number(picks.get(column))))
         };
     }
-    let rows = (0..if is_valid { 0 } else { height }).map(|row| row_of(indices, row).line::<I, false>());
-    let all = rows.flat_map(|picks| (0..width).flat_map(move |column| picks.get(column)));
-    all.filter(|&index| x.layer(number(Some(index))).is_none()).min().map(Into::into)
+    is_valid
 }
 
 /// Writes a row, with zeros where there is no element, and says whether there was one everywhere.

@@ -43,13 +43,16 @@ macro_rules! level {
             // Not generic, so that users' crates do not compile the table again.
             #[inline(never)]
             fn movers() -> &'static Movers {
-                static MOVERS: Movers = Movers::of::<$lanes32>();
+                static MOVERS: Movers = match is_built(stringify!($name)) {
+                    true => Movers::of::<$lanes32, <$rare as Level>::Lanes32>(),
+                    false => Movers::of::<Scalar32, Scalar32>(),
+                };
                 &MOVERS
             }
 
             #[inline(never)]
             fn passes() -> Option<Table> {
-                $passes
+                const { if is_built(stringify!($name)) { $passes } else { None } }
             }
         }
     };

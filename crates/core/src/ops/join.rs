@@ -33,7 +33,7 @@ fn common_dtype(parts: &[&Raw], check: impl Fn(&Raw) -> Result<()>) -> Result<DT
 }
 
 /// Puts the parts end to end along `dim`. `lifted` gives a part the layout in which it takes its place.
-fn join(parts: &[&Raw], dtype: DType, dim: isize, lifted: impl Fn(&Raw) -> Result<Layout>) -> Result<Tensor> {
+fn join(parts: &[&Raw], dtype: DType, dim: isize, lifted: &dyn Fn(&Raw) -> Result<Layout>) -> Result<Tensor> {
     let first = lifted(parts[0])?;
     let (axis, mut shape, mut strides) =
         (wrap_dim(dim, first.shape.len())?, first.shape.clone(), Vec::<Strides>::new());
@@ -92,7 +92,7 @@ pub fn cat(list: &[impl AsOperand], dim: isize) -> Result<Tensor> {
         if parts.iter().any(|part| part.shape() != [0]) {
             parts.retain(|part| part.shape() != [0]);
         }
-        join(&parts, dtype, dim, |part| Ok(part.layout.clone()))
+        join(&parts, dtype, dim, &|part| Ok(part.layout.clone()))
     })
 }
 
@@ -105,7 +105,7 @@ pub fn stack(list: &[impl AsOperand], dim: isize) -> Result<Tensor> {
             ensure!(shape == first, Shape, "shapes {first:?} and {shape:?} differ");
             Ok(())
         })?;
-        join(&parts, dtype, dim, |part| part.layout.clone().unsqueeze(dim))
+        join(&parts, dtype, dim, &|part| part.layout.clone().unsqueeze(dim))
     })
 }
 

@@ -53,8 +53,8 @@ impl Loops {
         match (dtype, narrow) {
             (DType::F32, false) => with::<L, L::Lanes32, true>(),
             (DType::F64, false) => with::<L, L::Lanes64, true>(),
-            (DType::F32, true) => with::<L, Scalar32, true>(),
-            (DType::F64, true) => with::<L, Scalar64, true>(),
+            (DType::F32, true) => with::<L::Rare, Scalar32, true>(),
+            (DType::F64, true) => with::<L::Rare, Scalar64, true>(),
             (DType::I32, _) => with::<Scalar, Scalar32, false>(),
             _ => with::<Scalar, Scalar64, false>(),
         }
@@ -88,13 +88,15 @@ fn run<L: Level, M: Memory, const IS_FLOAT: bool>(step: &Step<'_>) {
                 Grids { left, right, start: step.start.map(|start| start.source()), out, adds: step.adds, depth };
             let mut row = 0;
             while row < height {
-                row += match (height - row, const { L::REGISTERS < 16 && M::LANES > 1 }) {
-                    (1, _) => grids.rows::<M, IS_FLOAT, 1, 4>(row, width),
-                    (2 | 3, true) => grids.rows::<M, IS_FLOAT, 2, 2>(row, width),
-                    (2 | 3, false) => grids.rows::<M, IS_FLOAT, 2, 4>(row, width),
-                    (4 | 5 | 8, true) => grids.rows::<M, IS_FLOAT, 4, 1>(row, width),
-                    (_, true) => grids.rows::<M, IS_FLOAT, STRIP, 1>(row, width),
-                    (6 | 7 | 9.., false) if const { M::LANES > 1 } => grids.rows::<M, IS_FLOAT, STRIP, 4>(row, width),
+                row += match height - row {
+                    1 => grids.rows::<M, IS_FLOAT, 1, 4>(row, width),
+                    left if const { L::REGISTERS < 16 && M::LANES > 1 } => match left {
+                        2 | 3 => grids.rows::<M, IS_FLOAT, 2, 2>(row, width),
+                        4 | 5 | 8 => grids.rows::<M, IS_FLOAT, 4, 1>(row, width),
+                        _ => grids.rows::<M, IS_FLOAT, STRIP, 1>(row, width),
+                    },
+                    2 | 3 => grids.rows::<M, IS_FLOAT, 2, 4>(row, width),
+                    6 | 7 | 9.. if const { M::LANES > 1 } => grids.rows::<M, IS_FLOAT, STRIP, 4>(row, width),
                     _ => grids.rows::<M, IS_FLOAT, 4, 4>(row, width),
                 };
             }

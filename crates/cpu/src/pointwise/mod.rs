@@ -7,15 +7,15 @@ use std::ops::Range;
 
 use feed::{Body, Feeder};
 use polyop_core::__private::Formula;
+use polyop_core::Result;
 use polyop_core::kernel::{OpCall, PointwiseCall, PointwiseOp};
-use polyop_core::{DType, Result};
 use smallvec::SmallVec;
 
 use crate::buffer::{Operands, check_device};
-use crate::dense::{Loop, Plain};
+use crate::dense::{Loop, Plain, Table};
 use crate::lanes::context;
 use crate::level::Level;
-use crate::narrow::{Passes, Table};
+use crate::narrow::{self, Passes};
 use crate::schedule::share;
 use crate::team::{self, Lent};
 use crate::tiling::{Feed, Tiling};
@@ -29,7 +29,7 @@ const ROUND: usize = 8192;
 
 /// The kernel of formula `F` at level `L`.
 pub fn kernel<F: Formula, L: Level>(op: &'static PointwiseOp, calls: &[PointwiseCall<'_>]) -> Result<()> {
-    run(op, calls, Some(Loop::of::<F, L, Plain<true>>), L::movers(), L::passes())
+    run(op, calls, Some(&const { Table::of::<F, L, Plain<true>>() }), L::movers(), L::passes())
 }
 
 /// The kernel of `copy`, which moves elements in their own dtypes.
@@ -103,13 +103,13 @@ impl<'a> Job<'a> {
 fn run(
     op: &PointwiseOp,
     calls: &[PointwiseCall<'_>],
-    loops: Option<fn(DType) -> Loop>,
+    loops: Option<&Table>,
     movers: &Movers,
-    table: Option<Table>,
+    table: Option<narrow::Table>,
 ) -> Result<()> {
     OpCall::check_all(calls, op)?;
     calls.first().map_or(Ok(()), |call| check_device(call.iter()))?;
-    let code = |call: &PointwiseCall<'_>| loops.map(|loops| loops(call.compute()));
+    let code = |call: &PointwiseCall<'_>| loops.map(|loops| *loops.get(call.compute()));
     if let [call] = calls
         && call.iter().numel() <= TINY
         && call.followers().lens().is_empty()
@@ -125,7 +125,7 @@ fn run_together(
     calls: &[PointwiseCall<'_>],
     code: &dyn Fn(&PointwiseCall<'_>) -> Option<Loop>,
     movers: &Movers,
-    table: Option<Table>,
+    table: Option<narrow::Table>,
 ) -> Result<()> {
     let passes = |call| Passes::of(op, call, table?).map(Box::new);
     let jobs: SmallVec<[_; 1]> = calls.iter().map(|call| Job::new(call, code(call), passes(call))).collect();

@@ -8,7 +8,7 @@ use polyop_core::DType;
 use polyop_core::kernel::MAX_RUN;
 use polyop_core::kernel::order::LEAF_RUNS;
 
-use crate::dense::{Body, Input, Loop, Pairing, Plain, Vectors, step};
+use crate::dense::{Body, Input, Loop, Pairing, Plain, Table, Vectors, step};
 use crate::lanes::Memory;
 use crate::lanes::isa::prefetch;
 use crate::level::{Level, Scalar};
@@ -26,25 +26,41 @@ pub(super) struct Loops {
     pub finish: Loop,
 }
 
-impl Loops {
+/// The loops of an op's stages, in every compute dtype.
+pub(super) struct Tables {
+    fold: Table,
+    fold_leaves: Option<Table>,
+    combine: Table,
+    empty: Table,
+    finish: Table,
+}
+
+impl Tables {
     /// Those of a reduction.
-    pub fn of<S: Stages, L: Level>(compute: DType) -> Self {
-        let loops = Self::with::<S, L, Plain<false>>(compute);
-        let unrolled = Loop::find::<S::Fold, L, WholeLeaves<S::Combine>>(compute);
-        Self { fold_leaves: unrolled.unwrap_or(loops.fold), ..loops }
+    pub const fn of<S: Stages, L: Level>() -> Self {
+        Self {
+            fold_leaves: Some(Table::of::<S::Fold, L, WholeLeaves<S::Combine>>()),
+            ..Self::with::<S, L, Plain<false>>()
+        }
     }
 
     /// Those of a scan, or of any op with `B` as the body of `finish`.
-    pub fn with<S: Stages, L: Level, B: Body>(compute: DType) -> Self {
-        let fold = Loop::of::<S::Fold, L, Plain<true>>(compute);
+    pub const fn with<S: Stages, L: Level, B: Body>() -> Self {
         Self {
-            fold,
-            fold_leaves: fold,
-            combine: Loop::of::<S::Combine, L, Pairs>(compute),
+            fold: Table::of::<S::Fold, L, Plain<true>>(),
+            fold_leaves: None,
+            combine: Table::of::<S::Combine, L, Pairs>(),
             // It is too rare to be compiled for each level.
-            empty: Loop::of::<S::Empty, Scalar, Plain<false>>(compute),
-            finish: Loop::of::<S::Finish, L, B>(compute),
+            empty: Table::of::<S::Empty, Scalar, Plain<false>>(),
+            finish: Table::of::<S::Finish, L, B>(),
         }
+    }
+
+    pub fn get(&self, compute: DType) -> Loops {
+        let [fold, combine, empty, finish] =
+            [&self.fold, &self.combine, &self.empty, &self.finish].map(|table| *table.get(compute));
+        let unrolled = self.fold_leaves.as_ref().and_then(|table| table.find(compute));
+        Loops { fold, fold_leaves: unrolled.copied().unwrap_or(fold), combine, empty, finish }
     }
 }
 
@@ -58,8 +74,8 @@ struct WholeLeaves<C>(PhantomData<C>);
 const WIDENED: usize = 8;
 
 /// A whole run of each input, where those of `f16` or `bf16` are widened.
-struct Unrolled<'a, F, M: Memory> {
-    at: &'a Vectors<'a, F, M>,
+struct Unrolled<'a, M: Memory> {
+    at: &'a Vectors<'a, M>,
     /// The place on the stack that it writes. A combination reads that and the next.
     place: usize,
     widened: &'a [[MaybeUninit<M::Float>; MAX_RUN]; WIDENED],
@@ -70,7 +86,7 @@ impl<C: Formula> Body for WholeLeaves<C> {
     const HALVES_UP_TO: usize = WIDENED;
     const IS_UNROLLED: bool = true;
 
-    fn step<F: Formula, M: Memory, const KIND: char>(at: &Vectors<'_, F, M>) {
+    fn step<F: Formula, M: Memory, const KIND: char>(at: &Vectors<'_, M>) {
         let mut widened = [const { [const { MaybeUninit::uninit() }; MAX_RUN] }; WIDENED];
         // The last two inputs are states.
         for input in 0..F::INPUTS - 2 {
@@ -130,7 +146,7 @@ fn widen<M: Memory>(first: *const u8, dtype: DType, buffer: &mut [MaybeUninit<M:
 }
 
 #[inlined]
-impl<F: Formula, M: Memory> Io<M> for Unrolled<'_, F, M> {
+impl<M: Memory> Io<M> for Unrolled<'_, M> {
     fn has(&self, _: usize) -> bool {
         true
     }
@@ -142,9 +158,9 @@ impl<F: Formula, M: Memory> Io<M> for Unrolled<'_, F, M> {
         Leaf(if run.half.is_some() { first } else { run.first })
     }
     fn word(&self, input: usize, index: usize) -> M::Int {
-        let stack = self.at.items(F::INPUTS);
+        let stack = self.at.items(self.at.inputs);
         let pair = Input { first: stack.first.wrapping_add(self.place * size_of::<M::Int>()), ..stack };
-        M::float_to_bits(Items::<M>::complex(pair, index)[usize::from(input + 1 == F::INPUTS)])
+        M::float_to_bits(Items::<M>::complex(pair, index)[usize::from(input + 1 == self.at.inputs)])
     }
     fn set_int(&self, output: usize, item: usize, value: M::Int) {
         self.at.write(output, item, self.place, value);
@@ -185,17 +201,17 @@ impl<M: Memory> Items<M> for Leaf {
 /// The body of `combine`, which finds its states as the extent's [`Pairing`] says.
 struct Pairs;
 
-struct Paired<'a, F, M>(&'a Vectors<'a, F, M>);
+struct Paired<'a, M>(&'a Vectors<'a, M>);
 
 #[inlined]
 impl Body for Pairs {
-    fn step<F: Formula, M: Memory, const KIND: char>(at: &Vectors<'_, F, M>) {
+    fn step<F: Formula, M: Memory, const KIND: char>(at: &Vectors<'_, M>) {
         step::<F, M, KIND>(&Paired(at));
     }
 }
 
 #[inlined]
-impl<F: Formula, M: Memory> Io<M> for Paired<'_, F, M> {
+impl<M: Memory> Io<M> for Paired<'_, M> {
     fn has(&self, _: usize) -> bool {
         true
     }
@@ -206,7 +222,7 @@ impl<F: Formula, M: Memory> Io<M> for Paired<'_, F, M> {
         self.0.items(input)
     }
     fn word(&self, input: usize, index: usize) -> M::Int {
-        let (pairs, is_second) = (self.0.items(F::INPUTS - 1), input + 1 == F::INPUTS);
+        let (pairs, is_second) = (self.0.items(self.0.inputs - 1), input + 1 == self.0.inputs);
         match self.0.extent.pairing {
             Pairing::Neighbours => M::float_to_bits(Items::<M>::complex(pairs, index)[usize::from(is_second)]),
             Pairing::Woven if is_second => M::float_to_bits(Items::<M>::complex(pairs, index)[0]),
@@ -217,7 +233,7 @@ impl<F: Formula, M: Memory> Io<M> for Paired<'_, F, M> {
         if !matches!(self.0.extent.pairing, Pairing::Woven) {
             return self.0.set_int(output, item, value);
         }
-        let firsts = self.0.items(F::INPUTS - 2);
+        let firsts = self.0.items(self.0.inputs - 2);
         let next = Items::<M>::float(Input { first: firsts.first.wrapping_add(M::BITS as usize / 8), ..firsts }, item);
         self.0.write(output, item, 0, M::interleave([M::float_from_bits(value), next]));
     }

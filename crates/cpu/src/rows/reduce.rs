@@ -3,13 +3,13 @@
 use std::ops::Range;
 
 use polyop_core::__private::Stages;
+use polyop_core::Result;
 use polyop_core::kernel::order::LEAF_RUNS;
 use polyop_core::kernel::{MAX_RUN, OpCall, ReductionCall, ReductionOp};
-use polyop_core::{DType, Result};
 use smallvec::SmallVec;
 
 use super::feed::Region;
-use super::loops::Loops;
+use super::loops::Tables;
 use super::plan::{Batch, Facing, LEAF, Plan};
 use super::states::{Combiner, States};
 use super::worker::{Job, Worker, in_parallel};
@@ -22,10 +22,10 @@ use crate::transfer::Movers;
 
 /// The kernel of reduction `S` at level `L`.
 pub fn kernel<S: Stages, L: Level>(op: &'static ReductionOp, calls: &[ReductionCall<'_>]) -> Result<()> {
-    run(op, calls, Loops::of::<S, L>, L::movers())
+    run(op, calls, &const { Tables::of::<S, L>() }, L::movers())
 }
 
-fn run(op: &ReductionOp, calls: &[ReductionCall<'_>], loops: fn(DType) -> Loops, movers: &Movers) -> Result<()> {
+fn run(op: &ReductionOp, calls: &[ReductionCall<'_>], loops: &Tables, movers: &Movers) -> Result<()> {
     OpCall::check_all(calls, op)?;
     calls.first().map_or(Ok(()), |call| check_device(call.iter()))?;
     let followers: Vec<_> =
@@ -33,7 +33,7 @@ fn run(op: &ReductionOp, calls: &[ReductionCall<'_>], loops: fn(DType) -> Loops,
     let plan = |survey, threads| Plan::of_reduction(survey, threads, false);
     let (mut jobs, mut places, mut bytes) = (SmallVec::<[_; 1]>::new(), SmallVec::<[_; 1]>::new(), 0);
     for call in calls.iter().chain(&followers) {
-        jobs.push(Job::new(call, u32::MAX, loops(call.compute()), plan));
+        jobs.push(Job::new(call, u32::MAX, loops.get(call.compute()), plan));
         places.push(bytes);
         bytes += jobs[jobs.len() - 1].partial_bytes();
     }

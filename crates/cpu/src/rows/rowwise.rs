@@ -7,13 +7,13 @@ use polyop_core::kernel::{OpCall, RowwiseOp, Slot};
 use smallvec::SmallVec;
 
 use super::feed::Region;
-use super::loops::Loops;
+use super::loops::Tables;
 use super::plan::{Batch, Facing, Plan};
 use super::reduce::room;
 use super::states::{Combiner, States};
 use super::worker::{Job, Worker, in_parallel};
 use crate::buffer::{Axis, Rect, check_device};
-use crate::dense::{Loop, Plain};
+use crate::dense::{Loop, Plain, Table};
 use crate::lanes::MAX_LANES;
 use crate::level::Level;
 use crate::prefetch::Lookahead;
@@ -21,8 +21,7 @@ use crate::transfer::Movers;
 
 /// The one-pass kernel of row-wise op `S` at level `L`.
 pub fn kernel<S: Stages + Formula, L: Level>(op: &'static RowwiseOp, calls: &RowwiseCall<'_>) -> Result<bool> {
-    let apply = Loop::of::<S, L, Plain<true>>(calls.compute());
-    run(op, calls, Loops::of::<S, L>(calls.compute()), &apply, L::movers())
+    run(op, calls, &const { Tables::of::<S, L>() }, &const { Table::of::<S, L, Plain<true>>() }, L::movers())
 }
 
 /// One of the values that a row's state gives, for each row of a batch.
@@ -33,9 +32,10 @@ struct RowValue<'a> {
     splats: Rect<'a>,
 }
 
-fn run(op: &RowwiseOp, call: &RowwiseCall<'_>, loops: Loops, apply: &Loop, movers: &Movers) -> Result<bool> {
+fn run(op: &RowwiseOp, call: &RowwiseCall<'_>, loops: &Tables, apply: &Table, movers: &Movers) -> Result<bool> {
     OpCall::check_all(std::slice::from_ref(call), op)?;
     check_device(call.iter())?;
+    let (loops, apply) = (loops.get(call.compute()), apply.get(call.compute()));
     let job = Job::new(call, op.reduced_inputs(), loops, |survey, threads| Plan::of_reduction(survey, threads, true));
     let (plan, width) = (&job.plan, job.plan.width());
     if plan.splits > 1 {

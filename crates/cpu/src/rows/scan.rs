@@ -9,7 +9,7 @@ use polyop_core::Result;
 use polyop_core::kernel::{OpCall, ScanCall, ScanOp};
 
 use super::feed::Region;
-use super::loops::Loops;
+use super::loops::Tables;
 use super::plan::{Batch, Plan};
 use super::states::{Combiner, States};
 use super::tree::{Block, Tree};
@@ -21,13 +21,13 @@ use crate::transfer::Movers;
 
 /// The kernel of scan `S` at level `L`.
 pub fn kernel<S: Stages, L: Level>(op: &'static ScanOp, calls: &ScanCall<'_>) -> Result<()> {
-    run(op, calls, Loops::with::<S, L, Plain<true>>(calls.compute()), L::movers())
+    run(op, calls, &const { Tables::with::<S, L, Plain<true>>() }, L::movers())
 }
 
-fn run(op: &ScanOp, call: &ScanCall<'_>, loops: Loops, movers: &Movers) -> Result<()> {
+fn run(op: &ScanOp, call: &ScanCall<'_>, loops: &Tables, movers: &Movers) -> Result<()> {
     OpCall::check_all(std::slice::from_ref(&**call), op)?;
     check_device(call.iter())?;
-    let job = Job::new(call, u32::MAX, loops, Plan::of_scan);
+    let job = Job::new(call, u32::MAX, loops.get(call.compute()), Plan::of_scan);
     let (plan, width, memory) = (&job.plan, job.plan.width(), Scratch::shared(job.partial_bytes()));
     let partial = |batch, split: usize| job.partials(memory.bytes(), batch).from(split * width);
     let phase = |tasks, nanoseconds, task: &dyn for<'a> Fn(&mut Worker<'a>, &mut Tree<'a>, usize)| {

@@ -39,15 +39,15 @@ fn totals_of(call: &ScatterCall<'_>, reduce: Reduce, sizes: [usize; 3]) -> Resul
         };
     }
     let totals = match (reduce, call.compute()) {
-        // Only sums of floats are common enough to be compiled for each level.
+        // Only sums of floats are common enough to be compiled for vectors.
         (Sum, F64) if call.has_spare_bits() => {
             return Ok((
-                at_level!(L => totals::new::<<L as Level>::Lanes32, f32, f64, sum, false>(Some(-0.0), sizes))?,
+                at_level!(L => totals::new::<<<L as Level>::Rare as Level>::Lanes32, f32, f64, sum, false>(Some(-0.0), sizes))?,
                 F32,
             ));
         }
         (Sum, F64) => {
-            at_level!(L => totals::new::<<L as Level>::Lanes32, f64, f64, scatter_sum, false>(Some(-0.0), sizes))
+            at_level!(L => totals::new::<<<L as Level>::Rare as Level>::Lanes32, f64, f64, scatter_sum, false>(Some(-0.0), sizes))
         }
         (Sum, C128) if call.has_spare_bits() => totals!(sum, [f64; 2], Some([-0.0; 2])),
         (Sum, C128) => totals!(scatter_sum, [f64; 2], None),

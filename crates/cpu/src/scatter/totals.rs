@@ -74,11 +74,15 @@ where
 
 #[inlined]
 impl<M: Memory, S: Pod + Into<T>, T: Plain, F: Fold<T::Lanes>, const IS_EXACT: bool> Runs<M, S, T, F, IS_EXACT> {
+    /// Whether a single column is worth loops of its own.
+    const IS_COMMON: bool = IS_EXACT || M::LANES > 1;
+
     fn no_len(&self) -> u8 {
         if self.neutral.is_some() { 0 } else { UNSET }
     }
 
-    fn add_rows(&mut self, slots: &[u32], values: &[Value<S>], width: usize) {
+    fn add_rows<const IS_SINGLE: bool>(&mut self, slots: &[u32], values: &[Value<S>]) {
+        let width = if IS_SINGLE { 1 } else { self.width };
         let (lens, of) = (&mut self.lens[..], |value: &Value<S>| F::of(value.get().into().lanes()));
         let states = &mut self.states[..lens.len() * width];
         let mut add = |slot: u32, values: &[Value<S>]| {
@@ -97,15 +101,17 @@ impl<M: Memory, S: Pod + Into<T>, T: Plain, F: Fold<T::Lanes>, const IS_EXACT: b
             states.iter_mut().zip(values).for_each(|(state, value)| *state = of(value));
         };
         // Some slots are read together. A processor may else hold each read back until it knows where the last update went.
-        let (fours, done) = if width == 1 { (slots.as_chunks::<4>().0, slots.len() / 4 * 4) } else { (&[][..], 0) };
-        for (&[a, b, c, d], values) in fours.iter().zip(values.as_chunks::<4>().0) {
-            add(a, &values[..1]);
-            add(b, &values[1..2]);
-            add(c, &values[2..3]);
-            add(d, &values[3..]);
+        let fours = if IS_SINGLE { slots.as_chunks::<4>().0 } else { &[] };
+        if IS_SINGLE {
+            for (&[a, b, c, d], values) in fours.iter().zip(values.as_chunks::<4>().0) {
+                add(a, &values[..1]);
+                add(b, &values[1..2]);
+                add(c, &values[2..3]);
+                add(d, &values[3..]);
+            }
         }
-        for (update, &slot) in slots.iter().enumerate().skip(done) {
-            add(slot, &values[update * width..][..width]);
+        for update in 4 * fours.len()..slots.len() {
+            add(slots[update], &values[update * width..][..width]);
         }
     }
 
@@ -120,23 +126,34 @@ impl<M: Memory, S: Pod + Into<T>, T: Plain, F: Fold<T::Lanes>, const IS_EXACT: b
     }
 
     /// Combines a slot's earlier runs into its last.
-    #[inline(never)]
     fn join_runs(&mut self, slot: usize) {
-        let (mut runs, width) = (Vec::new(), self.width);
-        runs.extend(std::iter::successors(Some(self.latest[slot]), |&run| {
-            Some(self.earlier[run as usize - 1]).filter(|&run| run > 0)
-        }));
-        let mut states = Vec::with_capacity(runs.len() + 1);
-        for (column, last) in self.states[slot * width..][..width].iter_mut().enumerate() {
-            states.extend(
-                runs.iter().rev().map(|&run| self.earlier_states[(run as usize - 1) * width + column]).chain([*last]),
-            );
-            while states.len() > 1 {
-                states = states.chunks(RUN.into()).flat_map(|run| run.iter().copied().reduce(F::join)).collect();
+        let (mut runs, mut run, width) = (Vec::new(), self.latest[slot] as usize, self.width);
+        while run > 0 {
+            runs.push(run - 1);
+            run = self.earlier[run - 1] as usize;
+        }
+        let mut states = vec![self.states[0]; runs.len() + 1];
+        for column in 0..width {
+            for (state, run) in states.iter_mut().zip(runs.iter().rev()) {
+                *state = self.earlier_states[run * width + column];
             }
-            *last = states.remove(0);
+            states[runs.len()] = self.states[slot * width + column];
+            self.states[slot * width + column] = total(&mut states, F::join);
         }
     }
+}
+
+/// Combines states in runs, and the runs' states in the same way, until one is left.
+fn total<T: Copy>(mut states: &mut [T], join: fn(T, T) -> T) -> T {
+    while states.len() > 1 {
+        for index in 0..states.len() {
+            let (run, state) = (index / usize::from(RUN), states[index]);
+            states[run] = if index.is_multiple_of(RUN.into()) { state } else { join(states[run], state) };
+        }
+        let runs = states.len().div_ceil(RUN.into());
+        states = &mut states[..runs];
+    }
+    states[0]
 }
 
 /// Adds a full run to the earlier ones.
@@ -172,10 +189,10 @@ impl<M: Memory, S: Pod + Into<T>, T: Plain, F: Fold<T::Lanes>, const IS_EXACT: b
     }
 
     fn add(&mut self, slots: &[u32], values: Rect<'_>) {
-        match self.width {
-            1 => self.add_rows(slots, values.as_values(), 1),
-            width => M::enter(|| self.add_rows(slots, values.as_values(), width)),
+        if Self::IS_COMMON && self.width == 1 {
+            return self.add_rows::<true>(slots, values.as_values());
         }
+        M::enter(|| self.add_rows::<false>(slots, values.as_values()));
     }
 
     fn touched<'r>(&self, first: usize, room: &'r mut [u32]) -> &'r [u32] {
@@ -188,13 +205,13 @@ impl<M: Memory, S: Pod + Into<T>, T: Plain, F: Fold<T::Lanes>, const IS_EXACT: b
     }
 
     fn finish(&mut self, slots: &[u32], results: Rect<'_>, includes_self: bool) {
-        for &slot in if self.latest.is_empty() { &[] } else { slots } {
+        for &slot in if IS_EXACT || self.latest.is_empty() { &[] } else { slots } {
             if self.latest.get(slot as usize).is_some_and(|&run| run > 0) {
                 self.join_runs(slot as usize);
             }
         }
         match self.width {
-            1 => self.finish_rows(slots, results.as_cells(), includes_self, 1),
+            1 if Self::IS_COMMON => self.finish_rows(slots, results.as_cells(), includes_self, 1),
             width => M::enter(|| self.finish_rows(slots, results.as_cells(), includes_self, width)),
         }
     }

@@ -72,7 +72,7 @@ struct Sorter<W: Word> {
 type Results<'a, W> = (&'a [Cell<W>], &'a [Cell<i64>]);
 
 impl<W: Word> Sorter<W> {
-    fn in_parts(&self, len: usize, work: impl Fn(Range<usize>)) {
+    fn in_parts(&self, len: usize, work: &dyn Fn(Range<usize>)) {
         let each = |parts: Range<usize>| parts.for_each(|part| work(share(len, part, self.parts)));
         if self.parts == 1 { work(0..len) } else { team::run_tasks(self.parts, len, &each) }
     }
@@ -96,12 +96,12 @@ impl<W: Word> Sorter<W> {
         }
         let buffers = self.buffers.take().map_or_else(|| Temporary::new::<W::Item>(2 * len), Ok)?;
         let (items, spare) = buffers.rect().as_cells::<W::Item>().split_at(len);
-        self.in_parts(len, |part| {
+        self.in_parts(len, &|part| {
             let elements = (part.start..).zip(&row[part.clone()]);
             items[part].iter().zip(elements).for_each(|(place, element)| place.set(item(element)));
         });
         let sorted = &radix::sort::<W>(items, spare, self.parts)[ranks];
-        self.in_parts(sorted.len(), |part| {
+        self.in_parts(sorted.len(), &|part| {
             write(row, keys, &sorted[part.clone()], (&values[part.clone()], &indices[part]))
         });
         self.buffers = Some(buffers);
@@ -109,6 +109,7 @@ impl<W: Word> Sorter<W> {
     }
 }
 
+#[inline(never)]
 fn write<W: Word>(row: &[W], keys: Keys<W>, sorted: &[Cell<W::Item>], (values, indices): Results<'_, W>) {
     for ((item, value), index) in sorted.iter().map(Cell::get).zip(values).zip(indices) {
         value.set(keys.decode(W::key(item)).unwrap_or_else(|| row[W::index(item)]));

@@ -14,7 +14,7 @@ fn each_part<T>(
     items: &[Cell<T>],
     counts: &[Cell<[u32; 256]>],
     pace: usize,
-    work: impl Fn(&[Cell<T>], &mut [u32; 256]),
+    work: &dyn Fn(&[Cell<T>], &mut [u32; 256]),
 ) {
     let run = |parts: std::ops::Range<usize>| {
         for part in parts {
@@ -35,7 +35,7 @@ pub(super) fn sort<'a, W: Word>(
     let mut counts = vec![[0_u32; 256]; parts];
     for shift in (0..8 * size_of::<W>()).step_by(8) {
         let digit = move |item: W::Item| usize::from((W::key(item).into() >> shift) as u8);
-        each_part(items, Cell::from_mut(&mut counts[..]).as_slice_of_cells(), PACE[0], |items, counts| {
+        each_part(items, Cell::from_mut(&mut counts[..]).as_slice_of_cells(), PACE[0], &|items, counts| {
             // Neighbours count in different tables, so that equal ones do not wait for each other.
             let (mut tables, (fours, rest)) = ([[0_u32; 256]; 4], items.as_chunks::<4>());
             for four in fours {
@@ -55,7 +55,7 @@ pub(super) fn sort<'a, W: Word>(
                 parts.iter_mut().for_each(|counts| start += std::mem::replace(&mut counts[digit], start))
             }),
         }
-        each_part(items, Cell::from_mut(&mut counts[..]).as_slice_of_cells(), PACE[1], move |items, next| {
+        each_part(items, Cell::from_mut(&mut counts[..]).as_slice_of_cells(), PACE[1], &move |items, next| {
             // The places come first. Mixed with the moves, each count would wait for the address of the move before it.
             let (mut places, digit, spare) = ([0; 256], digit, spare);
             for items in items.chunks(places.len()) {

@@ -4,30 +4,55 @@ use half::slice::HalfFloatSliceExt;
 use polyop_core::__private::{ToOdd, inlined};
 use polyop_core::{Category, DType, Element, dispatch_dtype, f16};
 
-use super::Mover;
 use crate::buffer::Rect;
-use crate::lanes::Memory;
+use crate::lanes::{Memory, Scalar32};
 
-pub(super) fn converter<M: Memory>(from: DType, to: DType) -> Mover {
-    dispatch_dtype!(from, A => dispatch_dtype!(to, B => rows::<M, A, B> as Mover))
+/// Reads and writes a number of contiguous elements.
+type Loop = unsafe fn(*const u8, *mut u8, usize);
+
+/// The pair of dtypes whose loop serves a pair. An integer's sign matters only where it is widened.
+const fn serving(from: DType, to: DType) -> (DType, DType) {
+    const fn signed(dtype: DType) -> DType {
+        [DType::I8, DType::I16, DType::I32, DType::I64][dtype.size().ilog2() as usize]
+    }
+    match (from.category(), to.category()) {
+        (Category::Int, Category::Int) if from.size() >= to.size() => (signed(from), signed(to)),
+        (Category::Int | Category::Bool, Category::Int) => (from, signed(to)),
+        (Category::Int, Category::Bool) => (signed(from), to),
+        _ => (from, to),
+    }
 }
 
-fn rows<M: Memory, A: Element, B: Element>(from: &Rect<'_>, to: &Rect<'_>) {
-    // SAFETY: that is what the loop does.
-    unsafe { each_row(from, to, [A::DTYPE, B::DTYPE], convert::<M, A, B>) }
+/// The loop of a pair that serves itself. Only pairs that gain from the widest vectors are compiled for `M`, and
+/// the others for the machine of its [`Rare`](crate::level::Level::Rare) level or a scalar one.
+const fn loop_of<M: Memory, R: Memory, A: Element, B: Element>() -> Option<Loop> {
+    let ((from, to), (a, b)) = (serving(A::DTYPE, B::DTYPE), (A::DTYPE.category(), B::DTYPE.category()));
+    let (has_complex, have_parts) =
+        (matches!(a, Category::Complex) || matches!(b, Category::Complex), has_parts(from) && has_parts(to));
+    match is(from, A::DTYPE) && is(to, B::DTYPE) {
+        true if has_complex && !have_parts => Some(convert::<Scalar32, A, B>),
+        true if !has_complex && (has_parts(from) || has_parts(to)) => Some(convert::<M, A, B>),
+        true => Some(convert::<R, A, B>),
+        false => None,
+    }
 }
 
-/// # Safety
-/// `convert` reads and writes a number of contiguous elements of these dtypes.
-#[inline(never)]
-unsafe fn each_row(from: &Rect<'_>, to: &Rect<'_>, dtypes: [DType; 2], convert: unsafe fn(*const u8, *mut u8, usize)) {
+const fn has_parts(dtype: DType) -> bool {
+    matches!(dtype, DType::F32 | DType::F64 | DType::C64 | DType::C128)
+}
+
+/// Converts between contiguous rows.
+pub(super) fn rows<M: Memory, R: Memory>(from: &Rect<'_>, to: &Rect<'_>) {
+    let (a, b) = serving(from.grid().dtype, to.grid().dtype);
+    let convert = dispatch_dtype!(a, A => dispatch_dtype!(b, B => const { loop_of::<M, R, A, B>() }));
+    let convert = convert.expect("a pair that serves another serves itself");
     let (source, destination, size) = (from.source(), to.destination(), to.size());
     let is_one_row = from.is_packed() && to.is_packed();
     let has_rows = is_one_row || size.0 == 1 || (source.column == 1 && destination.column == 1);
-    assert!(has_rows && from.size() == size && [source.dtype, destination.dtype] == dtypes);
+    assert!(has_rows && from.size() == size);
     let (width, height) = if is_one_row { (size.0 * size.1, 1) } else { size };
     for row in 0..height {
-        // SAFETY: both rectangles have contiguous rows of that width.
+        // SAFETY: both rectangles have contiguous rows of that width, with the loop's dtypes but for their signs.
         unsafe { convert(source.at(0, row).start, destination.at(0, row).start, width) }
     }
 }

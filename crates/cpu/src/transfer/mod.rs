@@ -15,8 +15,8 @@ type Mover = fn(&Rect<'_>, &Rect<'_>);
 pub struct Movers {
     /// For elements of 1, 2, 4, 8 and 16 bytes, between any strides.
     copiers: [Mover; 5],
-    /// For a pair of dtypes, between contiguous rows.
-    converter: fn(DType, DType) -> Mover,
+    /// For any two dtypes, between contiguous rows.
+    converter: Mover,
     /// From positions to contiguous rows of 32-bit or 64-bit integers.
     counter: Mover,
 }
@@ -30,8 +30,9 @@ pub(crate) const fn scratch_bytes(elements: usize) -> usize {
 const WIDE_ROW: usize = 16;
 
 impl Movers {
-    pub(crate) const fn of<M: copy::Transpose>() -> Self {
-        Self { copiers: copy::copiers::<M>(), converter: convert::converter::<M>, counter: copy::count::<M> }
+    /// `R` is the machine for what gains nothing from the widest vectors.
+    pub(crate) const fn of<M: copy::Transpose, R: copy::Transpose>() -> Self {
+        Self { copiers: copy::copiers::<M, R>(), converter: convert::rows::<M, R>, counter: copy::count::<M> }
     }
 
     /// Copies without converting.
@@ -70,10 +71,10 @@ impl Movers {
             from = step(from, stored, self.copiers[stored.size().ilog2() as usize]);
         }
         if let Some(via) = via {
-            from = step(from, via, (self.converter)(from.grid().dtype, via));
+            from = step(from, via, self.converter);
         }
-        let last = (self.converter)(from.grid().dtype, wanted);
-        if has_rows(to) { last(&from, &to) } else { self.copy(step(from, wanted, last), to) }
+
+        if has_rows(to) { (self.converter)(&from, &to) } else { self.copy(step(from, wanted, self.converter), to) }
     }
 
     /// Repeats column `filled - 1` to the end, so that padding lanes behave as a real one does.

@@ -18,12 +18,14 @@ pub struct Builder {
 
 macro_rules! binary {
     ($result:expr; $($method:ident $op:ident),*) => {$(
+        #[inline(never)]
         pub fn $method(&mut self, a: Value, b: impl Into<Operand>) -> Value {
             self.apply(Op::$op, $result(a.ty), &[a.into(), b.into()])
         }
     )*};
 }
 
+// Templates call these thousands of times, and run seldom. Inlining them would only lengthen the build.
 impl Builder {
     pub fn new(limits: Limits) -> Self {
         Self { limits, function: Function::default(), guard: None, is_normal: false }
@@ -40,6 +42,7 @@ impl Builder {
     }
 
     /// The result of any operation, as a `ty`.
+    #[inline(never)]
     pub fn apply(&mut self, op: Op, ty: Ty, operands: &[Operand]) -> Value {
         let result = self.fresh(ty);
         self.function.body.push(Instruction::Apply {
@@ -51,11 +54,13 @@ impl Builder {
         result
     }
 
+    #[inline(never)]
     pub fn constant(&mut self, ty: Ty, bits: u64) -> Value {
         self.apply(Op::Copy, ty, &[Operand::Number(bits.into())])
     }
 
     /// A new variable that starts with `value`.
+    #[inline(never)]
     pub fn variable(&mut self, value: Value) -> Variable {
         let variable = Variable { ty: value.ty, id: self.function.variables.len() };
         self.function.variables.push(variable);
@@ -68,12 +73,14 @@ impl Builder {
         self.constant(Ty::U32, value as u64)
     }
 
+    #[inline(never)]
     pub fn get(&mut self, variable: Variable) -> Value {
         let result = self.fresh(variable.ty);
         self.function.body.push(Instruction::Get { result, variable });
         result
     }
 
+    #[inline(never)]
     pub fn set(&mut self, variable: Variable, value: Value) {
         self.function.body.push(Instruction::Set { variable, value });
     }
@@ -85,14 +92,17 @@ impl Builder {
         self.set(variable, new);
     }
 
+    #[inline(never)]
     pub fn variables(&mut self, values: &[Value]) -> Vec<Variable> {
         values.iter().map(|&value| self.variable(value)).collect()
     }
 
+    #[inline(never)]
     pub fn get_all(&mut self, variables: &[Variable]) -> Vec<Value> {
         variables.iter().map(|&variable| self.get(variable)).collect()
     }
 
+    #[inline(never)]
     pub fn set_all(&mut self, variables: &[Variable], values: &[Value]) {
         variables.iter().zip(values).for_each(|(&variable, &value)| self.set(variable, value));
     }
@@ -120,23 +130,28 @@ impl Builder {
     binary!(|ty| ty; and And, or Or, xor Xor, shl Shl, shr Shr);
     binary!(|_| Ty::Mask; eq Eq, ne Ne, lt Lt, le Le);
 
+    #[inline(never)]
     pub fn not(&mut self, a: Value) -> Value {
         self.apply(Op::Not, a.ty, &[a.into()])
     }
 
+    #[inline(never)]
     pub fn mul_add(&mut self, a: Value, b: impl Into<Operand>, c: impl Into<Operand>) -> Value {
         self.apply(Op::MulAdd, a.ty, &[a.into(), b.into(), c.into()])
     }
 
     /// `base + index * size` in 64 bits, for a signed index.
+    #[inline(never)]
     pub fn address(&mut self, base: Value, index: Value, size: usize) -> Value {
         self.apply(Op::Address, Ty::U64, &[index.into(), size.into(), base.into()])
     }
 
+    #[inline(never)]
     pub fn select(&mut self, mask: Value, a: Value, b: impl Into<Operand>) -> Value {
         self.apply(Op::Select, a.ty, &[a.into(), b.into(), mask.into()])
     }
 
+    #[inline(never)]
     pub fn convert(&mut self, to: Ty, from: Value) -> Value {
         let keeps_bits = to.bits() == from.ty.bits() && to.is_float() == from.ty.is_float();
         if keeps_bits { from.read_as(to) } else { self.apply(Op::Convert, to, &[from.into()]) }
@@ -162,12 +177,14 @@ impl Builder {
         halves
     }
 
+    #[inline(never)]
     fn load_from(&mut self, from: Location, ty: Ty, count: usize) -> Vec<Value> {
         let results: Vec<_> = (0..count).map(|_| self.fresh(ty)).collect();
         self.function.body.push(Instruction::Load { results: results.clone(), from, guard: self.guard });
         results
     }
 
+    #[inline(never)]
     fn store_to(&mut self, to: Location, values: &[Value]) {
         self.function.body.push(Instruction::Store { values: values.into(), to, guard: self.guard });
     }
@@ -221,6 +238,7 @@ impl Builder {
         self.function.body.push(Instruction::AwaitTurn);
     }
 
+    #[inline(never)]
     pub fn barrier(&mut self) {
         self.function.body.push(Instruction::Barrier);
     }

@@ -88,6 +88,12 @@ pub mod norm_2 {
 /// The magnitude with the greatest `p`th power, and the sum of all powers relative to that one.
 type Powers<T> = (T, T);
 
+/// One copy of `pow` for all its uses here, which would else be a third of the CPU's code.
+#[formula]
+fn power<T: Float>(base: T, exponent: T) -> T {
+    out_of_line(move || base.pow(exponent))
+}
+
 /// `(x / unit)^p`, for an `x` whose power is at most the unit's.
 #[formula]
 fn relative_power<T: Float>(x: T, unit: T, p: T) -> T {
@@ -95,7 +101,7 @@ fn relative_power<T: Float>(x: T, unit: T, p: T) -> T {
     // With a small `p`, a ratio beyond the float range still counts.
     let extreme = (ratio.lt(1e-30) & x.ne(0)) | ratio.gt(1e30);
     let (base, exponent) = extreme.rarely((ratio, p), move || (x.sqrt() / unit.sqrt(), 2.0 * p));
-    base.pow(exponent)
+    power(base, exponent)
 }
 
 /// Whether powers relative to `unit` are plain products. That takes a small whole `p`, and an ordinary reciprocal.
@@ -145,10 +151,9 @@ fn join_powers<T: Float>(a: Powers<T>, b: Powers<T>, p: T) -> Powers<T> {
 /// The `p`-norm as a product of two factors.
 #[formula]
 fn root_of_powers<T: Float>((unit, sum): Powers<T>, p: T) -> (T, T) {
-    let power = move |exponent: T| out_of_line(move || sum.pow(exponent));
-    let root = power(1.0 / p);
+    let root = power(sum, 1.0 / p);
     let (root, unit) = (root.is_infinite() | root.lt(1e-30)).rarely((root, unit), move || {
-        let half = power(0.5 / p);
+        let half = power(sum, 0.5 / p);
         (half, half * unit)
     });
     (root, unit)
