@@ -155,3 +155,28 @@ fn one_value_is_placed_exactly_among_integers() -> Result<()> {
     }
     Ok(())
 }
+
+#[test]
+fn slices_get_their_own_updates_in_any_layout_and_at_any_size() -> Result<()> {
+    let sizes = [[2, 2, 3000], [49, 300, 70], [700, 700, 300], [9000, 40, 33], [300_000, 300_000, 1]];
+    for (device, [places, updates, width]) in devices().iter().flat_map(|device| sizes.map(|size| (device, size))) {
+        let index: Vec<_> = (0..updates).map(|update| (update * update % 1_000_003 % places) as i32).collect();
+        let values = |rows: usize| Vec::from_iter((0..rows * width).map(|at| (at * 37 % 101) as f32));
+        let (mut want, source) = (values(places), values(updates));
+        for (&place, row) in index.iter().zip(source.chunks(width)) {
+            want[place as usize * width..].iter_mut().zip(row).for_each(|(sum, term)| *sum += term);
+        }
+        for (dtype, dim) in [(DType::F32, 0), (DType::F32, 1), (DType::F64, 0), (DType::I32, 1)] {
+            let [x, source] = [places, updates].map(|rows| {
+                let matrix = tensor(&values(rows), device).cast(dtype)?.reshape([rows, width])?;
+                matrix.transpose(0, dim)?.contiguous()
+            });
+            let got = x?.index_add(dim, &tensor(&index, device), &source?)?.cast(DType::F32)?;
+            assert!(
+                got.transpose(0, dim)?.to_vec::<f32>()? == want,
+                "{places} places of {dtype} in dim {dim} on {device}"
+            );
+        }
+    }
+    Ok(())
+}

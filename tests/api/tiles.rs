@@ -49,3 +49,46 @@ fn the_edges_of_tiles_get_their_own_elements() -> Result<()> {
     }
     Ok(())
 }
+
+#[test]
+fn long_parts_that_are_joined_along_an_inner_dim_keep_their_places() -> Result<()> {
+    for device in devices() {
+        for (rows, widths) in [(9000, &[1, 1][..]), (3000, &[3, 40, 7]), (200, &[64, 100])] {
+            let part = |&width: &usize| Vec::from_iter((0..rows * width).map(|index| value(index + width) as i16));
+            let parts: Vec<_> = widths.iter().map(part).collect();
+            let row = |row| parts.iter().zip(widths).flat_map(move |(part, &width)| &part[row * width..][..width]);
+            let tensors: Result<Vec<_>> =
+                parts.iter().map(|part| tensor(part, &device).reshape([rows, part.len() / rows])).collect();
+            let want: Vec<_> = (0..rows).flat_map(row).copied().collect();
+            assert!(ops::cat(&tensors?, 1)?.to_vec::<i16>()? == want, "widths {widths:?} on {device}");
+        }
+    }
+    Ok(())
+}
+
+#[test]
+fn short_inner_dims_give_the_bits_of_contiguous_rows() -> Result<()> {
+    for device in devices() {
+        for [len, inner, kept] in [[49, 10, 10], [77, 7, 5], [7, 4, 3], [197, 3, 2]] {
+            let values: Vec<_> = (0..70 * len * 3 * inner).map(|index| value(index) as f32 / 7.0).collect();
+            let stored = tensor(&values, &device).reshape([70, len, 3, inner])?;
+            let x = stored.narrow(3, 0, kept)?;
+            let rows = x.transpose(1, 3)?.contiguous()?;
+            let all = |x: &polyop::TensorView<'_>, dim| {
+                [
+                    x.cumsum(dim),
+                    x.softmax(dim),
+                    x.sum(dim).and_then(|sum| Ok(sum.unsqueeze(dim)?.contiguous()?)),
+                    x.neg(),
+                ]
+            };
+            for (got, want) in all(&x, 1).into_iter().zip(all(&rows.view(), 3)) {
+                assert!(
+                    got?.to_vec::<f32>()? == want?.transpose(1, 3)?.to_vec::<f32>()?,
+                    "{len} by {kept} on {device}"
+                );
+            }
+        }
+    }
+    Ok(())
+}

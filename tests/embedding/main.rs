@@ -14,6 +14,7 @@ mod gpu;
 mod memory;
 #[cfg(feature = "ndarray")]
 mod ndarray;
+mod overrides;
 mod slices;
 mod threads;
 mod warm_up;

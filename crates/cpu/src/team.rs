@@ -20,6 +20,8 @@ use polyop_core::{Error, Result};
 use crate::lanes::context::Failure;
 use crate::schedule::{Schedule, share};
 
+/// How long an idle helper keeps its core, and how long it waits for a job in all.
+const SPIN: Duration = Duration::from_micros(5);
 const LINGER: Duration = Duration::from_micros(100);
 /// How long a helper keeps its thread before it looks for other jobs. It may overstay by one chunk.
 const STAY: Duration = Duration::from_micros(800);
@@ -144,7 +146,7 @@ fn run_together(chunks: usize, threads: usize, work: &Work<'_>) {
     let mut spins = 0_u32;
     while team.state.load(Acquire) & INSIDE != 0 {
         spins = spins.saturating_add(1);
-        if spins < 2000 { std::hint::spin_loop() } else { std::thread::yield_now() }
+        if spins < 200 { std::hint::spin_loop() } else { std::thread::yield_now() }
     }
     let panic = team.panic.lock().unwrap_or_else(PoisonError::into_inner).take();
     let _ = TEAM.try_with(|kept| kept.set(Some(team)));
@@ -219,7 +221,12 @@ impl Team {
                 return now >= deadline;
             }
             if state / EPOCH == last_job || state & OPEN == 0 || seat >= self.threads.load(Relaxed) {
-                (0..8).for_each(|_| std::hint::spin_loop());
+                // With more threads than cores, one that has work may be waiting for this core.
+                if now < idle_since + SPIN {
+                    (0..8).for_each(|_| std::hint::spin_loop())
+                } else {
+                    std::thread::yield_now()
+                }
                 continue;
             }
             // Counting in first and looking afterwards never has to retry when many join at once.

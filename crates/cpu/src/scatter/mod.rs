@@ -9,7 +9,7 @@ mod totals;
 
 use std::sync::OnceLock;
 
-use places::{Index, Slots};
+use places::{Index, Locate, Slots};
 use plan::{Plan, STAGED, Survey};
 use polyop_core::__private::pool_threads;
 use polyop_core::kernel::ScatterCall;
@@ -26,6 +26,9 @@ use crate::schedule::share;
 use crate::team::{self, Lent};
 use crate::transfer::scratch_bytes;
 
+/// The machine whose instructions the loops use. The widest vectors gain them nothing.
+type Lanes<L> = <<L as Level>::Rare as Level>::Lanes32;
+
 /// Makes the totals of a call for so many slots, updates and columns, and says in which dtype they take its source.
 fn totals_of(call: &ScatterCall<'_>, reduce: Reduce, sizes: [usize; 3]) -> Result<(Box<dyn Totals>, DType)> {
     use DType::{C64, C128, F32, F64, I64, U64};
@@ -41,13 +44,10 @@ fn totals_of(call: &ScatterCall<'_>, reduce: Reduce, sizes: [usize; 3]) -> Resul
     let totals = match (reduce, call.compute()) {
         // Only sums of floats are common enough to be compiled for vectors.
         (Sum, F64) if call.has_spare_bits() => {
-            return Ok((
-                at_level!(L => totals::new::<<<L as Level>::Rare as Level>::Lanes32, f32, f64, sum, false>(Some(-0.0), sizes))?,
-                F32,
-            ));
+            return Ok((at_level!(L => totals::new::<Lanes<L>, f32, f64, sum, false>(Some(-0.0), sizes))?, F32));
         }
         (Sum, F64) => {
-            at_level!(L => totals::new::<<<L as Level>::Rare as Level>::Lanes32, f64, f64, scatter_sum, false>(Some(-0.0), sizes))
+            at_level!(L => totals::new::<Lanes<L>, f64, f64, scatter_sum, false>(Some(-0.0), sizes))
         }
         (Sum, C128) if call.has_spare_bits() => totals!(sum, [f64; 2], Some([-0.0; 2])),
         (Sum, C128) => totals!(scatter_sum, [f64; 2], None),
@@ -84,6 +84,7 @@ pub(crate) fn kernel(call: &ScatterCall<'_>) -> Result<()> {
     let is_apart = columns > 1 && to.strides()[0].abs() > to.squashed_stride().abs();
     let survey = Survey { elements: iter.numel(), columns, is_apart, places, updates };
     let plan = Plan::of(survey, if nanoseconds < 10_000 { 1 } else { pool_threads() });
+    let locate = at_level!(L => Index::locate_with::<Lanes<L>> as Locate);
     let (lent, failure) = (Lent((call, Operands::of(iter, None))), OnceLock::new());
     let least = team::run_list(std::iter::once((plan.tasks, nanoseconds)), &|_, tasks| {
         let (&(call, operands), most) = (lent.get(), places.div_ceil(plan.ranges));
@@ -101,8 +102,16 @@ pub(crate) fn kernel(call: &ScatterCall<'_>) -> Result<()> {
             let [to, index, source] = [0, 1, 2].map(|operand| window.unsquashed(operand, 0));
             let (to, index) =
                 (to.part((0, range.start), (width, range.len())), index.part((0, 0), (1, updates)).turned());
-            Task { call, to, source, index: Index { row: index, places, first: range.start }, movers, buffers, scratch }
-                .run(reducer.as_mut(), &mut room)
+            Task {
+                call,
+                to,
+                source,
+                index: Index { row: index, places, first: range.start, locate },
+                movers,
+                buffers,
+                scratch,
+            }
+            .run(reducer.as_mut(), &mut room)
         };
         tasks.map(|task| plan.task(task)).filter_map(run).min()
     });

@@ -1,10 +1,12 @@
 //! From an update's index to its place among a task's, and to the slot that holds that place's states.
 
 use bytemuck::Pod;
+use polyop_core::__private::inlined;
 use polyop_core::kernel::dispatch_dtype;
 use polyop_core::{Error, ErrorKind, Result};
 
 use crate::buffer::{Rect, reserve};
+use crate::lanes::Memory;
 
 /// A place that is beyond those of any task.
 const ELSEWHERE: u32 = u32::MAX;
@@ -15,16 +17,20 @@ pub(super) struct Index<'a> {
     /// The number of all places, and the first that is the task's.
     pub places: usize,
     pub first: usize,
+    pub locate: Locate,
 }
 
+/// [`Index::locate_with`] at some SIMD level.
+pub(super) type Locate = fn(&Index<'_>, usize, &mut [u32]) -> Option<i128>;
+
+#[inlined]
 impl Index<'_> {
     /// Writes the places of some updates, counted from the task's first. It gives the least index that is out of range.
-    pub fn locate(&self, start: usize, into: &mut [u32]) -> Option<i128> {
-        dispatch_dtype!(self.row.grid().dtype, I in ints => self.locate_as::<I>(start, into))
+    pub fn locate_with<M: Memory>(index: &Index<'_>, start: usize, into: &mut [u32]) -> Option<i128> {
+        M::enter(|| dispatch_dtype!(index.row.grid().dtype, I in ints => index.locate_as::<I>(start, into)))
             .expect("core has checked the dtype")
     }
 
-    #[inline(always)]
     fn locate_as<I: Pod + Ord + Into<i128>>(&self, start: usize, into: &mut [u32]) -> Option<i128> {
         let (indices, places, first) =
             (&self.row.as_slice::<I>()[start..][..into.len()], self.places as u64, self.first as u64);

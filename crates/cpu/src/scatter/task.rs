@@ -12,7 +12,7 @@ use crate::prefetch;
 use crate::transfer::Movers;
 
 /// The updates of one column that are taken at a time. The next indices then arrive while these are added.
-const BRIEF: usize = 128;
+const BRIEF: usize = 256;
 
 /// What a thread keeps for a call that combines its updates.
 pub(super) struct Reducer {
@@ -51,7 +51,7 @@ impl Task<'_> {
             if chunk == BRIEF && first + 5 * BRIEF <= updates {
                 prefetch::row(self.index.row.part((first + 4 * BRIEF, 0), (BRIEF, 1)));
             }
-            least = least.into_iter().chain(self.index.locate(first, places)).min();
+            least = least.into_iter().chain((self.index.locate)(&self.index, first, places)).min();
             let rows = self.source.part((0, first), (width, places.len()));
             match &mut reducer {
                 Some(reducer) => self.add(reducer, rows, places, picks),
