@@ -12,7 +12,7 @@ use std::marker::PhantomData;
 
 use bytemuck::Pod;
 pub(crate) use lattice::{Axis, Lattice};
-use polyop_core::{DType, Device, Error, ErrorKind, Result, Tensor};
+use polyop_core::{DType, Device, Element, Error, ErrorKind, Result, Tensor};
 pub(crate) use rows::{RowOperands, Spot};
 pub(crate) use scratch::{Scratch, Temporary};
 pub(crate) use window::{Layers, Matrices, Operands, Window, check_device};
@@ -96,6 +96,46 @@ impl<T: Copy> Value<T> {
     #[inline(always)]
     pub fn get(&self) -> T {
         self.0.get()
+    }
+}
+
+/// A contiguous row, whose elements need not be aligned. It fits two registers.
+#[derive(Clone, Copy)]
+pub(crate) struct Bytes<'a, const WRITES: bool>(*const u8, usize, PhantomData<&'a ()>);
+
+impl<'a, const WRITES: bool> Bytes<'a, WRITES> {
+    /// They must be valid as `T`, which matters only for `bool`.
+    #[inline(always)]
+    pub fn elements<T: Element>(self) -> &'a [Loose<T, WRITES>] {
+        // SAFETY: so many lie there, which no other thread writes, and they need no alignment.
+        unsafe { std::slice::from_raw_parts(self.0.cast(), self.1 / size_of::<T>()) }
+    }
+}
+
+/// An element at any address.
+#[repr(transparent)]
+pub(crate) struct Loose<T, const WRITES: bool>(Cell<Unaligned<T>>);
+
+#[derive(Clone, Copy)]
+#[repr(C, packed)]
+struct Unaligned<T>(T);
+
+impl<T: Copy, const WRITES: bool> Loose<T, WRITES> {
+    #[inline(always)]
+    pub fn of(value: T) -> Self {
+        Self(Cell::new(Unaligned(value)))
+    }
+
+    #[inline(always)]
+    pub fn get(&self) -> T {
+        self.0.get().0
+    }
+}
+
+impl<T> Loose<T, true> {
+    #[inline(always)]
+    pub fn set(&self, value: T) {
+        self.0.set(Unaligned(value));
     }
 }
 
@@ -243,6 +283,21 @@ impl<'a> Rect<'a> {
         let Grid { start, dtype, column, .. } = if WRITES { self.destination() } else { self.source() };
         assert!(dtype.size() == size_of::<T>() && (self.size.1 > 0 || self.size.0 == 0));
         Line { start: start.cast(), stride: column, len: self.size.0, memory: PhantomData }
+    }
+
+    /// So many elements from the start of a row. In a packed rectangle they may go on into the next rows.
+    #[inline(always)]
+    pub fn bytes<const WRITES: bool>(&self, row: usize, len: usize) -> Bytes<'a, WRITES> {
+        let (grid, (width, height)) = (if WRITES { self.destination() } else { self.source() }, self.size);
+        let room = if self.is_packed() {
+            width * height.saturating_sub(row)
+        } else if grid.column == 1 {
+            width
+        } else {
+            width.min(1)
+        };
+        assert!(row < height && len <= room);
+        Bytes(grid.at(0, row).start, len * grid.dtype.size(), PhantomData)
     }
 
     /// The elements of a packed rectangle that is only readable. `T` has the size of the dtype.

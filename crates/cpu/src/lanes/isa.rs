@@ -1,6 +1,7 @@
 //! The instructions that `fearless_simd` lacks, as safe functions. A level's token proves that the processor has them.
 
 use polyop_core::__private::inlined;
+use polyop_core::Element;
 #[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
 pub use vector::*;
 
@@ -14,6 +15,35 @@ pub(crate) fn prefetch(address: *const u8) {
         std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T1 }>(address.cast());
     }
 }
+
+/// Declares [`Element::cast`] from a float to an integer type. The compiler does not vectorise `as`, which saturates.
+macro_rules! truncation {
+    ($name:ident, $float:ty) => {
+        #[inlined]
+        pub(crate) fn $name<B: Element>(x: $float) -> B {
+            let (signed, bits) = (B::DTYPE.is_signed(), 8 * size_of::<B>() as u32);
+            let greatest = u64::MAX >> (64 - bits + u32::from(signed));
+            // Both are exact, being 0 or a power of two.
+            let end = 2.0 * (greatest / 2 + 1) as $float;
+            let least = if signed { -end } else { 0.0 };
+            let below = if x < end { x } else { 0.0 };
+            let inside = if below > least { below } else { least };
+            // SAFETY: it is no NaN, and truncates to a value of `B`, all of which each type here holds.
+            let truncated: B = unsafe {
+                match (bits, signed) {
+                    (64, true) => inside.to_int_unchecked::<i64>().cast(),
+                    (64, false) => inside.to_int_unchecked::<u64>().cast(),
+                    (32, false) => inside.to_int_unchecked::<u32>().cast(),
+                    _ => inside.to_int_unchecked::<i32>().cast(),
+                }
+            };
+            if x >= end { greatest.cast() } else { truncated }
+        }
+    };
+}
+
+truncation!(f32_to_int, f32);
+truncation!(f64_to_int, f64);
 
 #[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
 mod vector {

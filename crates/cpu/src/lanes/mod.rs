@@ -6,10 +6,11 @@ mod scalar;
 #[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
 mod vector;
 
+use half::slice::HalfFloatSliceExt;
 #[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
 pub use isa::Token;
 use polyop_core::__private::Machine;
-use polyop_core::DType;
+use polyop_core::{DType, f16};
 pub use scalar::{Scalar32, Scalar64};
 #[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
 pub use vector::{Vector32, Vector64};
@@ -35,6 +36,18 @@ pub trait Memory: Machine {
     /// Rounds to `f16` or `bf16`.
     fn narrow(_value: Self::Float, _dtype: DType) -> Self::Halves {
         unreachable!("the machine has no halves")
+    }
+    /// Converts an array from `f16`.
+    fn from_f16(halves: [f16; MAX_LANES]) -> [f32; MAX_LANES] {
+        let mut floats = [0.0; _];
+        halves.convert_to_f32_slice(&mut floats);
+        floats
+    }
+    /// Rounds an array to `f16`.
+    fn to_f16(floats: [f32; MAX_LANES]) -> [f16; MAX_LANES] {
+        let mut halves = [f16::ZERO; _];
+        halves.convert_from_f32_slice(&floats);
+        halves
     }
     /// The mask that is set where `byte` of a lane's number is not 0.
     fn mask_from_bytes(byte: impl Fn(usize) -> u8) -> Self::Mask;

@@ -128,8 +128,7 @@ macro_rules! machine {
                 unfinished: impl Fn(V) -> MaskLanes<Self>,
                 step: impl Fn(V) -> V,
             ) -> V {
-                let active = &context::current().active;
-                let outer = active.get();
+                let outer = context::active();
                 let mut running = <$masks<S>>::from_bitmask(S::get(), outer);
                 // `state` keeps changing in every lane, and `result` keeps the value with which each lane finished. So the
                 // next step need not wait for the comparison of this one.
@@ -139,11 +138,11 @@ macro_rules! machine {
                     if !running.any_true() {
                         break;
                     }
-                    active.set(running.to_bitmask());
+                    context::activate(running.to_bitmask());
                     state = step(state);
                     result = MaskLanes::<Self>(running).select(state, result);
                 }
-                active.set(outer);
+                context::activate(outer);
                 result
             }
 
@@ -209,6 +208,16 @@ machine!(Vector32, f32 f32s, u32 u32s, i32s, mask32s, lesser_f32,
         if !S::get().turn_f32(lines) {
             super::turn_by_interleaving::<Self>(lines);
         }
+    }
+
+    #[cfg(target_arch = "x86_64")]
+    fn from_f16(halves: [half::f16; MAX_LANES]) -> [f32; MAX_LANES] {
+        *S::get().widen_f16(bytemuck::cast::<_, [u16; MAX_LANES]>(halves).simd_into(S::get()))
+    }
+
+    #[cfg(target_arch = "x86_64")]
+    fn to_f16(floats: [f32; MAX_LANES]) -> [half::f16; MAX_LANES] {
+        bytemuck::cast(*S::get().narrow_f16(floats.simd_into(S::get())))
     }
 
     #[cfg(target_arch = "x86_64")]

@@ -8,7 +8,7 @@ use crate::lanes::{MAX_LANES, Memory, Scalar32};
 use crate::prefetch;
 
 pub(super) const fn copiers<M: Transpose, R: Transpose>() -> [Mover; 5] {
-    [copy::<R, u8>, copy::<R, u16>, copy::<M, u32>, copy::<M, u64>, copy::<Scalar32, [u64; 2]>]
+    [copy::<M, u8>, copy::<R, u16>, copy::<M, u32>, copy::<M, u64>, copy::<Scalar32, [u64; 2]>]
 }
 
 /// Copies row by row. Where the column strides are constants, the compiler vectorises it.
