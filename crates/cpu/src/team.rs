@@ -20,8 +20,6 @@ use polyop_core::{Error, Result};
 use crate::lanes::context::Failure;
 use crate::schedule::{Schedule, share};
 
-/// How long an idle helper keeps its core, and how long it waits for a job in all.
-const SPIN: Duration = Duration::from_micros(5);
 const LINGER: Duration = Duration::from_micros(100);
 /// How long a helper keeps its thread before it looks for other jobs. It may overstay by one chunk.
 const STAY: Duration = Duration::from_micros(800);
@@ -108,6 +106,8 @@ struct Team {
     /// Written only while the job is closed and empty, and read only from inside it.
     job: UnsafeCell<Option<Job>>,
     seats: Box<[Seat]>,
+    /// Whether it has more seats than the machine has cores.
+    is_crowded: bool,
     panic: Mutex<Option<Box<dyn Any + Send>>>,
 }
 
@@ -126,7 +126,8 @@ fn run_together(chunks: usize, threads: usize, work: &Work<'_>) {
     let kept = TEAM.try_with(Cell::take).ok().flatten().filter(|team| team.seats.len() >= threads);
     let team = kept.unwrap_or_else(|| {
         let seats = (0..pool_threads()).map(|_| Seat::default()).collect();
-        Arc::new(Team { state: 0.into(), threads: 0.into(), job: None.into(), seats, panic: None.into() })
+        let is_crowded = std::thread::available_parallelism().is_ok_and(|cores| pool_threads() > cores.get());
+        Arc::new(Team { state: 0.into(), threads: 0.into(), job: None.into(), seats, is_crowded, panic: None.into() })
     });
     // SAFETY: the borrow is extended only until this function has seen the last helper leave.
     let job = Job { work: unsafe { std::mem::transmute::<*const Work<'_>, *const Work<'static>>(work) }, chunks };
@@ -146,7 +147,7 @@ fn run_together(chunks: usize, threads: usize, work: &Work<'_>) {
     let mut spins = 0_u32;
     while team.state.load(Acquire) & INSIDE != 0 {
         spins = spins.saturating_add(1);
-        if spins < 200 { std::hint::spin_loop() } else { std::thread::yield_now() }
+        if spins < 250 { team.wait() } else { std::thread::yield_now() }
     }
     let panic = team.panic.lock().unwrap_or_else(PoisonError::into_inner).take();
     let _ = TEAM.try_with(|kept| kept.set(Some(team)));
@@ -156,6 +157,11 @@ fn run_together(chunks: usize, threads: usize, work: &Work<'_>) {
 }
 
 impl Team {
+    /// Lets a moment pass. In a crowded team, a thread that has work may be waiting for this core.
+    fn wait(&self) {
+        if self.is_crowded { std::thread::yield_now() } else { (0..8).for_each(|_| std::hint::spin_loop()) }
+    }
+
     /// Calls helpers to two empty seats. Each calls two more, so that no thread pays for every wake-up.
     fn recruit(self: &Arc<Self>) {
         let claim = |&seat: &usize| !self.seats[seat].taken.load(Relaxed) && !self.seats[seat].taken.swap(true, AcqRel);
@@ -221,12 +227,7 @@ impl Team {
                 return now >= deadline;
             }
             if state / EPOCH == last_job || state & OPEN == 0 || seat >= self.threads.load(Relaxed) {
-                // With more threads than cores, one that has work may be waiting for this core.
-                if now < idle_since + SPIN {
-                    (0..8).for_each(|_| std::hint::spin_loop())
-                } else {
-                    std::thread::yield_now()
-                }
+                self.wait();
                 continue;
             }
             // Counting in first and looking afterwards never has to retry when many join at once.

@@ -9,13 +9,10 @@ use crate::team;
 /// About how long an item takes to count, and to move, in nanoseconds.
 const PACE: [usize; 2] = [1, 2];
 
+type Work<'a, T> = dyn Fn(&[Cell<T>], &mut [u32; 256]) + 'a;
+
 /// Runs `work` for each part of some items, with the part's own counts.
-fn each_part<T>(
-    items: &[Cell<T>],
-    counts: &[Cell<[u32; 256]>],
-    pace: usize,
-    work: &dyn Fn(&[Cell<T>], &mut [u32; 256]),
-) {
+fn each_part<T>(items: &[Cell<T>], counts: &[Cell<[u32; 256]>], pace: usize, work: &Work<'_, T>) {
     let run = |parts: std::ops::Range<usize>| {
         for part in parts {
             let mut own = counts[part].get();

@@ -34,7 +34,9 @@ pub fn scan(queue: &dyn Queue, op: &'static ScanOp, call: &ScanCall<'_>) -> Resu
     // A row that has several tiles is read fastest in small ones.
     let (slots, elements) =
         if count * survey.side > group * usize::from(grip.cells) { (SLOTS / 2, 8) } else { (SLOTS, 16) };
-    let unroll = if survey.copies < 4 { 1 } else { (elements / group).clamp(1, 4) as u8 };
+    // Each item that a thread takes at once is another copy of its tree, which is slow to compile for a large state.
+    let unroll =
+        if survey.copies < 4 || call.summary().state_len > 2 { 1 } else { (elements / group).clamp(1, 4) as u8 };
     let first = survey.pass(Grip { unroll, ..grip }, count, slots);
     let next = |pass: &Pass| (pass.splits > 1).then(|| survey.over_states(next_len(pass)));
     let passes: Vec<_> = std::iter::successors(Some(first), next).collect();
