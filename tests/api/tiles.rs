@@ -53,7 +53,7 @@ fn the_edges_of_tiles_get_their_own_elements() -> Result<()> {
 #[test]
 fn long_parts_that_are_joined_along_an_inner_dim_keep_their_places() -> Result<()> {
     for device in devices() {
-        for (rows, widths) in [(9000, &[1, 1][..]), (3000, &[3, 40, 7]), (200, &[64, 100])] {
+        for (rows, widths) in [(9000, &[1, 1][..]), (3000, &[3, 40, 7]), (200, &[64, 100]), (8200, &[1, 90])] {
             let part = |&width: &usize| Vec::from_iter((0..rows * width).map(|index| value(index + width) as i16));
             let parts: Vec<_> = widths.iter().map(part).collect();
             let row = |row| parts.iter().zip(widths).flat_map(move |(part, &width)| &part[row * width..][..width]);
@@ -75,12 +75,7 @@ fn short_inner_dims_give_the_bits_of_contiguous_rows() -> Result<()> {
             let x = stored.narrow(3, 0, kept)?;
             let rows = x.transpose(1, 3)?.contiguous()?;
             let all = |x: &polyop::TensorView<'_>, dim| {
-                [
-                    x.cumsum(dim),
-                    x.softmax(dim),
-                    x.sum(dim).and_then(|sum| Ok(sum.unsqueeze(dim)?.contiguous()?)),
-                    x.neg(),
-                ]
+                [x.cumsum(dim), x.softmax(dim), x.sum(dim).and_then(|sum| sum.unsqueeze(dim)?.contiguous()), x.neg()]
             };
             for (got, want) in all(&x, 1).into_iter().zip(all(&rows.view(), 3)) {
                 assert!(

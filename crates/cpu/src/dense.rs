@@ -136,43 +136,38 @@ impl<const HALVES: bool> Body for Plain<HALVES> {
     }
 }
 
-/// The compute dtypes, in the order of a [`Table`].
-const COMPUTE: [DType; 9] = {
-    use DType::*;
-    [F32, F64, I32, I64, U32, U64, C64, C128, Bool]
-};
-
 /// A formula's loop for each compute dtype that it serves. It is a constant, so that finding a loop takes no code of its own.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Table([Option<Loop>; COMPUTE.len()]);
+pub(crate) struct Table([Option<(DType, Loop)>; 9]);
 
 impl Table {
     pub const fn of<F: Formula, L: Level, B: Body>() -> Self {
         type Rare32<L> = <<L as Level>::Rare as Level>::Lanes32;
         type Rare64<L> = <<L as Level>::Rare as Level>::Lanes64;
         macro_rules! loops {
-            ($($category:literal, $machine:ty, $kind:literal, $unrolls:literal;)*) => {[$(
+            ($($dtype:ident: $category:literal, $machine:ty, $kind:literal, $unrolls:literal;)*) => {[$(
                 if F::SERVES[$category] && (!B::IS_UNROLLED || ($unrolls && <$machine>::LANES > 1)) {
                     let vector = Vector { lanes: <$machine>::LANES, halves: takes_halves::<F, $machine, $kind, B>() };
                     assert!(F::INPUTS + F::OUTPUTS <= MAX_SLOTS);
-                    Some(Loop { run: run::<F, $machine, $kind, B>, vector, slots: F::INPUTS + F::OUTPUTS, is_unrolled: B::IS_UNROLLED })
+                    let (run, slots) = (run::<F, $machine, $kind, B>, F::INPUTS + F::OUTPUTS);
+                    Some((DType::$dtype, Loop { run, vector, slots, is_unrolled: B::IS_UNROLLED }))
                 } else {
                     None
                 }
             ),*]};
         }
         Self(loops! {
-            2, L::Lanes32, 'f', true; 2, L::Lanes64, 'f', true;
-            1, L::Lanes32, 'i', false; 1, L::Lanes64, 'i', true;
-            1, Rare32<L>, 'u', false; 1, Rare64<L>, 'u', false;
-            3, Rare32<L>, 'c', false; 3, Rare64<L>, 'c', false;
-            0, L::Lanes32, 'm', false;
+            F32: 2, L::Lanes32, 'f', true; F64: 2, L::Lanes64, 'f', true;
+            I32: 1, L::Lanes32, 'i', false; I64: 1, L::Lanes64, 'i', true;
+            U32: 1, Rare32<L>, 'u', false; U64: 1, Rare64<L>, 'u', false;
+            C64: 3, Rare32<L>, 'c', false; C128: 3, Rare64<L>, 'c', false;
+            Bool: 0, L::Lanes32, 'm', false;
         })
     }
 
     #[inline]
     pub fn find(&self, compute: DType) -> Option<&Loop> {
-        self.0[COMPUTE.iter().position(|&dtype| dtype == compute)?].as_ref()
+        self.0.iter().flatten().find(|(dtype, _)| *dtype == compute).map(|(_, code)| code)
     }
 
     /// The loop for a compute dtype that the formula serves.
@@ -240,6 +235,7 @@ unsafe fn run<F: Formula, M: Memory, const KIND: char, B: Body>(given: *const Cu
 #[inlined]
 impl<M> Vectors<'_, M> {
     pub fn cursor(&self, slot: usize) -> &Cursor {
+        assert!(slot < MAX_SLOTS);
         // SAFETY: the macros' glue names only the formula's own slots, which were copied.
         unsafe { &*self.cursors.add(slot) }
     }

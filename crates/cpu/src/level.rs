@@ -14,7 +14,8 @@ pub trait Level: 'static {
     type Lanes32: Memory;
     /// For 64-bit lanes.
     type Lanes64: Memory;
-    /// The level whose loops it runs for complex numbers and for `u32` and `u64`. Those are half of all the code.
+    /// The level whose code it shares where wider vectors are not worth the build time: formulas of complex numbers, `u32`
+    /// and `u64`, conversions between integers, copies of halves, scatters, and products with few columns.
     type Rare: Level;
     /// How many of a machine's values fit in the registers.
     const REGISTERS: usize;

@@ -202,7 +202,7 @@ mod tests {
             macro_rules! integers {
                 ($($ty:ty: $sign:literal),*) => {$(
                     if (512.0..<$ty>::MAX as f64).contains(&tie) {
-                        let got = [tie as $ty - 1, tie as $ty, tie as $ty + 1].map(|x| (x * $sign).cast::<bf16>());
+                        let got = [tie as $ty - 1, tie as $ty, tie as $ty + 1].map(|x| x.wrapping_mul($sign).cast::<bf16>());
                         assert_eq!(got, want.map(|half| half * bf16::from_f32($sign as f32)));
                     }
                 )*};

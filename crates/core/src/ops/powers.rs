@@ -1,5 +1,5 @@
 //! `pow` of floats for common exponents. Its own formula has these shortcuts too, but finds the right one anew for each
-//! vector, which takes several times as long as the arithmetic.
+//! vector, which takes several times as long as the arithmetic. A test holds the two to the same bits.
 
 use crate::kernel::PointwiseOp;
 use crate::lanes::Float;

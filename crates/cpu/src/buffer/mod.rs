@@ -12,7 +12,7 @@ use std::marker::PhantomData;
 
 use bytemuck::Pod;
 pub(crate) use lattice::{Axis, Lattice};
-use polyop_core::{DType, Device, Element, Error, ErrorKind, Result, Tensor};
+use polyop_core::{Category, DType, Device, Element, Error, ErrorKind, Result, Tensor};
 pub(crate) use rows::{RowOperands, Spot};
 pub(crate) use scratch::{Scratch, Temporary};
 pub(crate) use window::{Layers, Matrices, Operands, Window, check_device};
@@ -99,16 +99,22 @@ impl<T: Copy> Value<T> {
     }
 }
 
-/// A contiguous row, whose elements need not be aligned. It fits two registers.
+/// A contiguous row, whose elements need not be aligned.
 #[derive(Clone, Copy)]
-pub(crate) struct Bytes<'a, const WRITES: bool>(*const u8, usize, PhantomData<&'a ()>);
+pub(crate) struct Bytes<'a, const WRITES: bool>(*const u8, usize, DType, PhantomData<&'a ()>);
 
 impl<'a, const WRITES: bool> Bytes<'a, WRITES> {
-    /// They must be valid as `T`, which matters only for `bool`.
+    #[inline(never)]
+    fn check(&self, wanted: DType) {
+        assert!(self.2 == wanted || (wanted.category() == Category::Int && self.2.size() == wanted.size()));
+    }
+
+    /// `T` is their type, or else an integer of their size.
     #[inline(always)]
     pub fn elements<T: Element>(self) -> &'a [Loose<T, WRITES>] {
+        self.check(T::DTYPE);
         // SAFETY: so many lie there, which no other thread writes, and they need no alignment.
-        unsafe { std::slice::from_raw_parts(self.0.cast(), self.1 / size_of::<T>()) }
+        unsafe { std::slice::from_raw_parts(self.0.cast(), self.1) }
     }
 }
 
@@ -297,7 +303,7 @@ impl<'a> Rect<'a> {
             width.min(1)
         };
         assert!(row < height && len <= room);
-        Bytes(grid.at(0, row).start, len * grid.dtype.size(), PhantomData)
+        Bytes(grid.at(0, row).start, len, grid.dtype, PhantomData)
     }
 
     /// The elements of a packed rectangle that is only readable. `T` has the size of the dtype.

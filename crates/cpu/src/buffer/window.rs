@@ -209,7 +209,7 @@ impl<'a> Matrices<'a> {
 
     /// The results and the factors of the products from one on, as far as they differ only in dimension 0.
     #[inline(always)]
-    pub fn from(self, product: usize) -> [Layers<'a>; 3] {
+    pub fn starting_at(self, product: usize) -> [Layers<'a>; 3] {
         let (tile, [rows, columns, terms]) = (self.0.tile_from(product, 1), self.1.lens());
         let window = self.0.at(Tile { size: (self.0.shape[0] - tile.column, 1), ..tile });
         [

@@ -29,7 +29,7 @@ pub(crate) fn kernel(call: &MatmulCall<'_>) -> Result<()> {
     let (plan, loops) = (Plan::new(job, pool_threads), at_level!(L => Loops::of::<L>(dtype, columns <= NARROW)));
     let blocks = Blocks { job, plan, loops, movers, dtype };
     let with_terms = |product: usize, first: usize| {
-        let ([out, left, right], count) = (matrices.from(product), plan.terms.min(terms - first));
+        let ([out, left, right], count) = (matrices.starting_at(product), plan.terms.min(terms - first));
         [out, left.part((first, 0), (count, rows)), right.part((0, first), (columns, count))]
     };
     if !plan.is_split {
@@ -54,7 +54,7 @@ pub(crate) fn kernel(call: &MatmulCall<'_>) -> Result<()> {
             DType::I32 => add_in_order(all, len, i32::wrapping_add),
             _ => add_in_order(all, len, i64::wrapping_add),
         }
-        movers.copy(of_chain(product * chains), matrices.from(product)[0].first());
+        movers.copy(of_chain(product * chains), matrices.starting_at(product)[0].first());
     }
     Ok(())
 }

@@ -154,7 +154,9 @@ fn are_interleaved(calls: &[PointwiseCall<'_>]) -> bool {
 /// Takes a share of each job in turn, so that memory which they all write is fetched once.
 fn run_in_rounds(op: &PointwiseOp, jobs: &[Job<'_>], movers: &Movers) -> Result<()> {
     let sizes: Vec<_> = jobs.iter().flat_map(|job| job.sizes(op)).collect();
-    let rounds = sizes.iter().map(|&(tiles, _)| tiles).min().unwrap_or(0).min(jobs[0].call.iter().numel() / ROUND);
+    // Threads share the rounds, so the longest job sets their number. A short one has no tile in some.
+    let rounds_of = |(job, &(tiles, _)): (&Job<'_>, &(usize, usize))| tiles.min(job.call.iter().numel() / ROUND);
+    let rounds = jobs.iter().zip(&sizes).map(rounds_of).max().unwrap_or(0);
     let (nanoseconds, lent) = (sizes.iter().map(|&(_, time)| time).fold(0, usize::saturating_add), Lent(jobs));
     let run = |round| {
         let run = move |(job, &(tiles, _)): (&Job<'_>, _)| job.run(None, Some(share(tiles, round, rounds)), movers);

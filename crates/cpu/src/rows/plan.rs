@@ -287,7 +287,7 @@ mod tests {
             (side, outer) in (prop_oneof![1..20_usize, 1..1200_usize], 1..3_usize),
             (is_interleaved, is_scan, threads, words) in (any::<bool>(), any::<bool>(), 1..20_usize, 1..40_usize),
         ) {
-            let survey = Survey { rows: side * outer, inner: outer.min(words), state_bytes: 8 * words, ..survey(count, side, is_interleaved) };
+            let survey = Survey { rows: side * outer, inner: outer.min(words), is_spanning: outer == 1 && words > 30, state_bytes: 8 * words, ..survey(count, side, is_interleaved) };
             let plan = if is_scan { Plan::of_scan(survey, threads) } else { Plan::of_reduction(survey, threads, false) };
             prop_assert!(plan.block.is_power_of_two() && plan.split.is_power_of_two() && plan.split >= plan.block);
             let mut next = vec![0; survey.rows];

@@ -31,7 +31,8 @@ fn run(op: &ReductionOp, calls: &[ReductionCall<'_>], loops: &Tables, movers: &M
     let followers: Vec<_> =
         calls.iter().flat_map(|call| (0..call.followers().lens().len()).map(|index| call.follower(index))).collect();
     let plan = |survey, threads| Plan::of_reduction(survey, threads, false);
-    let (mut jobs, mut places, mut bytes) = (SmallVec::<[_; 1]>::new(), SmallVec::<[_; 1]>::new(), 0);
+    let (mut jobs, mut places, mut bytes) =
+        (SmallVec::<[_; 1]>::with_capacity(calls.len() + followers.len()), SmallVec::<[_; 1]>::new(), 0);
     for call in calls.iter().chain(&followers) {
         jobs.push(Job::new(call, u32::MAX, loops.get(call.compute()), plan));
         places.push(bytes);
