@@ -122,7 +122,8 @@ impl PointwiseOp {
         named(self.name(), || reuse::apply(special.unwrap_or(self), operands, targets, results))
     }
 
-    /// Special cases are for a first operand of floats. A kernel that someone has written for the op gets all its calls.
+    /// Special cases are for a first operand of floats on the CPU, since on a GPU another value must need no new kernel. A
+    /// kernel that someone has written for the op gets all its calls.
     #[inline(never)]
     fn special_case(
         &'static self,
@@ -132,7 +133,8 @@ impl PointwiseOp {
     ) -> Option<&'static Self> {
         let first =
             if let Input::Dest = operands.first()?.0 { targets.first()?.raw() } else { operands[0].tensor()? };
-        find(operands).filter(|_| first.dtype.category() == Category::Float && self.stub.is_generated(&first.device))
+        let suits = first.dtype.category() == Category::Float && first.device.is_cpu();
+        find(operands).filter(|_| suits && self.stub.is_generated(&first.device))
     }
 
     /// [`apply`](Self::apply) at each index of the lists. Gives a list for each new output.
