@@ -6,6 +6,7 @@ use polyop_core::{DType, Error, Result};
 
 use crate::buffer::{Layers, Operands, Rect, Scratch, Window, check_device};
 use crate::level::movers;
+use crate::prefetch::LINE;
 use crate::team::{self, Lent};
 use crate::tiling::{Feed, Tiling};
 use crate::transfer::{Movers, scratch_bytes};
@@ -13,7 +14,7 @@ use crate::transfer::{Movers, scratch_bytes};
 const OUT: usize = 0;
 const INDEX: usize = 1;
 const X: usize = 2;
-/// Rows of fewer elements are not worth a loop of their own.
+/// Rows of fewer elements are not worth a loop of their own, unless they fill a cache line.
 const SHORT: usize = 16;
 /// How many rows ahead a row is asked for.
 const AHEAD: usize = 24;
@@ -26,7 +27,7 @@ pub(crate) fn kernel(iter: &TensorIterator<'_>) -> Result<()> {
         gather[x.dtype().size().ilog2() as usize],
         if index.dtype().size() == 8 { Feed::InPlace } else { Feed::Buffers },
     );
-    let (tiling, lent) = (Tiling::of(iter.shape(), None, feed), Lent(Operands::of(iter, None)));
+    let (tiling, lent) = (Tiling::of(iter.shape(), None, feed, false), Lent(Operands::of(iter, None)));
     let sizes = if feed == Feed::InPlace { [0; 2] } else { [8 * tiling.buffered(), scratch_bytes(tiling.buffered())] };
     let least = team::run_list(std::iter::once((tiling.count, iter.numel())), &|_, tiles| {
         let memory = Scratch::new(sizes.iter().map(|size| size + 64).sum());
@@ -65,7 +66,7 @@ fn least_outside(indices: Rect<'_>, len: usize) -> Option<i128> {
 /// Gathers a tile, and says whether all its indices are in range.
 fn gather<'a, T: Pod>(mut out: Rect<'a>, mut indices: Rect<'a>, mut x: Layers<'a>) -> bool {
     let copies_rows = indices.grid().column == 0 && out.grid().column == 1 && x.grid().column == 1;
-    if out.size().0 < SHORT && out.size().1 > out.size().0 && !copies_rows {
+    if out.size().0 < SHORT.min(LINE / size_of::<T>()) && out.size().1 > out.size().0 && !copies_rows {
         (out, indices, x) = (out.turned(), indices.turned(), x.turned());
     }
     let (width, height) = out.size();

@@ -28,13 +28,6 @@ pub(crate) fn rows(row: *const u8, bytes: usize, pitch: isize) {
     }
 }
 
-/// Asks for a contiguous row.
-#[inline]
-pub(crate) fn row(rect: Rect<'_>) {
-    let (Grid { start, dtype, .. }, (width, _)) = (rect.grid(), rect.size());
-    (0..width * dtype.size()).step_by(LINE).for_each(|offset| line(start.wrapping_add(offset)));
-}
-
 /// How much of a stream is asked for.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Lookahead {

@@ -8,6 +8,8 @@ use crate::lanes::MAX_LANES;
 const BUFFERED: usize = 1024;
 /// Elements in any other tile. It bounds how finely threads share the work.
 const LARGE: usize = 4096;
+/// A tile of fewer elements takes longer to set up than to copy, so it gets its rows from the longest dimension.
+const SMALL: usize = 192;
 /// The elements in its first two dimensions from which a call is long.
 const LONG: usize = 1 << 20;
 /// The width of a tile with a transposed operand. Chosen on the race's `add transposed` and `copy transposed`.
@@ -53,13 +55,15 @@ pub(crate) struct Tile {
 
 impl Tiling {
     /// The tiles of a shape that has elements. `transposed` is the dimension in which an operand takes smaller steps
-    /// than in dimension 0.
+    /// than in dimension 0. Lanes that are narrow get through a tile sooner, and so get larger ones.
     #[inline(always)]
-    pub fn of(shape: &[usize], transposed: Option<usize>, feed: Feed) -> Self {
+    pub fn of(shape: &[usize], transposed: Option<usize>, feed: Feed, is_narrow: bool) -> Self {
         let room = if feed == Feed::Buffers && transposed.is_none() { BUFFERED } else { LARGE };
         // A long call has tiles to spare for its threads, so they grow, which saves on setting each up.
         let growth = match feed {
-            _ if transposed.is_some() || shape[0] * shape.get(1).unwrap_or(&1) < LONG => 1,
+            _ if transposed.is_some() => 1,
+            _ if is_narrow => 4,
+            _ if shape[0] * shape.get(1).unwrap_or(&1) < LONG => 1,
             Feed::InPlace if shape[0] >= BUFFERED => 4,
             _ => 2,
         };
@@ -78,7 +82,7 @@ impl Tiling {
             };
         }
         let mut row_dim = transposed.unwrap_or(1);
-        if shape[0] * shape[row_dim] < 4 * MAX_LANES {
+        if shape[0] * shape[row_dim] < SMALL {
             row_dim = (1..shape.len()).max_by_key(|&dim| shape[dim]).unwrap_or(row_dim);
         }
         let turned = || (room / shape[row_dim] / MAX_LANES * MAX_LANES).clamp(TRANSPOSED, BUFFERED);
@@ -131,7 +135,7 @@ mod tests {
         ) {
             let shape = [&[first.min(200_000 / others.iter().product::<usize>())], &others[..]].concat();
             let transposed = (1..shape.len()).contains(&transposed).then_some(transposed);
-            let tiling = Tiling::of(&shape, transposed, [Feed::InPlace, Feed::LightBuffers, Feed::Buffers][feed]);
+            let tiling = Tiling::of(&shape, transposed, [Feed::InPlace, Feed::LightBuffers, Feed::Buffers][feed], false);
             let (rows, cut) = (if shape.len() > 1 { shape[tiling.row_dim] } else { 1 }, (cut * tiling.count as f64) as usize);
             let mut visits = vec![0; shape.iter().product()];
             for tile in tiling.tiles(&shape, 0..cut).chain(tiling.tiles(&shape, cut..tiling.count)) {
@@ -148,7 +152,7 @@ mod tests {
 
     #[test]
     fn a_long_call_has_larger_tiles_unless_it_is_transposed() {
-        let size = |shape: [usize; 2], transposed, feed| Tiling::of(&shape, transposed, feed).buffered();
+        let size = |shape: [usize; 2], transposed, feed| Tiling::of(&shape, transposed, feed, false).buffered();
         assert_eq!([512, 2048].map(|side| size([side; 2], None, Feed::InPlace)), [LARGE, 4 * LARGE]);
         assert_eq!([512, 2048].map(|side| size([side; 2], None, Feed::Buffers)), [BUFFERED, 2 * BUFFERED]);
         assert_eq!(size([2048; 2], Some(1), Feed::Buffers), LARGE);
@@ -157,7 +161,7 @@ mod tests {
     #[test]
     fn only_a_row_that_needs_no_buffer_runs_in_one_piece() {
         let pieces = |feed| {
-            let tiling = Tiling::of(&[10_000], None, feed);
+            let tiling = Tiling::of(&[10_000], None, feed, false);
             tiling.tiles(&[10_000], 0..tiling.count).count()
         };
         assert_eq!([Feed::InPlace, Feed::LightBuffers, Feed::Buffers].map(pieces), [1, 3, 10]);

@@ -3,7 +3,7 @@
 use polyop_core::kernel::{Driver, Stage};
 use polyop_core::trace::Program;
 use polyop_core::{Error, ErrorKind, Result};
-use smallvec::{SmallVec, smallvec};
+use smallvec::SmallVec;
 
 use crate::Limits;
 use crate::ir::{Builder, Kernel, Space, Ty, Value};
@@ -100,7 +100,8 @@ struct Group {
     example: usize,
     /// Where each call's blocks end.
     ends: SmallVec<[u32; 1]>,
-    records: SmallVec<[u32; 32]>,
+    /// Room for the header, and then each call's record.
+    params: SmallVec<[u32; 36]>,
 }
 
 /// Collects independent calls, and launches them in as few kernels as their tables allow.
@@ -140,7 +141,7 @@ impl<'a> Batch<'a> {
                 key: Key { spec, table: None },
                 example,
                 ends: SmallVec::new(),
-                records: SmallVec::new(),
+                params: SmallVec::from_buf_and_len([0; _], HEADER_WORDS),
             });
             self.groups.len() - 1
         })
@@ -167,13 +168,13 @@ impl<'a> Batch<'a> {
             let group = &mut self.groups[index];
             let (first, mut end) = (group.ends.len(), group.ends.last().map_or(0, |&end| end as usize));
             let (fitting, mut len) = ((calls - next).min((self.room - group.table_words()) / (words + 1)), first);
-            match fitting {
-                1 => group.records.extend_from_slice(record),
-                _ if first == 0 => group.records = record.repeat(fitting).into(),
-                _ => group.records.extend_from_slice(&record.repeat(fitting)),
+            if fitting > 1 {
+                group.params.reserve_exact(self.room - group.params.len());
             }
+            repeat(&mut group.params, record, fitting);
             group.ends.resize(first + fitting, 0);
-            for (copy, slot) in group.records[first * words..].chunks_exact_mut(words).zip(&mut group.ends[first..]) {
+            let copies = group.params[HEADER_WORDS + first * words..].chunks_exact_mut(words);
+            for (copy, slot) in copies.zip(&mut group.ends[first..]) {
                 let (blocks, list_index) = patch(next, &mut copy[..own_words]);
                 end += blocks;
                 if can_fail {
@@ -183,7 +184,7 @@ impl<'a> Batch<'a> {
                 (*slot, len, next) = (end.cast_unsigned(), len + 1, next + 1);
             }
             group.ends.truncate(len);
-            group.records.truncate(len * words);
+            group.params.truncate(HEADER_WORDS + len * words);
             match (next == calls, len) {
                 (true, _) => return Ok(()),
                 (false, 0) => return Err(Error::new(ErrorKind::Shape, "the call has more work than a launch holds")),
@@ -204,15 +205,16 @@ impl<'a> Batch<'a> {
         let group = &mut self.groups[index];
         let (calls, Some(&blocks)) = (group.ends.len(), group.ends.last()) else { return Ok(()) };
         let table = TABLES.into_iter().find(|&words| calls > 1 && words >= group.table_words());
-        let ends = if table.is_some() { &group.ends[..] } else { &[] };
-        let (mut params, mut filled): (SmallVec<[u32; 64]>, _) =
-            (smallvec![0; table.unwrap_or(HEADER_WORDS + group.records.len())], 2);
-        for part in [&[self.number.into(), calls as u32][..], &group.records, ends] {
-            params[filled..][..part.len()].copy_from_slice(part);
-            filled += part.len();
+        let record_words = (group.params.len() - HEADER_WORDS) / calls;
+        group.params[..HEADER_WORDS].copy_from_slice(&[0, 0, self.number.into(), calls as u32]);
+        if let Some(words) = table {
+            let mut params = std::mem::take(&mut group.params).into_vec();
+            params.extend_from_slice(&group.ends);
+            params.resize(words, 0);
+            group.params = params.into();
         }
         group.key.table = table;
-        let (key, words, record_words) = (&group.key, params.len(), group.records.len() / calls);
+        let (key, words) = (&group.key, group.params.len());
         let threads = key.spec.walk.template().threads(self.queue.limits());
         let generate = || {
             let mut b = Builder::new(Limits { threads, ..*self.queue.limits() });
@@ -235,17 +237,38 @@ impl<'a> Batch<'a> {
                 function: b.finish(),
             }
         };
-        self.queue.launch(Launch { key, generate: &generate, blocks, threads: threads as u32, params: &mut params })?;
+        self.queue.launch(Launch {
+            key,
+            generate: &generate,
+            blocks,
+            threads: threads as u32,
+            params: &mut group.params,
+        })?;
         group.ends.clear();
-        group.records.clear();
+        group.params.truncate(HEADER_WORDS);
         Ok(())
     }
 }
 
 impl Group {
     fn table_words(&self) -> usize {
-        HEADER_WORDS + self.records.len() + self.ends.len()
+        self.params.len() + self.ends.len()
     }
+}
+
+/// Adds so many copies of a record, in a few moves that double.
+#[inline]
+fn repeat(params: &mut SmallVec<[u32; 36]>, record: &[u32], count: usize) {
+    if count < 2 {
+        return params.extend_from_slice(&record[..count * record.len()]);
+    }
+    let mut all = std::mem::take(params).into_vec();
+    let (start, end) = (all.len(), all.len() + count * record.len());
+    all.extend_from_slice(record);
+    while all.len() < end {
+        all.extend_from_within(start..all.len().min(start + end - all.len()));
+    }
+    *params = all.into();
 }
 
 /// Reads the header, and gives the block's index among those of its call, and that call's record. With a table, it

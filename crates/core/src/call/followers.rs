@@ -73,6 +73,6 @@ impl<O> OpCall<'_, O> {
         }
         followers.lens.push(member.iter.shape[0]);
         followers.list_indices.push(rest.start);
-        operands.iter().for_each(|operand| followers.addresses.push(operand.data));
+        followers.addresses.extend(operands.iter().map(|operand| operand.data));
     }
 }

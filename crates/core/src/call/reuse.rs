@@ -25,6 +25,7 @@ enum Kind {
     /// `is_repeat` says that an earlier tensor is the same operand of the plan, as in `x * x`.
     Tensor {
         operand: u8,
+        dtype: DType,
         has_dims: bool,
         is_repeat: bool,
     },
@@ -65,7 +66,7 @@ impl<O: Op> Recipe<O> {
         let mut tensor = |operand: u8, has_dims| {
             let is_repeat = seen >> operand & 1 == 1;
             seen |= 1 << operand;
-            Kind::Tensor { operand, has_dims, is_repeat }
+            Kind::Tensor { operand, dtype: call.iter.operands()[usize::from(operand)].dtype(), has_dims, is_repeat }
         };
         let mut kinds: Vec<_> =
             (0..).zip(targets).map(|(index, target)| tensor(index, !target.raw().shape().is_empty())).collect();
@@ -167,9 +168,9 @@ impl<'a> Binding<'_, 'a> {
     fn take(&mut self, kind: Kind, input: &Input<'a>) -> Option<()> {
         let fits = match (input, kind) {
             (&Input::Tensor(raw), kind) => {
-                let Kind::Tensor { operand, has_dims, is_repeat } = kind else { return None };
+                let Kind::Tensor { operand, dtype, has_dims, is_repeat } = kind else { return None };
                 let (operand, data, shape) = (&mut self.planned[usize::from(operand)], raw.data(), raw.shape());
-                if raw.dtype != operand.dtype() || shape.is_empty() == has_dims {
+                if raw.dtype != dtype || shape.is_empty() == has_dims {
                     return None;
                 }
                 if has_dims {

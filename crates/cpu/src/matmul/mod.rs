@@ -19,6 +19,8 @@ use crate::transfer::Movers;
 
 /// Rows of up to so many elements would leave most lanes empty.
 const NARROW: usize = 8;
+/// The sums of each chain that a task adds up.
+const ADDED: usize = 64;
 
 pub(crate) fn kernel(call: &MatmulCall<'_>) -> Result<()> {
     check_device(call.iter())?;
@@ -46,16 +48,20 @@ pub(crate) fn kernel(call: &MatmulCall<'_>) -> Result<()> {
         let [_, left, right] = with_terms(index / chains, index % chains * plan.terms);
         [of_chain(index).into(), left, right]
     });
-    for product in 0..batch {
-        let all = sums.rect().part((product * chains * len, 0), (chains * len, 1));
-        match dtype {
-            DType::F32 => add_in_order(all, len, |a: f32, b| a + b),
-            DType::F64 => add_in_order(all, len, |a: f64, b| a + b),
-            DType::I32 => add_in_order(all, len, i32::wrapping_add),
-            _ => add_in_order(all, len, i64::wrapping_add),
+    let parts = len.div_ceil(ADDED);
+    run_tasks(batch * parts, batch * chains * len / 2, &|tasks| {
+        for (product, first) in tasks.map(|task| (task / parts, task % parts * ADDED)) {
+            let all = sums.rect().holding(dtype, (len, batch * chains));
+            let part = all.part((first, product * chains), (ADDED.min(len - first), chains));
+            match dtype {
+                DType::F32 => add_in_order(part, |a: f32, b| a + b),
+                DType::F64 => add_in_order(part, |a: f64, b| a + b),
+                DType::I32 => add_in_order(part, i32::wrapping_add),
+                _ => add_in_order(part, i64::wrapping_add),
+            }
         }
-        movers.copy(of_chain(product * chains), matrices.starting_at(product)[0].first());
-    }
+    });
+    (0..batch).for_each(|product| movers.copy(of_chain(product * chains), matrices.starting_at(product)[0].first()));
     Ok(())
 }
 
@@ -100,10 +106,10 @@ impl Blocks {
     }
 }
 
-/// Adds each later stretch of `len` sums to the first.
-fn add_in_order<T: Pod>(sums: Rect<'_>, len: usize, add: impl Fn(T, T) -> T) {
-    let (totals, rest) = sums.as_cells().split_at(len);
-    for chain in rest.chunks(len) {
-        totals.iter().zip(chain).for_each(|(total, sum)| total.set(add(total.get(), sum.get())));
+/// Adds each later row of sums to the first.
+fn add_in_order<T: Pod>(sums: Rect<'_>, add: impl Fn(T, T) -> T) {
+    let row = |row: usize| sums.part((0, row), (sums.size().0, 1)).as_cells();
+    for chain in 1..sums.size().1 {
+        row(0).iter().zip(row(chain)).for_each(|(total, sum)| total.set(add(total.get(), sum.get())));
     }
 }

@@ -21,6 +21,8 @@ use crate::frame::Frame;
 
 /// A row is a multiple of this many elements.
 pub(crate) const LANES: usize = VECTOR;
+/// Starting a shorter row takes longer than copying it.
+pub(crate) const SHORT_ROW: usize = 12 * LANES;
 /// Tracing takes 1 to 2 µs, which so many elements repay. Chosen by timing `add`, `abs` and `sign` by length.
 const ELEMENTS_PER_PRIMITIVE: usize = 4096;
 /// The vectors of a row that go through all passes together, so that their values stay in L1.

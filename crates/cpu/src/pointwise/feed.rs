@@ -4,7 +4,7 @@ use std::cell::OnceCell;
 
 use polyop_core::kernel::{Access, PointwiseCall, Slot, Source};
 
-use super::route::Part;
+use super::route::{self, Part};
 use crate::buffer::{Operands, Rect, Scratch};
 use crate::dense::{Loop, Vector};
 use crate::frame::{Frame, Room};
@@ -12,6 +12,9 @@ use crate::lanes::MAX_LANES;
 use crate::narrow::{self, Passes};
 use crate::tiling::{Feed, Tile, Tiling};
 use crate::transfer::{Movers, scratch_bytes};
+
+/// About how many primitives take as long as moving an element through buffers.
+const COPY_COST: usize = 16;
 
 /// What computes a call's rows.
 #[derive(Clone, Copy)]
@@ -62,6 +65,18 @@ impl<'a> Body<'a> {
             _ => Feed::LightBuffers,
         }
     }
+
+    /// The width from which a row's last vector overlaps the one before it. Some elements are then computed twice, which
+    /// must cost less than copying the row, and must not see their own results.
+    pub fn overlapped(self, call: &PointwiseCall<'_>, feed: Feed) -> usize {
+        let is_output =
+            |slot: &Slot| matches!(slot.source, Source::Operand(index) if usize::from(index) < call.outputs().len());
+        match self {
+            _ if feed != Feed::InPlace || call.inputs().iter().any(is_output) => usize::MAX,
+            Self::Loop(code) => code.vector.lanes * (1 + call.summary().cost / COPY_COST),
+            _ => narrow::SHORT_ROW,
+        }
+    }
 }
 
 struct Buffers {
@@ -97,10 +112,13 @@ impl<'a> Feeder<'a> {
         Self { call, operands, body, movers, elements: tiling.buffered(), memory: OnceCell::new(), last: None }
     }
 
+    /// `overlapped` is that of [`Body::overlapped`].
     #[inline(always)]
-    pub fn run(&mut self, mut tile: Tile) {
+    pub fn run(&mut self, mut tile: Tile, overlapped: usize) {
+        let (lanes, is_passes) = (self.body.vector().lanes, matches!(self.body, Body::Passes(_)));
+        let overlaps = tile.size.0 >= overlapped && (is_passes || !self.packs_in_place(tile));
         while tile.size.0 > 0 {
-            match (self.body, Part::take(&mut tile, self.body.vector().lanes, matches!(self.body, Body::Passes(_)))) {
+            match (self.body, Part::take(&mut tile, lanes, is_passes, overlaps)) {
                 // Compiled for this shape, the same code takes half the time, which is most of a small call.
                 (Body::Loop(code), part) if part.tile.row_dim == 0 && !part.is_packed => {
                     self.run_part(Body::Loop(code), part.as_whole_row())
@@ -108,6 +126,20 @@ impl<'a> Feeder<'a> {
                 (_, part) => self.run_any_part(&part),
             }
         }
+    }
+
+    /// Whether a tile's rows, end to end, are whole vectors that lie so in each operand which does not repeat.
+    /// One with a value for each row has to be filled in, which is quick only for short rows.
+    #[inline(never)]
+    fn packs_in_place(&self, Tile { row_dim, size: (width, height), .. }: Tile) -> bool {
+        let adjoins = |strides: &[isize]| match (strides[0], strides[row_dim]) {
+            (_, 0) => true,
+            (0, _) => width < 4 * MAX_LANES,
+            (_, row) => row == width as isize,
+        };
+        (width * height).is_multiple_of(self.body.vector().lanes)
+            && width < route::NARROW * MAX_LANES
+            && self.call.iter().operands().iter().all(|operand| adjoins(operand.strides()))
     }
 
     #[inline(never)]

@@ -46,18 +46,25 @@ struct Job<'a> {
     passes: Option<Box<Passes>>,
     feed: Feed,
     transposed: Option<usize>,
+    overlapped: usize,
 }
 
 impl<'a> Job<'a> {
     /// For a call so small that the shape of its tiles does not matter.
     #[inline(always)]
     fn tiny(call: &'a PointwiseCall<'a>, code: Option<Loop>) -> Self {
-        Self { call, code, passes: None, feed: Feed::Buffers, transposed: None }
+        Self { call, code, passes: None, feed: Feed::Buffers, transposed: None, overlapped: usize::MAX }
     }
 
     fn new(call: &'a PointwiseCall<'a>, code: Option<Loop>, passes: Option<Box<Passes>>) -> Self {
         let job = Self { passes, ..Self::tiny(call, code) };
-        Self { feed: job.body().feed(call), transposed: call.iter().tile_dim(), ..job }
+        let feed = job.body().feed(call);
+        Self { feed, transposed: call.iter().tile_dim(), overlapped: job.body().overlapped(call, feed), ..job }
+    }
+
+    #[inline(always)]
+    fn tiling(&self, shape: &[usize]) -> Tiling {
+        Tiling::of(shape, self.transposed, self.feed, self.passes.is_some())
     }
 
     #[inline(always)]
@@ -75,7 +82,7 @@ impl<'a> Job<'a> {
         let pace = if self.passes.is_some() { pace / 4 } else { pace };
         std::iter::once(iter.shape()).chain(call.followers().lens().chunks(1)).map(move |shape| {
             let nanoseconds = 50 + shape.iter().product::<usize>().saturating_mul(pace) / 64;
-            (Tiling::of(shape, self.transposed, self.feed).count, nanoseconds)
+            (self.tiling(shape).count, nanoseconds)
         })
     }
 
@@ -89,11 +96,11 @@ impl<'a> Job<'a> {
         movers: &Movers,
     ) -> Option<(Option<usize>, context::Failure)> {
         let operands = Operands::of(self.call.iter(), follower.map(|index| (self.call.followers(), index)));
-        let tiling = Tiling::of(operands.shape(), self.transposed, self.feed);
+        let tiling = self.tiling(operands.shape());
         let mut feeder = Feeder::new(self.call, operands, self.body(), movers, &tiling);
         let watch = context::Watch::start();
         for tile in tiling.tiles(operands.shape(), tiles.unwrap_or(0..tiling.count)) {
-            feeder.run(tile);
+            feeder.run(tile, self.overlapped);
         }
         let fault = watch.finish()?;
         Some((follower.map(|index| self.call.followers().list_indices()[index]).or(self.call.list_index()), fault))

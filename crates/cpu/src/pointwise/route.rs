@@ -5,7 +5,7 @@ use crate::lanes::MAX_LANES;
 use crate::tiling::Tile;
 
 /// Rows of fewer vectors than this are packed into one row, if they are not whole vectors.
-const NARROW: usize = 16;
+pub(super) const NARROW: usize = 16;
 
 /// Some columns of a tile, which one run of the loop takes.
 #[derive(Clone, Copy, Debug)]
@@ -18,15 +18,17 @@ pub(super) struct Part {
 }
 
 impl Part {
-    /// Takes the columns that are whole vectors from the start of a tile, or else all that are left.
+    /// Takes the columns that are whole vectors from the start of a tile, or else all that are left. If it
+    /// `overlaps`, it leaves a whole vector that shares some columns with the part, and so needs no buffer.
     #[inline(always)]
-    pub fn take(tile: &mut Tile, lanes: usize, is_passes: bool) -> Self {
+    pub fn take(tile: &mut Tile, lanes: usize, is_passes: bool, overlaps: bool) -> Self {
         let ((width, height), rest) = (tile.size, tile.size.0 & (lanes - 1));
         // Passes over narrow lanes spend more on starting a short row than on copying it.
-        let is_packed =
-            rest == width || ((rest > 0 || is_passes) && width < NARROW * lanes.max(MAX_LANES) && height > 1);
+        let is_short = (rest > 0 || is_passes) && width < NARROW * lanes.max(MAX_LANES) && height > 1 && !overlaps;
+        let is_packed = rest == width || is_short;
         let part = Tile { size: (if is_packed { width } else { width - rest }, height), ..*tile };
-        (tile.column, tile.size.0) = (tile.column + part.size.0, width - part.size.0);
+        let left = if overlaps && rest > 0 && !is_packed { lanes } else { width - part.size.0 };
+        (tile.column, tile.size.0) = (tile.column + width - left, left);
         Self { tile: part, is_packed, lanes }
     }
 
@@ -77,7 +79,15 @@ mod tests {
 
     fn parts(size: Size) -> Vec<Part> {
         let mut tile = Tile { row_dim: 1, column: 100, row: 0, outer: 0, size };
-        std::iter::from_fn(|| (tile.size.0 > 0).then(|| Part::take(&mut tile, 16, false))).collect()
+        std::iter::from_fn(|| (tile.size.0 > 0).then(|| Part::take(&mut tile, 16, false, false))).collect()
+    }
+
+    #[test]
+    fn an_overlapping_tail_is_the_last_whole_vector() {
+        let mut tile = Tile { row_dim: 1, column: 100, row: 0, outer: 0, size: (20, 3) };
+        let parts = [(); 2].map(|()| Part::take(&mut tile, 16, false, true));
+        assert_eq!(parts.map(|part| (part.tile.column, part.extent())), [(100, (16, 3)), (104, (16, 3))]);
+        assert_eq!(tile.size.0, 0);
     }
 
     #[test]

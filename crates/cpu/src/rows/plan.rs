@@ -23,8 +23,9 @@ const WIDE_BATCH: usize = 512;
 const STAGED_BATCH: usize = 64;
 /// The fewest elements that are worth a copy of their own, as a part of a batch.
 const PATCH: usize = 256;
-/// From this length on, a scan takes a row alone. Shorter ones would spend too long on the top of their tree.
-const LONG_SCAN: usize = 2048;
+/// From this length on, a scan takes a row alone. Shorter ones would spend too long on the top of their tree. The second
+/// is for vectors of fewer lanes, which have less to gain from a transpose.
+const LONG_SCAN: [usize; 2] = [2048, 768];
 /// Tasks for each thread, so that a late one delays little.
 const TASKS_PER_THREAD: usize = 4;
 
@@ -57,6 +58,7 @@ pub(super) struct Survey {
     /// Whether a loop can take whole vectors of rows from each input as it is, or one value for all of them.
     pub is_direct_across: bool,
     pub state_bytes: usize,
+    pub lanes: usize,
 }
 
 impl Survey {
@@ -76,9 +78,11 @@ impl Survey {
             shape[dim] > 1
                 && operands.clone().all(|(_, input)| input.strides()[dim].abs() <= input.strides()[0].abs().max(1))
         };
-        let is_spanning =
-            count < LEAF && shape[kept] < MAX_LANES.min(rows) && count * shape[kept] >= PATCH && is_interleaved(kept);
-        let batch_dim = match is_spanning || shape[kept] >= MAX_LANES || (count >= LEAF && is_interleaved(kept)) {
+        // A side is short if it leaves lanes empty, or has too few elements to pay for starting its batches.
+        let (patch, is_ragged) = (shape[kept].saturating_mul(count), !shape[kept].is_multiple_of(MAX_LANES));
+        let is_short = shape[kept] < MAX_LANES || patch < if is_ragged { STAGED } else { STAGED / 4 };
+        let is_spanning = count < LEAF && is_short && shape[kept] < rows && patch >= PATCH && is_interleaved(kept);
+        let batch_dim = match is_spanning || !is_short || (count >= LEAF && is_interleaved(kept)) {
             true => kept,
             false => (kept..shape.len()).max_by_key(|&dim| shape[dim]).unwrap_or(kept),
         };
@@ -91,7 +95,8 @@ impl Survey {
         let is_interleaved = is_interleaved(batch_dim);
         let inner = shape[kept..batch_dim].iter().product();
         let side = if is_spanning { rows } else { shape[batch_dim] };
-        Self { count, rows, batch_dim, side, is_spanning, inner, is_interleaved, is_direct_across, state_bytes }
+        let lanes = vector.lanes;
+        Self { count, rows, batch_dim, side, is_spanning, inner, is_interleaved, is_direct_across, state_bytes, lanes }
     }
 
     /// How to give each element a result, where rows from `long` elements on are worth walking along.
@@ -176,7 +181,8 @@ impl Plan {
     }
 
     pub fn of_scan(survey: Survey, threads: usize) -> Self {
-        let (Survey { count, rows, .. }, facing) = (survey, survey.facing_for_results(LONG_SCAN));
+        let Survey { count, rows, lanes, .. } = survey;
+        let facing = survey.facing_for_results(LONG_SCAN[usize::from(lanes < MAX_LANES)]);
         // Along a row, the upper levels of the tree take as much room again.
         let room = if facing == Facing::Along { STATE_BYTES / 2 } else { STATE_BYTES };
         let states = floor_power_of_two(STAGED.min(room / survey.state_bytes)).max(2 * MAX_LANES);
@@ -270,6 +276,7 @@ mod tests {
         Survey {
             count,
             rows: side,
+            lanes: MAX_LANES,
             batch_dim: 1,
             side,
             is_spanning: false,

@@ -1,6 +1,7 @@
 //! The kernel of the scatters. A task takes some columns that share an index, and a range of their places. It goes
-//! through all updates in their order, and keeps those of its own places.
+//! through all updates in their order, and keeps those of its own places, unless [`deal`] has picked them already.
 
+mod deal;
 mod places;
 mod plain;
 mod plan;
@@ -9,6 +10,7 @@ mod totals;
 
 use std::sync::OnceLock;
 
+use deal::Dealt;
 use places::{Index, Locate, Slots};
 use plan::{Plan, STAGED, Survey};
 use polyop_core::__private::pool_threads;
@@ -22,14 +24,13 @@ use totals::Totals;
 use crate::buffer::{Operands, Scratch, check_device};
 use crate::lanes::Scalar32;
 use crate::level::{Level, at_level};
-use crate::schedule::share;
 use crate::team::{self, Lent};
 use crate::transfer::scratch_bytes;
 
 /// The machine whose instructions the loops use. The widest vectors gain them nothing.
 type Lanes<L> = <<L as Level>::Rare as Level>::Lanes32;
 
-/// Makes the totals of a call for so many slots, updates and columns, and says in which dtype they take its source.
+/// Makes the totals of a call for so many slots, updates and columns, and says in which dtype they take values.
 fn totals_of(call: &ScatterCall<'_>, reduce: Reduce, sizes: [usize; 3]) -> Result<(Box<dyn Totals>, DType)> {
     use DType::{C64, C128, F32, F64, I64, U64};
     use Reduce::{Amax, Amin, Mean, Prod, Sum};
@@ -43,8 +44,11 @@ fn totals_of(call: &ScatterCall<'_>, reduce: Reduce, sizes: [usize; 3]) -> Resul
     }
     let totals = match (reduce, call.compute()) {
         // Only sums of floats are common enough to be compiled for vectors.
-        (Sum, F64) if call.has_spare_bits() => {
+        (Sum, F64) if call.iter().operands()[0].dtype() == F32 => {
             return Ok((at_level!(L => totals::new::<Lanes<L>, f32, f64, sum, false>(Some(-0.0), sizes))?, F32));
+        }
+        (Sum, F64) if call.has_spare_bits() => {
+            at_level!(L => totals::new::<Lanes<L>, f64, f64, sum, false>(Some(-0.0), sizes))
         }
         (Sum, F64) => {
             at_level!(L => totals::new::<Lanes<L>, f64, f64, scatter_sum, false>(Some(-0.0), sizes))
@@ -85,9 +89,12 @@ pub(crate) fn kernel(call: &ScatterCall<'_>) -> Result<()> {
     let survey = Survey { elements: iter.numel(), columns, is_apart, places, updates };
     let plan = Plan::of(survey, if nanoseconds < 10_000 { 1 } else { pool_threads() });
     let locate = at_level!(L => Index::locate_with::<Lanes<L>> as Locate);
-    let (lent, failure) = (Lent((call, Operands::of(iter, None))), OnceLock::new());
+    let (operands, failure) = (Operands::of(iter, None), OnceLock::new());
+    let whole = || Index { row: operands.line(1, 0), places, first: 0, locate };
+    let (dealt, bad) = plan.is_dealt.then(|| Dealt::new(plan, &whole(), operands.line(2, 0))).transpose()?.unzip();
+    let lent = Lent((call, operands, &dealt));
     let least = team::run_list(std::iter::once((plan.tasks, nanoseconds)), &|_, tasks| {
-        let (&(call, operands), most) = (lent.get(), places.div_ceil(plan.ranges));
+        let (&(call, operands, dealt), most) = (lent.get(), plan.span.min(places));
         let state = |reduce| {
             let slots = Slots::new(most, updates)?;
             let (totals, source) = totals_of(call, reduce, [slots.count(most), updates, plan.width])?;
@@ -97,23 +104,24 @@ pub(crate) fn kernel(call: &ScatterCall<'_>) -> Result<()> {
         let sizes = [16 * STAGED, 16 * STAGED, 16 * STAGED, scratch_bytes(STAGED)];
         let (memory, mut room) = (Scratch::new(sizes.iter().sum()), [[0; STAGED]; 2]);
         let [buffers @ .., scratch] = memory.split(sizes);
-        let run = |(element, width, range)| {
-            let (window, range) = (operands.at(operands.tile_from(element, width)), share(places, range, plan.ranges));
+        let run = |(element, width, range): (usize, usize, usize)| {
+            let (window, first) = (operands.at(operands.tile_from(element, width)), range * plan.span);
             let [to, index, source] = [0, 1, 2].map(|operand| window.unsquashed(operand, 0));
+            let (row, source) = match dealt {
+                Some(dealt) => (dealt.places.rect(), dealt.values.rect().turned()),
+                None => (index.part((0, 0), (1, updates)).turned(), source),
+            };
             let (to, index) =
-                (to.part((0, range.start), (width, range.len())), index.part((0, 0), (1, updates)).turned());
-            Task {
-                call,
-                to,
-                source,
-                index: Index { row: index, places, first: range.start, locate },
-                movers,
-                buffers,
-                scratch,
+                (to.part((0, first), (width, most.min(places - first))), Index { row, places, first, locate });
+            let has_all = plan.is_dealt || plan.ranges == 1;
+            let task = Task { call, to, source, index, has_all, movers, buffers, scratch };
+            match dealt {
+                Some(dealt) => task.run(&mut dealt.pieces(range), reducer.as_mut(), &mut room),
+                None => task.run(&mut std::iter::once(0..updates), reducer.as_mut(), &mut room),
             }
-            .run(reducer.as_mut(), &mut room)
         };
         tasks.map(|task| plan.task(task)).filter_map(run).min()
     });
+    let least = least.into_iter().chain(bad.flatten()).min();
     failure.into_inner().or(least.map(|index| Error::index_out_of_range(index, places))).map_or(Ok(()), Err)
 }

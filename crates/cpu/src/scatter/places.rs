@@ -5,13 +5,14 @@ use polyop_core::__private::inlined;
 use polyop_core::kernel::dispatch_dtype;
 use polyop_core::{Error, ErrorKind, Result};
 
-use crate::buffer::{Rect, reserve};
+use crate::buffer::{Rect, Value, reserve};
 use crate::lanes::Memory;
 
 /// A place that is beyond those of any task.
 const ELSEWHERE: u32 = u32::MAX;
 
 /// The indices of a task's updates.
+#[derive(Clone, Copy)]
 pub(super) struct Index<'a> {
     pub row: Rect<'a>,
     /// The number of all places, and the first that is the task's.
@@ -33,24 +34,22 @@ impl Index<'_> {
 
     fn locate_as<I: Pod + Ord + Into<i128>>(&self, start: usize, into: &mut [u32]) -> Option<i128> {
         let (indices, places, first) =
-            (&self.row.as_slice::<I>()[start..][..into.len()], self.places as u64, self.first as u64);
+            (&self.row.as_values::<I>()[start..][..into.len()], self.places as u64, self.first as u64);
         let bits = |index: I| index.into() as u64;
-        // An index is valid if neither it nor its distance from the last place is negative. That needs no comparison,
-        // and so compiles to vectors on any level.
-        let (mut high, mut signs) = (0, 0);
-        for (into, &index) in into.iter_mut().zip(indices) {
-            let low = bits(index) as u32;
-            (high, signs) =
-                (high | (bits(index) >> 32) as u32, signs | low | (places as u32).wrapping_sub(1).wrapping_sub(low));
-            *into = low.wrapping_sub(first as u32);
+        // Every level has vectors for the greatest of 32 bits, but not of 64.
+        let (mut high, mut greatest) = (0, 0);
+        for at in 0..indices.len() {
+            let bits = bits(indices[at].get());
+            (high, greatest) = (high | (bits >> 32) as u32, greatest.max(bits as u32));
+            into[at] = (bits as u32).wrapping_sub(first as u32);
         }
-        if high | signs >> 31 == 0 && places >> 31 == 0 {
+        if high == 0 && u64::from(greatest) < places && places >> 31 == 0 {
             return None;
         }
-        for (into, &index) in into.iter_mut().zip(indices) {
-            *into = bits(index).wrapping_sub(first).min(ELSEWHERE.into()) as u32;
+        for (into, index) in into.iter_mut().zip(indices) {
+            *into = bits(index.get()).wrapping_sub(first).min(ELSEWHERE.into()) as u32;
         }
-        indices.iter().copied().filter(|&index| bits(index) >= places).min().map(Into::into)
+        indices.iter().map(Value::get).filter(|&index| bits(index) >= places).min().map(Into::into)
     }
 }
 

@@ -14,6 +14,25 @@ pub(super) trait Plain: Pod {
     fn of(lanes: Self::Lanes) -> Self;
 }
 
+/// The type of elements that are combined as `T`.
+pub(super) trait Stored<T>: Pod + Into<T> {
+    fn rounded(value: T) -> Self;
+}
+
+impl<T: Plain> Stored<T> for T {
+    #[inline(always)]
+    fn rounded(value: T) -> Self {
+        value
+    }
+}
+
+impl Stored<f64> for f32 {
+    #[inline(always)]
+    fn rounded(value: f64) -> Self {
+        value as f32
+    }
+}
+
 macro_rules! plain {
     ($($ty:ty: $lanes:ty, |$x:ident| $to:expr, $from:expr;)*) => {$(
         impl Plain for $ty {

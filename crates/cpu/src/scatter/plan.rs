@@ -9,6 +9,12 @@ const WIDE_APART: usize = 32;
 /// The states that stay in L2.
 const CACHED: usize = 1 << 15;
 
+/// The most ranges that updates are dealt to, the fewest updates that are worth it, and the fewest threads that make up
+/// for the extra pass.
+pub(super) const MOST_DEALT: usize = 255;
+const LONG: usize = 1 << 16;
+const DEALERS: usize = 4;
+
 /// What a plan needs to know of a call.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Survey {
@@ -26,21 +32,34 @@ pub(super) struct Plan {
     /// The columns that share an index, and how many of them a task takes.
     columns: usize,
     pub width: usize,
-    /// The ranges that the places are cut into.
+    /// The ranges that the places are cut into, and the places in each but the last.
     pub ranges: usize,
+    pub span: usize,
+    /// Whether the updates are first dealt out to the ranges. The span is then a power of two.
+    pub is_dealt: bool,
     pub tasks: usize,
 }
 
 impl Plan {
     pub fn of(Survey { elements, columns, is_apart, places, updates }: Survey, threads: usize) -> Self {
+        let is_long = updates >= LONG && (2..=(2 * updates).min(1 << 31)).contains(&places);
+        if elements == 1 && is_long && (threads >= DEALERS || places >= 8 * CACHED) {
+            let span = places.div_ceil(2 * threads).min(CACHED).max(places.div_ceil(MOST_DEALT)).next_power_of_two();
+            let ranges = places.div_ceil(span);
+            return Self { columns, width: 1, ranges, span, is_dealt: true, tasks: ranges };
+        }
         let filling = (STAGED / 4 / places.max(updates)).next_power_of_two();
-        let width = columns.min(filling.max(if is_apart { WIDE_APART } else { WIDE }));
+        // Picking the updates of a range is slow in columns that lie apart, so threads share the columns first.
+        let apart = elements.div_ceil(threads).min(WIDE_APART);
+        let width = columns.min(filling.max(if is_apart { apart } else { WIDE }));
         let strips = elements / columns * columns.div_ceil(width);
         let cached = if is_apart || places > 2 * updates { 1 } else { places * width / CACHED };
         // Each range reads all indices again, which pays only if an update has several columns or misses the cache.
-        let worth = if places >= 1 << 18 { 4 * width } else { width / 4 };
-        let ranges = threads.div_ceil(strips).max(cached).min(worth).min(places).max(places.div_ceil(1 << 31)).max(1);
-        Self { columns, width, ranges, tasks: strips * ranges }
+        let worth = if places >= 8 * CACHED { 4 * width } else { width / 4 };
+        let ranges = threads.div_ceil(strips).max(cached).min(worth).max(places.div_ceil(1 << 31)).max(1);
+        let span = places.div_ceil(ranges).max(1);
+        let ranges = places.div_ceil(span).max(1);
+        Self { columns, width, ranges, span, is_dealt: false, tasks: strips * ranges }
     }
 
     /// The first element of a task, its columns, and the number of its range.
@@ -56,20 +75,20 @@ mod tests {
     use proptest::prelude::*;
 
     use super::*;
-    use crate::schedule::share;
 
     proptest! {
         #[test]
         fn the_tasks_hold_each_column_once_for_each_range(
-            (groups, columns) in (1..4_usize, 1..700_usize),
+            (groups, columns) in (1..4_usize, prop_oneof![Just(1), 1..700_usize]),
             (updates, is_apart) in (prop_oneof![1..9_usize, 1..1_usize << 20], any::<bool>()),
-            (places, threads) in (prop_oneof![0..9_usize, 0..1_usize << 34], 1..20_usize),
+            (places, threads) in (prop_oneof![0..9_usize, 0..1_usize << 21, 0..1_usize << 34], 1..20_usize),
         ) {
             let plan = Plan::of(Survey { elements: groups * columns, columns, is_apart, places, updates }, threads);
-            prop_assert!(plan.width <= STAGED / 4);
+            prop_assert!(plan.width <= STAGED / 4 && plan.span <= 1 << 31 && plan.span * plan.ranges >= places);
+            prop_assert!(!plan.is_dealt || (plan.span.is_power_of_two() && plan.ranges <= MOST_DEALT));
             let mut taken = vec![Vec::new(); groups * columns];
             for (element, width, range) in (0..plan.tasks).map(|task| plan.task(task)) {
-                prop_assert!(element % columns + width <= columns && share(places, range, plan.ranges).len() <= 1 << 31);
+                prop_assert!(element % columns + width <= columns && range * plan.span <= places);
                 taken[element..][..width].iter_mut().for_each(|ranges| ranges.push(range));
             }
             prop_assert!(taken.iter().all(|ranges| ranges.iter().copied().eq(0..plan.ranges)));

@@ -1,5 +1,7 @@
 //! One task of a scatter: it brings its updates to the totals, and their results to the destination.
 
+use std::ops::Range;
+
 use bytemuck::Pod;
 use polyop_core::DType;
 use polyop_core::kernel::ScatterCall;
@@ -8,17 +10,17 @@ use super::places::{Index, Slots};
 use super::plan::STAGED;
 use super::totals::Totals;
 use crate::buffer::Rect;
-use crate::prefetch;
 use crate::transfer::Movers;
 
 /// The updates of one column that are taken at a time. The next indices then arrive while these are added.
 const BRIEF: usize = 256;
+const AHEAD: usize = 2 * BRIEF;
 
 /// What a thread keeps for a call that combines its updates.
 pub(super) struct Reducer {
     pub slots: Slots,
     pub totals: Box<dyn Totals>,
-    /// The dtype in which the totals take the source.
+    /// The dtype in which the totals take and give values.
     pub source: DType,
 }
 
@@ -31,6 +33,8 @@ pub(super) struct Task<'a> {
     pub to: Rect<'a>,
     pub source: Rect<'a>,
     pub index: Index<'a>,
+    /// Whether all updates that it is given are its own.
+    pub has_all: bool,
     pub movers: &'a Movers,
     /// Each holds [`STAGED`] elements of any dtype.
     pub buffers: [Rect<'a>; 3],
@@ -38,23 +42,25 @@ pub(super) struct Task<'a> {
 }
 
 impl Task<'_> {
-    /// It gives the least index that is out of range.
-    pub fn run(&self, mut reducer: Option<&mut Reducer>, room: &mut Room) -> Option<i128> {
-        let ((width, updates), own, mut least) = (self.source.size(), self.to.size().1, None::<i128>);
+    /// Takes some pieces of the updates, in order. It gives the least index that is out of range.
+    pub fn run(
+        &self,
+        pieces: &mut dyn Iterator<Item = Range<usize>>,
+        mut reducer: Option<&mut Reducer>,
+        room: &mut Room,
+    ) -> Option<i128> {
+        let ((width, own), mut least) = (self.to.size(), None::<i128>);
         if let Some(Reducer { slots, totals, .. }) = &mut reducer {
             slots.restart();
             totals.restart(slots.count(own), width);
         }
         let chunk = if width == 1 && reducer.is_some() { BRIEF } else { STAGED };
-        for first in (0..updates).step_by(chunk) {
-            let [places, picks] = room.each_mut().map(|list| &mut list[..chunk.min(updates - first)]);
-            if chunk == BRIEF && first + 5 * BRIEF <= updates {
-                prefetch::row(self.index.row.part((first + 4 * BRIEF, 0), (BRIEF, 1)));
-            }
+        for (first, end) in pieces.flat_map(|piece| piece.clone().step_by(chunk).map(move |first| (first, piece.end))) {
+            let [places, picks] = room.each_mut().map(|list| &mut list[..chunk.min(end - first)]);
             least = least.into_iter().chain((self.index.locate)(&self.index, first, places)).min();
             let rows = self.source.part((0, first), (width, places.len()));
             match &mut reducer {
-                Some(reducer) => self.add(reducer, rows, places, picks),
+                Some(reducer) => self.add(reducer, first, rows, places, picks),
                 None => copy_rows(self.to, places, rows, false),
             }
         }
@@ -62,16 +68,17 @@ impl Task<'_> {
         least
     }
 
-    /// Adds those of some updates that go to the task's places. `picks` is room for their numbers.
+    /// Adds those of the updates from `start` on that go to the task's places. `picks` is room for their numbers.
     fn add(
         &self,
         Reducer { slots, totals, source }: &mut Reducer,
+        start: usize,
         rows: Rect<'_>,
         places: &mut [u32],
         picks: &mut [u32],
     ) {
         let ((width, own), [picked, converted, _]) = (self.to.size(), self.buffers);
-        let (has_all, mut count) = (own == self.index.places, 0);
+        let (has_all, mut count) = (self.has_all, 0);
         for update in (0..places.len()).filter(|_| !has_all) {
             let place = places[update];
             (places[count], picks[count]) = (place, update as u32);
@@ -87,7 +94,8 @@ impl Task<'_> {
                 copy_rows(rows, &picks[first..][..slots.len()], values, true);
                 values
             };
-            totals.add(slots, self.packed(values, *source, converted));
+            let upcoming = [self.index.row.grid(), self.source.turned().grid()].map(|row| row.at(start + AHEAD, 0));
+            totals.add(slots, self.packed(values, *source, converted), upcoming);
         }
     }
 
@@ -101,7 +109,7 @@ impl Task<'_> {
         buffer.holding(dtype, from.size())
     }
 
-    fn finish(&self, Reducer { slots, totals, .. }: &mut Reducer, [touched, places]: &mut Room) {
+    fn finish(&self, Reducer { slots, totals, source }: &mut Reducer, [touched, places]: &mut Room) {
         let ((width, own), dtype, [stored, computed, turned]) = (self.to.size(), self.to.grid().dtype, self.buffers);
         let (count, rows) = (slots.count(own), STAGED / width);
         for first in (0..count).step_by(rows) {
@@ -111,10 +119,13 @@ impl Task<'_> {
                 continue;
             }
             let mut update = |table: Rect<'_>, places: &[u32]| {
+                if dtype == *source && (width == 1 || table.grid().column == 1) {
+                    return totals.finish(touched, Some(places), table, self.call.includes_self());
+                }
                 let own = stored.holding(dtype, (width, places.len()));
                 copy_rows(table, places, own, true);
-                let results = self.packed(own, self.call.compute(), computed);
-                totals.finish(touched, results, self.call.includes_self());
+                let results = self.packed(own, *source, computed);
+                totals.finish(touched, None, results, self.call.includes_self());
                 copy_rows(table, places, self.packed(results, dtype, stored), false);
             };
             if width == 1 || self.to.grid().column == 1 || !slots.are_places() {

@@ -1,17 +1,16 @@
 //! The running states of a scatter's places. Updates arrive in their order, so nothing is sorted.
 
-use std::cell::Cell;
 use std::marker::PhantomData;
 
-use bytemuck::Pod;
 use polyop_core::__private::inlined;
 use polyop_core::Result;
 use polyop_core::kernel::ScatterCall;
 use polyop_core::ops::__internal::Fold;
 
-use super::plain::Plain;
-use crate::buffer::{Rect, Value, reserve};
+use super::plain::{Plain, Stored};
+use crate::buffer::{Grid, Rect, Value, reserve};
 use crate::lanes::Memory;
+use crate::lanes::isa::prefetch;
 
 const RUN: u8 = ScatterCall::RUN as u8;
 /// The length of a run that has no state yet. It is above [`RUN`], so that one test finds both reasons to start a run.
@@ -21,15 +20,17 @@ const UNSET: u8 = u8::MAX;
 pub(super) trait Totals {
     /// Forgets all updates, and goes on with so many slots and columns.
     fn restart(&mut self, slots: usize, width: usize);
-    /// Takes a row of `values` for each of `slots`, unless it has no such slot.
-    fn add(&mut self, slots: &[u32], values: Rect<'_>);
+    /// Takes a row of `values` for each of `slots`, unless it has no such slot. With a single column, it asks for as
+    /// many elements of the `upcoming` rows meanwhile.
+    fn add(&mut self, slots: &[u32], values: Rect<'_>, upcoming: [Grid; 2]);
     /// Lists the slots that have had an update, among as many from `first` on as `room` holds.
     fn touched<'r>(&self, first: usize, room: &'r mut [u32]) -> &'r [u32];
-    /// Writes a row of `results` for each of `slots`. It holds the places' own values, if those are to be included.
-    fn finish(&mut self, slots: &[u32], results: Rect<'_>, includes_self: bool);
+    /// Writes a row of `results` for each of `slots`: those that `rows` names, or else one after the other. They are
+    /// contiguous, and hold the places' own values.
+    fn finish(&mut self, slots: &[u32], rows: Option<&[u32]>, results: Rect<'_>, includes_self: bool);
 }
 
-/// It takes values of `S` and computes in `T`, with the instructions of `M`. If no order could change the result, it
+/// It takes and gives values of `S`, and computes in `T`, with the instructions of `M`. If no order could change the result, it
 /// `IS_EXACT`, needs a neutral value and keeps no runs apart.
 struct Runs<M, S, T: Plain, F: Fold<T::Lanes>, const IS_EXACT: bool> {
     /// A value whose state changes nothing, if there is one. Starting from it saves a branch that is hard to predict.
@@ -53,7 +54,7 @@ pub(super) fn new<M, S, T, F, const IS_EXACT: bool>(
 ) -> Result<Box<dyn Totals>>
 where
     M: Memory + 'static,
-    S: Pod + Into<T>,
+    S: Stored<T>,
     T: Plain,
     F: Fold<T::Lanes> + 'static,
 {
@@ -73,7 +74,7 @@ where
 }
 
 #[inlined]
-impl<M: Memory, S: Pod + Into<T>, T: Plain, F: Fold<T::Lanes>, const IS_EXACT: bool> Runs<M, S, T, F, IS_EXACT> {
+impl<M: Memory, S: Stored<T>, T: Plain, F: Fold<T::Lanes>, const IS_EXACT: bool> Runs<M, S, T, F, IS_EXACT> {
     /// Whether a single column is worth loops of its own.
     const IS_COMMON: bool = IS_EXACT || M::LANES > 1;
 
@@ -81,7 +82,7 @@ impl<M: Memory, S: Pod + Into<T>, T: Plain, F: Fold<T::Lanes>, const IS_EXACT: b
         if self.neutral.is_some() { 0 } else { UNSET }
     }
 
-    fn add_rows<const IS_SINGLE: bool>(&mut self, slots: &[u32], values: &[Value<S>]) {
+    fn add_rows<const IS_SINGLE: bool>(&mut self, slots: &[u32], values: &[Value<S>], upcoming: [Grid; 2]) {
         let width = if IS_SINGLE { 1 } else { self.width };
         let (lens, of) = (&mut self.lens[..], |value: &Value<S>| F::of(value.get().into().lanes()));
         let states = &mut self.states[..lens.len() * width];
@@ -103,7 +104,11 @@ impl<M: Memory, S: Pod + Into<T>, T: Plain, F: Fold<T::Lanes>, const IS_EXACT: b
         // Some slots are read together. A processor may else hold each read back until it knows where the last update went.
         let fours = if IS_SINGLE { slots.as_chunks::<4>().0 } else { &[] };
         if IS_SINGLE {
+            let (mut next, steps) =
+                (upcoming.map(|row| row.start), upcoming.map(|row| 4 * row.column * row.dtype.size() as isize));
             for (&[a, b, c, d], values) in fours.iter().zip(values.as_chunks::<4>().0) {
+                next = [0, 1].map(|row| next[row].wrapping_offset(steps[row]));
+                next.into_iter().for_each(|address| prefetch(address));
                 add(a, &values[..1]);
                 add(b, &values[1..2]);
                 add(c, &values[2..3]);
@@ -115,12 +120,28 @@ impl<M: Memory, S: Pod + Into<T>, T: Plain, F: Fold<T::Lanes>, const IS_EXACT: b
         }
     }
 
-    fn finish_rows(&self, slots: &[u32], results: &[Cell<T>], includes_self: bool, width: usize) {
+    fn finish_rows<const IS_SINGLE: bool>(
+        &self,
+        slots: &[u32],
+        rows: Option<&[u32]>,
+        results: Rect<'_>,
+        includes_self: bool,
+    ) {
+        let result = |own: S, state: F::State| {
+            let own = F::of(own.into().lanes());
+            S::rounded(T::of(F::result(if includes_self { F::join(own, state) } else { state })))
+        };
+        let (width, column) = (self.width, results.turned().line::<S, true>());
         for (row, &slot) in slots.iter().enumerate() {
-            let (results, states) = (&results[row * width..][..width], &self.states[slot as usize * width..][..width]);
-            for column in 0..width {
-                let (own, state) = (F::of(results[column].get().lanes()), states[column]);
-                results[column].set(T::of(F::result(if includes_self { F::join(own, state) } else { state })));
+            let row = rows.map_or(row, |rows| rows[row] as usize);
+            if IS_SINGLE {
+                column.set(row, result(column.get(row).unwrap_or(S::zeroed()), self.states[slot as usize]));
+                continue;
+            }
+            let results = results.part((0, row), (width, 1)).as_cells::<S>();
+            let states = &self.states[slot as usize * width..][..results.len()];
+            for column in 0..results.len() {
+                results[column].set(result(results[column].get(), states[column]));
             }
         }
     }
@@ -171,9 +192,7 @@ fn keep<T: Copy>(
 }
 
 #[inlined]
-impl<M: Memory, S: Pod + Into<T>, T: Plain, F: Fold<T::Lanes>, const IS_EXACT: bool> Totals
-    for Runs<M, S, T, F, IS_EXACT>
-{
+impl<M: Memory, S: Stored<T>, T: Plain, F: Fold<T::Lanes>, const IS_EXACT: bool> Totals for Runs<M, S, T, F, IS_EXACT> {
     fn restart(&mut self, slots: usize, width: usize) {
         fn refill<T: Copy>(items: &mut Vec<T>, len: usize, item: T) {
             items.clear();
@@ -188,11 +207,11 @@ impl<M: Memory, S: Pod + Into<T>, T: Plain, F: Fold<T::Lanes>, const IS_EXACT: b
         self.width = width;
     }
 
-    fn add(&mut self, slots: &[u32], values: Rect<'_>) {
+    fn add(&mut self, slots: &[u32], values: Rect<'_>, upcoming: [Grid; 2]) {
         if Self::IS_COMMON && self.width == 1 {
-            return self.add_rows::<true>(slots, values.as_values());
+            return self.add_rows::<true>(slots, values.as_values(), upcoming);
         }
-        M::enter(|| self.add_rows::<false>(slots, values.as_values()));
+        M::enter(|| self.add_rows::<false>(slots, values.as_values(), upcoming));
     }
 
     fn touched<'r>(&self, first: usize, room: &'r mut [u32]) -> &'r [u32] {
@@ -204,15 +223,15 @@ impl<M: Memory, S: Pod + Into<T>, T: Plain, F: Fold<T::Lanes>, const IS_EXACT: b
         &room[..count]
     }
 
-    fn finish(&mut self, slots: &[u32], results: Rect<'_>, includes_self: bool) {
+    fn finish(&mut self, slots: &[u32], rows: Option<&[u32]>, results: Rect<'_>, includes_self: bool) {
         for &slot in if IS_EXACT || self.latest.is_empty() { &[] } else { slots } {
             if self.latest.get(slot as usize).is_some_and(|&run| run > 0) {
                 self.join_runs(slot as usize);
             }
         }
         match self.width {
-            1 if Self::IS_COMMON => self.finish_rows(slots, results.as_cells(), includes_self, 1),
-            width => M::enter(|| self.finish_rows(slots, results.as_cells(), includes_self, width)),
+            1 if Self::IS_COMMON => self.finish_rows::<true>(slots, rows, results, includes_self),
+            _ => M::enter(|| self.finish_rows::<false>(slots, rows, results, includes_self)),
         }
     }
 }

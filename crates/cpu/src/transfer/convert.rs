@@ -79,12 +79,12 @@ fn convert<M: Memory, A: Element, B: Element>(from: Bytes<'_, false>, to: Bytes<
 /// [`Element::cast`], in a form that the compiler vectorises.
 #[inlined]
 fn cast<A: Element, B: Element>(x: A) -> B {
-    if const { is(A::DTYPE, DType::F32) && B::DTYPE.category() as u8 == Category::Int as u8 } {
-        f32_to_int(x.cast())
-    } else if const { is(A::DTYPE, DType::F64) && B::DTYPE.category() as u8 == Category::Int as u8 } {
+    if const { !matches!((A::DTYPE.category(), B::DTYPE.category()), (Category::Float, Category::Int)) } {
+        x.cast()
+    } else if const { is(A::DTYPE, DType::F64) } {
         f64_to_int(x.cast())
     } else {
-        x.cast()
+        f32_to_int(x.cast())
     }
 }
 

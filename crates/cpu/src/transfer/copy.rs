@@ -69,21 +69,19 @@ unsafe fn contiguous_rows<M: Memory>(from: Grid, to: Grid, (width, height): Size
     });
 }
 
-/// Writes each row's one value along it.
+/// Writes each row's one value along it, `N` at a time. The last `N` overlap their neighbours.
 #[inlined]
-unsafe fn fill<T: Copy>(from: Grid, to: Grid, (width, height): Size) {
+unsafe fn fill<T: Copy, const N: usize>(from: Grid, to: Grid, (width, height): Size) {
     for row in 0..height as isize {
-        // SAFETY: the caller's grids are valid over the size.
+        // SAFETY: the caller's grids are valid over the size, which is at least `N` wide.
         unsafe {
-            let (value, to) = (
-                from.start.cast::<T>().offset(row * from.row).read_unaligned(),
-                to.start.cast::<T>().offset(row * to.row),
-            );
-            if width == MAX_LANES {
-                to.cast::<[T; MAX_LANES]>().write_unaligned([value; _]);
-            } else {
-                (0..width).for_each(|column| to.add(column).write_unaligned(value));
+            let values = [from.start.cast::<T>().offset(row * from.row).read_unaligned(); N];
+            let step = |at| to.start.cast::<T>().offset(row * to.row).add(at).cast::<[T; N]>().write_unaligned(values);
+            step(0);
+            if N == MAX_LANES {
+                (N..width - N).step_by(N).for_each(step);
             }
+            step(width - N);
         }
     }
 }
@@ -129,11 +127,14 @@ fn copy<M: Transpose, T: Copy>(from: &Rect<'_>, to: &Rect<'_>) {
         if (from.column, to.column) == (1, 1) && size.0 > 1 {
             return contiguous_rows::<M>(from, to, size);
         }
-        if size.0 < 8 && size.0 < size.1 {
+        if size.0 < 8 && size.0 < size.1 && (size.0 == 1 || (from.column, to.column) != (0, 1)) {
             (from, to, size) = (turned(from), turned(to), (size.1, size.0));
         }
         match (from.column, to.column) {
-            (0, 1) => fill::<T>(from, to, size),
+            (0, 1) if size.0 >= MAX_LANES => fill::<T, MAX_LANES>(from, to, size),
+            (0, 1) if size.0 >= 8 => fill::<T, 8>(from, to, size),
+            (0, 1) if size.0 >= 4 => fill::<T, 4>(from, to, size),
+            (0, 1) if size.0 >= 2 => fill::<T, 2>(from, to, size),
             (1, 1) if size.0 > 1 => contiguous_rows::<M>(from, to, size),
             (-1, 1) => rows::<T>(from, -1, to, 1, size),
             (2, 1) => rows::<T>(from, 2, to, 1, size),

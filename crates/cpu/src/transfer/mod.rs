@@ -27,7 +27,7 @@ pub(crate) const fn scratch_bytes(elements: usize) -> usize {
 }
 
 /// Converting rows one by one pays from this width on; narrower ones are packed first.
-const WIDE_ROW: usize = 16;
+const WIDE_ROW: usize = 192;
 
 impl Movers {
     /// `R` is the machine for what gains nothing from the widest vectors.

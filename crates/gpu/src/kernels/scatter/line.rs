@@ -51,6 +51,9 @@ impl Line<'_> {
     /// The address of the value of a sorted update.
     pub fn update(&self, b: &mut Builder, position: Value) -> Value {
         let tag = b.address(self.tags, position, 4);
+        if self.template.carries {
+            return tag;
+        }
         let tag = b.load(Space::ReadOnly, Ty::U32, tag, 0, 4)[0];
         self.address(b, SOURCE, tag)
     }

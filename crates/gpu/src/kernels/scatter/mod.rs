@@ -47,6 +47,8 @@ pub(crate) struct Segments {
     includes_self: bool,
     compute: DType,
     key: Ty,
+    /// Whether the tags are the updates' values, and not their numbers. That saves reading the source out of order.
+    carries: bool,
     /// The addresses of the index, the keys, the tags and the states, and the squashed strides of the destination and
     /// the source.
     longs: Param,
@@ -66,7 +68,12 @@ pub fn scatter(queue: &dyn Queue, call: &ScatterCall<'_>) -> Result<()> {
     let (keys, tensor) =
         (Keys::Places(index.dtype(), if bits <= 32 { Ty::U32 } else { Ty::U64 }), index.as_ptr().addr());
     let (device, name, rows) = (index.device(), call.name(), index.shape()[0]);
-    let sorter = Sorter { queue, device, name, keys, argument: places, bits, tensor, rows, pitch: updates };
+    let sorter =
+        Sorter { queue, device, name, keys, argument: places, bits, tensor, rows, pitch: updates, carried: None };
+    let source = &call.iter().operands()[SOURCE];
+    let is_one_row = call.iter().numel() == 1 && source.squashed_stride() == 1;
+    let carries = is_one_row && source.dtype().size() <= 4 && updates > sorter.tile();
+    let sorter = Sorter { carried: carries.then(|| (source.data().addr(), source.dtype().size())), ..sorter };
     let sorted = sorter.pairs(updates)?;
     sorter.sort(None, updates, &sorted.place(0..updates))?;
     if places == 0 {
@@ -87,8 +94,13 @@ pub fn scatter(queue: &dyn Queue, call: &ScatterCall<'_>) -> Result<()> {
         with_scratch(queue, states * iter.numel() * state_bytes, |states| {
             windows.clone().chain([last]).try_for_each(|units| {
                 let (mut record, [sorted_keys, tags]) = (Record::default(), sorted.arrays());
-                let (spec, blocks) =
-                    plan(queue, (call, iter), units, (keys.ty(), [tensor, sorted_keys, tags, states]), &mut record);
+                let (spec, blocks) = plan(
+                    queue,
+                    (call, iter),
+                    units,
+                    (keys.ty(), carries, [tensor, sorted_keys, tags, states]),
+                    &mut record,
+                );
                 Batch::launch_one(queue, &trace, spec, &mut record, blocks)
             })
         })
@@ -99,7 +111,7 @@ fn plan(
     queue: &dyn Queue,
     (call, iter): (&ScatterCall<'_>, &TensorIterator<'_>),
     (unit, units, level): (Unit, usize, usize),
-    (key, addresses): (Ty, [usize; 4]),
+    (key, carries, addresses): (Ty, bool, [usize; 4]),
     record: &mut Record,
 ) -> (Spec, usize) {
     let (mut operands, threads, planned) =
@@ -117,6 +129,7 @@ fn plan(
         includes_self: call.includes_self(),
         compute: call.compute(),
         key,
+        carries,
         longs: record.list(Ty::U64, addresses.into_iter().chain(strides)),
         numbers: record
             .list(Ty::U32, [iter.numel(), planned[INDEX].squashed_len(), units, level, across.ilog2() as usize, side]),

@@ -37,7 +37,18 @@ pub fn sort(queue: &dyn Queue, call: &SortCall<'_>) -> Result<()> {
         ([0, 1, 2].map(|operand| iter.operands()[operand].data().addr()), &iter.operands()[2]);
     let (keys, argument) = (Keys::Ordered(x.dtype()), flipped_bits(x.dtype(), call.is_descending()) as usize);
     let (rows, len, bits) = (iter.numel(), x.squashed_len(), 8 * x.dtype().size());
-    let sorter = Sorter { queue, device: iter.device(), name: "sort", keys, argument, bits, tensor, rows, pitch: len };
+    let sorter = Sorter {
+        queue,
+        device: iter.device(),
+        name: "sort",
+        keys,
+        argument,
+        bits,
+        tensor,
+        rows,
+        pitch: len,
+        carried: None,
+    };
     sorter.rank(&Place { arrays: [values, indices], ranks, is_result: true })
 }
 
@@ -55,6 +66,9 @@ pub(super) struct Sorter<'a> {
     pub rows: usize,
     /// The length of a row.
     pub pitch: usize,
+    /// The address and the size of elements that lie as the tensor's do, and that serve as their tags. Only rows that are
+    /// longer than a tile can have them.
+    pub carried: Option<(usize, usize)>,
 }
 
 /// Keys, and the tags that say where in its row each came from.
@@ -88,7 +102,7 @@ struct Round {
 }
 
 impl Sorter<'_> {
-    fn tile(&self) -> usize {
+    pub fn tile(&self) -> usize {
         self.queue.limits().threads * ITEMS
     }
 
@@ -161,7 +175,8 @@ impl Sorter<'_> {
                 if number + 1 < rounds { buffers[number % 2].place(0..len) } else { to.clone() },
             );
             let sums = self.count(Digit::Byte, round)?;
-            self.launch(Job::Move(Digit::Byte), round, sums.as_ptr().addr(), Some(&place))?;
+            let digit = if self.bits <= round.shift + 4 { Digit::Nibble } else { Digit::Byte };
+            self.launch(Job::Move(digit), round, sums.as_ptr().addr(), Some(&place))?;
             from = Some(place.arrays);
         }
         Ok(())
@@ -208,12 +223,14 @@ impl Sorter<'_> {
         };
         let (Place { arrays, ranks, is_result }, mut record) =
             (to.cloned().unwrap_or(Place { arrays: [0; 2], ranks: 0..0, is_result: false }), Record::default());
-        let [keys, tags] = from.unwrap_or_default();
+        let (carried, tag_bytes) = self.carried.unwrap_or_default();
+        let ([keys, tags], tag_bytes) = from.map_or(([0, carried], tag_bytes), |arrays| (arrays, 4));
         let pass = Pass {
             job,
             keys: self.keys,
             is_first: from.is_none(),
             is_last: is_result,
+            tag_bytes: if matches!(job, Job::Move(_)) { tag_bytes as u8 } else { 0 },
             addresses: record.list(Ty::U64, [self.tensor, keys, tags, arrays[0], arrays[1], counts, pivots]),
             longs: record.list(Ty::U64, [self.argument, self.rows]),
             numbers: record.list(Ty::U32, [self.pitch, len, split, shift, ranks.start, ranks.len()]),

@@ -28,7 +28,9 @@ pub(super) enum Job {
 pub(super) enum Digit {
     /// A byte of the key.
     Byte,
-    /// The same, but only for keys whose higher bytes are those of the row's pivot.
+    /// The same, where no key has any of its high four bits.
+    Nibble,
+    /// A byte, but only for keys whose higher bytes are those of the row's pivot.
     ByteUnderPivot,
     /// 0 below the pivot, 1 at it and 2 above it.
     Side,
@@ -41,6 +43,8 @@ pub(crate) struct Pass {
     /// Whether it reads the tensor, and whether it writes values and indices. Else those are keys and tags.
     pub(super) is_first: bool,
     pub(super) is_last: bool,
+    /// The size of the tags that it reads, or 0 if an item's tag is its place in the row.
+    pub(super) tag_bytes: u8,
     /// The tensor, the keys and tags to read, those to write, the counts and the pivots.
     pub(super) addresses: Param,
     /// The keys' argument, and the number of rows.
@@ -135,7 +139,7 @@ impl Pass {
             let left = b.sub(len, start);
             (b.convert(Ty::U64, row), tile, start, b.min(left, size))
         };
-        let pivot = matches!(self.job, Job::Count(digit) | Job::Move(digit) if digit != Digit::Byte).then(|| {
+        let pivot = matches!(self.job, Job::Count(digit) | Job::Move(digit) if matches!(digit, Digit::ByteUnderPivot | Digit::Side)).then(|| {
             let address = b.address(pivots, row, 16);
             b.load(Space::ReadOnly, self.keys.ty(), address, 0, self.keys.ty().bits() / 8)[0]
         });
@@ -163,7 +167,7 @@ impl Pass {
     /// The tile's items, striped. Those beyond its end have the greatest key, so that they stay there.
     fn load(&self, b: &mut Builder, frame: &Frame, faults: Faults) -> Vec<Item> {
         let (keys, first) = (self.keys, element(b, frame.row, frame.len, frame.start));
-        let reads_tags = !self.is_first && matches!(self.job, Job::Move(_));
+        let tag_bytes = usize::from(self.tag_bytes);
         let places = Deal::Striped.places(b);
         let start_load = |place: Value| {
             let (mut exists, mut element, mut tag) =
@@ -176,14 +180,18 @@ impl Pass {
                 let is_inside = b.lt(tag, frame.pitch);
                 (exists, element) = (b.and(exists, is_inside), self::element(b, frame.row, frame.pitch, tag));
             }
-            let read = |b: &mut Builder, array: Value, ty: Ty| {
-                let address = b.address(array, element, ty.bits() / 8);
-                b.load(Space::ReadOnly, ty, address, 0, ty.bits() / 8)[0]
+            let read = |b: &mut Builder, array: Value, ty: Ty, bytes: usize| {
+                let address = b.address(array, element, bytes);
+                b.load(Space::ReadOnly, ty, address, 0, bytes)[0]
             };
             b.guarded(exists, |b| {
                 let address = b.address(frame.tensor, element, keys.dtype().size());
-                let key = if self.is_first { keys.load(b, address) } else { read(b, frame.from[0], keys.ty()) };
-                (exists, key, if reads_tags { read(b, frame.from[1], Ty::U32) } else { tag })
+                let key = if self.is_first {
+                    keys.load(b, address)
+                } else {
+                    read(b, frame.from[0], keys.ty(), keys.ty().bits() / 8)
+                };
+                (exists, key, if tag_bytes > 0 { read(b, frame.from[1], Ty::U32, tag_bytes) } else { tag })
             })
         };
         let loaded: Vec<_> = places.into_iter().map(start_load).collect();
@@ -254,7 +262,7 @@ impl Pass {
         }
 
         let mut items = tile.exchange(b, items, Places::Dealt(Deal::Striped), Deal::Blocked);
-        let steps = if digit == Digit::Side {
+        let steps = if matches!(digit, Digit::Side | Digit::Nibble) {
             &[(0, Deal::Striped)][..]
         } else {
             &[(0, Deal::Blocked), (4_usize, Deal::Striped)]
