@@ -79,6 +79,33 @@ fn a_place_gives_the_documented_bits_whatever_goes_elsewhere() -> Result<()> {
 }
 
 #[test]
+fn a_long_line_of_updates_keeps_its_order_on_many_threads() -> Result<()> {
+    let pool = rayon::ThreadPoolBuilder::new().num_threads(6).build().unwrap();
+    let term = |i: usize| [3e30, 1.0 / (i + 1) as f32, -3e30, 7e13 + 1e7 * i as f32, -7e13][i % 5];
+    let source: Vec<_> = (0..70_001).map(term).collect();
+    for (device, places) in devices().iter().flat_map(|device| [2, 1000, 4097, 100_000].map(|len| (device, len))) {
+        let mut index: Vec<_> =
+            (0..source.len()).map(|i| ((i * i % 1_000_003 % places) * (i % 7).min(1)) as i64).collect();
+        let mut updates = vec![Vec::new(); places];
+        index.iter().zip(&source).for_each(|(&place, &x)| updates[place as usize].push(x));
+        let (x, values) = (Tensor::zeros([places], DType::F32, device)?, tensor(&source, device));
+        let sums = pool.install(|| x.index_add(0, &tensor(&index, device), &values))?.to_vec::<f32>()?;
+        let want = updates.iter().map(|own| if own.is_empty() { 0.0 } else { total(own) as f32 });
+        assert!(sums.into_iter().eq(want), "sums in {places} places on {device}");
+        let (x, values) = (x.cast(DType::BF16)?, values.cast(DType::BF16)?);
+        let last = pool.install(|| x.index_copy(0, &tensor(&index, device), &values))?.to_vec::<polyop::bf16>()?;
+        let want = updates.iter().map(|own| polyop::bf16::from_f32(own.last().copied().unwrap_or(0.0)));
+        assert!(last.into_iter().eq(want), "copies in {places} places on {device}");
+        if device.is_cpu() {
+            (index[9], index[40_000], index[70_000]) = (places as i64, 1 << 32, -5);
+            let error = pool.install(|| x.index_add(0, &tensor(&index, device), &values)).unwrap_err();
+            assert!(error.to_string().contains("index -5 is out of range"), "{error}");
+        }
+    }
+    Ok(())
+}
+
+#[test]
 fn a_bad_index_is_named_and_nothing_beside_the_destination_is_written() -> Result<()> {
     for (device, len) in private_devices().iter().flat_map(|device| [9, 9000].map(|len| (device, len))) {
         let mut indices = vec![1_i64; len];

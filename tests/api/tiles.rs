@@ -51,6 +51,25 @@ fn the_edges_of_tiles_get_their_own_elements() -> Result<()> {
 }
 
 #[test]
+fn rows_with_a_ragged_end_are_computed_once_in_place_and_whole_elsewhere() -> Result<()> {
+    for (device, width) in devices().iter().flat_map(|device| [17, 77, 300, 801, 4099].map(|width| (device, width))) {
+        for dtype in [DType::U8, DType::I16, DType::F32, DType::F64] {
+            let values: Vec<_> = (0..50 * (width + 2)).map(value).collect();
+            let mut stored = tensor(&values, device).cast(dtype)?.reshape([50, width + 2])?;
+            let column = stored.narrow(1, width, 1)?.contiguous()?;
+            let sum = |row: &[i64]| Vec::from_iter(row[..width].iter().map(|x| x + row[width]));
+            let want: Vec<_> = values.chunks(width + 2).flat_map(sum).collect();
+            let sums = stored.narrow(1, 0, width)?.add(&column)?;
+            stored.view_mut()?.narrow(1, 0, width)?.add_(&column)?;
+            for got in [sums.view(), stored.narrow(1, 0, width)?] {
+                assert!(got.cast(DType::I64)?.to_vec::<i64>()? == want, "{width} of {dtype} on {device}");
+            }
+        }
+    }
+    Ok(())
+}
+
+#[test]
 fn long_parts_that_are_joined_along_an_inner_dim_keep_their_places() -> Result<()> {
     for device in devices() {
         for (rows, widths) in [(9000, &[1, 1][..]), (3000, &[3, 40, 7]), (200, &[64, 100]), (8200, &[1, 90])] {

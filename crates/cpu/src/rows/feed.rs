@@ -45,7 +45,7 @@ impl Region {
         };
         let (mut row, mut at) = (0, 0);
         std::iter::from_fn(move || {
-            let batch = Batch { first: batch.first + row, len: rows.min(batch.len.checked_sub(row + 1)? + 1), ..batch };
+            let batch = batch.part(row, rows)?;
             let piece = Self { batch, start: start + at, len: elements.min(len - at), facing };
             (row, at) = if at + elements < len { (row, at + elements) } else { (row + rows, 0) };
             Some(piece)

@@ -117,6 +117,13 @@ pub(super) struct Batch {
     pub len: usize,
 }
 
+impl Batch {
+    /// At most so many of its rows from one on, if it has that one.
+    pub fn part(self, row: usize, most: usize) -> Option<Self> {
+        (row < self.len).then(|| Self { first: self.first + row, len: most.min(self.len - row), ..self })
+    }
+}
+
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Plan {
     pub survey: Survey,
@@ -154,7 +161,7 @@ impl Plan {
         let (facing, batch_len) = match count {
             LEAF.. if is_interleaved && side < STAGED_BATCH => (Facing::Packed, side),
             _ if is_interleaved && is_direct_across => {
-                // Long rows are read fastest side by side, but each batch's splits are merged by one thread.
+                // Long rows are read fastest side by side, but a wide batch has more splits to merge.
                 let most = if count < LEAF { WIDE_BATCH } else { 4 * WIDE_BATCH };
                 (Facing::Across, whole_vectors(2 * rows / threads).clamp(WIDE_BATCH, most))
             }

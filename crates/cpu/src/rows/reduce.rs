@@ -20,6 +20,9 @@ use crate::level::Level;
 use crate::prefetch::Lookahead;
 use crate::transfer::Movers;
 
+/// The rows whose splits one task merges.
+const MERGED: usize = 128;
+
 /// The kernel of reduction `S` at level `L`.
 pub fn kernel<S: Stages, L: Level>(op: &'static ReductionOp, calls: &[ReductionCall<'_>]) -> Result<()> {
     run(op, calls, &const { Tables::of::<S, L>() }, L::movers())
@@ -62,12 +65,17 @@ fn run(op: &ReductionOp, calls: &[ReductionCall<'_>], loops: &Tables, movers: &M
     if bytes == 0 {
         return Ok(());
     }
-    let weigh =
-        |job: &Job<'_>| if job.plan.splits > 1 { (job.plan.batches, job.partial_bytes() / 16 + 200) } else { (0, 0) };
-    in_parallel(&jobs, weigh, &|index, batches| {
+    let parts = |plan: &Plan| plan.batch_len.div_ceil(MERGED);
+    let weigh = |job: &Job<'_>| match job.plan.splits {
+        1 => (0, 0),
+        _ => (job.plan.batches * parts(&job.plan), job.partial_bytes() / 4 + 200),
+    };
+    in_parallel(&jobs, weigh, &|index, tasks| {
         let plan = &jobs[index].plan;
         jobs[index].with_worker(movers, [0, 0], |worker| {
-            for (batch, states) in batches.map(|number| (plan.batch(number), partials(index, number))) {
+            for (number, row) in tasks.map(|task| (task / parts(plan), task % parts(plan) * MERGED)) {
+                let Some(batch) = plan.batch(number).part(row, MERGED) else { continue };
+                let states = partials(index, number).from(row);
                 worker.combiner.total(states, batch.len, plan.splits, plan.width());
                 worker.finish(Region::new(batch, 0..1, Facing::Across), states, 0);
             }

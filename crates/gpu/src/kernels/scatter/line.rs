@@ -1,12 +1,16 @@
 //! What one thread of a scatter does: it finds the updates of a place, combines them, and writes the result.
 
 use polyop_core::DType;
+use polyop_core::ops::Reduce;
 use polyop_core::trace::Program;
 
 use super::{RUN, RUN_BITS, SOURCE, Segments, TO, Unit};
 use crate::ir::{Builder, Space, Ty, Value, Variable};
 use crate::kernels::bound::Bound;
-use crate::parts::{Element, Faults};
+use crate::parts::{Bits, Element, Faults};
+
+/// The updates of a sum whose loads a thread starts at once.
+const LOADED_TOGETHER: usize = 8;
 
 /// A thread's view of one element of the plan.
 pub(super) struct Line<'a> {
@@ -124,15 +128,12 @@ impl Line<'_> {
         (0..words).map(address).collect()
     }
 
-    fn fold(&self, b: &mut Builder, stages: &Stages, operand: usize, address: Value) -> Vec<Value> {
-        let bits = b.load_bits(
-            if operand == TO { Space::Global } else { Space::ReadOnly },
-            address,
-            0,
-            self.dtype(operand),
-            1,
-        );
-        let value = b.unpack(&bits).remove(0);
+    fn load(&self, b: &mut Builder, operand: usize, address: Value) -> Bits {
+        b.load_bits(if operand == TO { Space::Global } else { Space::ReadOnly }, address, 0, self.dtype(operand), 1)
+    }
+
+    fn fold(&self, b: &mut Builder, stages: &Stages, bits: &Bits) -> Vec<Value> {
+        let value = b.unpack(bits).remove(0);
         let value: Element = b.cast(&value, self.template.compute);
         b.run(&stages.fold, &[value, Vec::new(), Vec::new()], self.faults).remove(0)
     }
@@ -145,26 +146,37 @@ impl Line<'_> {
     /// At level 0 they are updates, and above it whole runs.
     fn chain(&self, b: &mut Builder, stages: &Stages, level: Value, [start, end]: [Value; 2], state: &[Variable]) {
         let (one, is_lowest, word) = (b.word(1), b.eq(level, 0_usize), self.template.word());
-        let (step, is_upper, earlier) = (b.shl(one, level), b.not(is_lowest), b.get_all(state));
-        let item = b.variables(&earlier);
-        b.count([start, end], step, |b, position| {
-            b.when(is_lowest, |b| {
-                let address = self.update(b, position);
-                let own = self.fold(b, stages, SOURCE, address);
-                b.set_all(&item, &own);
-            });
-            b.when(is_upper, |b| {
-                let addresses = self.state(b, stages, level, position);
-                let own: Vec<_> = addresses
-                    .into_iter()
-                    .map(|address| b.load(Space::Global, word, address, 0, word.bits() / 8)[0])
-                    .collect();
-                b.set_all(&item, &own);
-            });
-            let (is_later, earlier, own) = (b.ne(position, start), b.get_all(state), b.get_all(&item));
+        let (step, is_upper, last) = (b.shl(one, level), b.not(is_lowest), b.sub(end, 1_usize));
+        let take = |b: &mut Builder, own: Vec<Value>, is_later: Option<Value>| {
+            let earlier = b.get_all(state);
             let both = self.combine(b, stages, earlier, own.clone());
-            let next: Vec<_> = both.into_iter().zip(own).map(|(both, own)| b.select(is_later, both, own)).collect();
+            let pick = |(both, own)| is_later.map_or(both, |is_later| b.select(is_later, both, own));
+            let next: Vec<_> = both.into_iter().zip(own).map(pick).collect();
             b.set_all(state, &next);
+        };
+        let together = if self.template.reduce == Some(Reduce::Sum) { LOADED_TOGETHER } else { 1 };
+        b.when(is_lowest, |b| {
+            b.count([start, end], together, |b, first| {
+                let load = |turn: usize| {
+                    let position = b.add(first, turn);
+                    let (exists, position) = (b.lt(position, end), b.min(position, last));
+                    let address = self.update(b, position);
+                    (exists, self.load(b, SOURCE, address))
+                };
+                let (loaded, is_later): (Vec<_>, _) = ((0..together).map(load).collect(), b.ne(first, start));
+                for (turn, (exists, bits)) in loaded.into_iter().enumerate() {
+                    let own = self.fold(b, stages, &bits);
+                    b.when(exists, |b| take(b, own, (turn == 0).then_some(is_later)));
+                }
+            });
+        });
+        b.when(is_upper, |b| {
+            b.count([start, end], step, |b, position| {
+                let (addresses, is_later) = (self.state(b, stages, level, position), b.ne(position, start));
+                let load = |address| b.load(Space::Global, word, address, 0, word.bits() / 8)[0];
+                let own = addresses.into_iter().map(load).collect();
+                take(b, own, Some(is_later));
+            });
         });
     }
 
@@ -179,8 +191,16 @@ impl Line<'_> {
         let size = b.shl(one, level);
         let mask = b.sub(size, 1_usize);
         let last = b.add(first, mask);
-        let key = self.key(b, last);
-        let segment = self.bisect(b, [zero, last], |b, own| b.lt(own, key));
+        let (key, half, greatest) = (self.key(b, last), b.shr(size, 1_usize), b.sub(self.updates, 1_usize));
+        // Such a run reaches half its length to one side, which spares short segments the search for their start.
+        let (before, after) = (b.sub(last, half), b.add(last, half));
+        let [before, after] = [before, b.min(after, greatest)].map(|position| {
+            let own = self.key(b, position);
+            b.eq(own, key)
+        });
+        let is_long = b.or(before, after);
+        let lowest = b.select(is_long, zero, last);
+        let segment = self.bisect(b, [lowest, last], |b, own| b.lt(own, key));
         let within = b.and(segment, mask);
         let start = b.add(first, within);
         let (final_one, end) = (b.add(start, mask), b.add(start, size));
@@ -224,7 +244,8 @@ impl Line<'_> {
         });
         let mut state = b.get_all(&total);
         if self.template.includes_self {
-            let own = self.fold(b, stages, TO, to);
+            let own = self.load(b, TO, to);
+            let own = self.fold(b, stages, &own);
             state = self.combine(b, stages, own, state);
         }
         let result = b.run(finish, &[Vec::new(), state, Vec::new()], self.faults).remove(0);

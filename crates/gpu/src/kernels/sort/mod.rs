@@ -202,11 +202,12 @@ impl Sorter<'_> {
         self.launch(Job::Move(Digit::Side), round(0, &pivots), sums.as_ptr().addr(), Some(to))
     }
 
-    /// The running sums of the counts of each digit in each tile.
+    /// For each digit, the running sums of its counts in the tiles.
     fn count(&self, digit: Digit, round: Round) -> Result<Tensor> {
-        let counts = self.unwritten(DIGITS * round.len.div_ceil(self.tile()), DType::I32)?;
+        let tiles = round.len.div_ceil(self.tile());
+        let room = || self.unwritten(tiles * DIGITS, DType::I32)?.reshape([self.rows, tiles, DIGITS]);
+        let (counts, mut sums) = (room()?, room()?);
         self.launch(Job::Count(digit), round, counts.as_ptr().addr(), None)?;
-        let mut sums = self.unwritten(counts.shape()[1], DType::I32)?;
         polyop_core::ops::cumsum_out(&counts, 1, &mut sums).map(|()| sums)
     }
 

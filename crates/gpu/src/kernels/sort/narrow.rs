@@ -1,9 +1,9 @@
 //! Finds one more byte of each row's *pivot*: the key at a wanted rank.
 
-use super::pass::{DIGITS, counted};
+use super::pass::{counted, own_digits};
 use crate::ir::{Builder, Space, Ty};
 use crate::kernels::{Entry, Template};
-use crate::parts::Param;
+use crate::parts::{Param, Prefix};
 
 /// A block takes a row. A pivot has 16 bytes: the key so far, and the number of keys that are below any with those bytes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -21,14 +21,15 @@ impl Template for Narrow {
 
     fn generate(&self, b: &mut Builder, Entry { block, reader, .. }: Entry<'_>) {
         let ([sums, old, new], [tiles, shift, rank]) = (reader.array(b, self.addresses), reader.array(b, self.numbers));
-        let (row, thread, span) = (b.convert(Ty::U64, block), b.thread(), [b.word(0), b.sub(tiles, 1_usize)]);
+        let (row, digits, last) = (b.convert(Ty::U64, block), own_digits(b), b.sub(tiles, 1_usize));
         let [old, new] = [old, new].map(|pivots| b.address(pivots, row, 16));
         let (key, below) =
             (b.load(Space::ReadOnly, Ty::U64, old, 0, 8)[0], b.load(Space::ReadOnly, Ty::U32, old, 8, 4)[0]);
         let rank = b.sub(rank, below);
-        for first in (0..DIGITS).step_by(b.limits.threads) {
-            let digit = b.add(thread, first);
-            let [start, end] = counted(b, sums, [row, tiles], digit, span);
+        let counts: Vec<_> = digits.iter().map(|&digit| counted(b, sums, [row, tiles], digit, last)).collect();
+        let (starts, _) = Prefix::new(b).each(b, &counts);
+        for ((digit, count), start) in digits.into_iter().zip(counts).zip(starts) {
+            let end = b.add(start, count);
             let (has_started, has_not_ended) = (b.le(start, rank), b.lt(rank, end));
             let is_found = b.and(has_started, has_not_ended);
             b.when(is_found, |b| {

@@ -242,23 +242,22 @@ impl Pass {
     }
 
     fn move_items(&self, b: &mut Builder, frame: &Frame, items: &[Item], digit: Digit) {
-        let (tile, striped, threads) = (Tile::new(b), Deal::Striped.places(b), b.limits.threads);
-        let (starts, thread) = (b.shared(Ty::U32, 1, DIGITS), b.thread());
-        // What to add to an item's place in the sorted tile: the start of its digit in the row, less that in the tile.
-        let mut earlier = b.word(0);
-        let own = |number: usize| {
-            let digit = b.mul_add(thread, DIGITS / threads, number);
-            let [start, end] = counted(b, frame.counts, [frame.row, frame.split], digit, [frame.tile; 2]);
-            let count = b.sub(end, start);
-            let (start, more) = (b.sub(start, earlier), b.add(earlier, count));
-            earlier = more;
-            (digit, start)
+        let (tile, striped) = (Tile::new(b), Deal::Striped.places(b));
+        let (starts, digits) = (b.shared(Ty::U32, 1, DIGITS), own_digits(b));
+        // What to add to an item's place in the sorted tile: the lesser digits of all other tiles, and its own digit in
+        // the tiles before.
+        let (has_earlier, earlier) = (b.ne(frame.tile, 0_usize), b.max(frame.tile, 1_usize));
+        let tiles = [b.sub(earlier, 1_usize), frame.tile, b.sub(frame.split, 1_usize)];
+        let counts = |&digit: &Value| {
+            let [before, with_own, all] =
+                tiles.map(|tile| counted(b, frame.counts, [frame.row, frame.split], digit, tile));
+            let (before, after) = (b.select(has_earlier, before, 0_usize), b.sub(all, with_own));
+            (before, b.add(before, after))
         };
-        let own: Vec<_> = (0..DIGITS / threads).map(own).collect();
-        let [before, _] = tile.prefix.sums(b, earlier);
-        for (digit, start) in own {
-            let start = b.sub(start, before);
-            b.store_cell(starts, digit, 0, &[start]);
+        let (before, others): (Vec<_>, Vec<_>) = digits.iter().map(counts).unzip();
+        for (number, lesser) in tile.prefix.each(b, &others).0.into_iter().enumerate() {
+            let start = b.add(lesser, before[number]);
+            b.store_cell(starts, digits[number], 0, &[start]);
         }
 
         let mut items = tile.exchange(b, items, Places::Dealt(Deal::Striped), Deal::Blocked);
@@ -331,20 +330,23 @@ fn element(b: &mut Builder, row: Value, len: Value, index: Value) -> Value {
     b.mul_add(row, len, index)
 }
 
-/// The address of a digit's count in a tile. A row's counts are in the order of their digits, and then of their tiles.
-fn count_address(b: &mut Builder, counts: Value, [row, tiles]: [Value; 2], digit: Value, tile: Value) -> Value {
-    let (each, index) = (b.mul(tiles, DIGITS), b.mul_add(digit, tiles, tile));
-    let element = element(b, row, each, index);
-    b.address(counts, element, 4)
+/// The digits whose counts a thread looks after, which are neighbours.
+pub(super) fn own_digits(b: &mut Builder) -> Vec<Value> {
+    let (thread, each) = (b.thread(), DIGITS / b.limits.threads);
+    (0..each).map(|number| b.mul_add(thread, each, number)).collect()
 }
 
-/// From the running sums of the counts, where a digit's items of some tiles start and end in the sorted row.
-pub(super) fn counted(b: &mut Builder, sums: Value, row: [Value; 2], digit: Value, tiles: [Value; 2]) -> [Value; 2] {
-    let [first, last] = tiles.map(|tile| count_address(b, sums, row, digit, tile));
-    let (place, before) = (b.or(digit, tiles[0]), b.sub(first, 4_usize));
-    let has_before = b.ne(place, 0_usize);
-    let start = b.guarded(has_before, |b| b.load(Space::ReadOnly, Ty::U32, before, 0, 4)[0]);
-    [b.select(has_before, start, 0_usize), b.load(Space::ReadOnly, Ty::U32, last, 0, 4)[0]]
+/// The address of a digit's count in a tile.
+fn count_address(b: &mut Builder, counts: Value, [row, tiles]: [Value; 2], digit: Value, tile: Value) -> Value {
+    let tile = element(b, row, tiles, tile);
+    let first = b.mul_add(tile, 4 * DIGITS, counts);
+    b.address(first, digit, 4)
+}
+
+/// From the running sums of the counts, how many items have a digit in a row's tiles up to this one.
+pub(super) fn counted(b: &mut Builder, sums: Value, row: [Value; 2], digit: Value, tile: Value) -> Value {
+    let address = count_address(b, sums, row, digit, tile);
+    b.load(Space::ReadOnly, Ty::U32, address, 0, 4)[0]
 }
 
 fn count(b: &mut Builder, frame: &Frame, items: &[Item], digit: Digit) {

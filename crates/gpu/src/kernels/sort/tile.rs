@@ -129,7 +129,11 @@ impl Tile {
     /// The place of each blocked item in the order of their digits.
     fn rank(self, b: &mut Builder, digits: &[Value]) -> Vec<Value> {
         let (threads, thread, zero) = (b.limits.threads, b.thread(), b.word(0));
-        let (column, pitch) = (padded(b, thread), threads * 33 / 32);
+        // A thread's cells lie in one bank, which no other thread of its warp has. For the running sum a thread takes eight
+        // neighbours, so each 32 columns are shuffled in a way of their own.
+        let shuffle = |b: &mut Builder, cell: Value| b.field(cell, 5, (threads / 32).ilog2() as usize);
+        let own_shuffle = shuffle(b, thread);
+        let (column, pitch) = (b.xor(thread, own_shuffle), threads);
         (0..COUNTS).for_each(|row| b.store_cell(self.cells, column, row * pitch, &[zero]));
         // An item's cell, the items before it there and the shift of its half share a word, which saves registers.
         let count = |&digit: &Value| {
@@ -145,19 +149,15 @@ impl Tile {
         b.barrier();
 
         let first = b.mul(thread, COUNTS);
-        let (first, mut sum) = (padded(b, first), zero);
-        let add = |word: usize| {
-            let count = b.load_cell(self.cells, first, word)[0];
-            let more = b.add(sum, count);
-            std::mem::replace(&mut sum, more)
-        };
-        let within: Vec<_> = (0..COUNTS).map(add).collect();
-        // The digits in the high halves come after all of those in the low halves.
-        let [before, total] = self.prefix.sums(b, sum);
-        let before = b.mul_add(total, 1_usize << 16, before);
-        for (word, within) in within.into_iter().enumerate() {
-            let start = b.add(before, within);
-            b.store_cell(self.cells, first, word, &[start]);
+        let own_shuffle = shuffle(b, first);
+        let first = b.or(first, own_shuffle);
+        let cells: Vec<_> = (0..COUNTS).map(|word| b.xor(first, word)).collect();
+        let counts: Vec<_> = cells.iter().map(|&cell| b.load_cell(self.cells, cell, 0)[0]).collect();
+        let (starts, total) = self.prefix.each(b, &counts);
+        for (cell, start) in cells.into_iter().zip(starts) {
+            // The digits in the high halves come after all of those in the low halves.
+            let start = b.mul_add(total, 1_usize << 16, start);
+            b.store_cell(self.cells, cell, 0, &[start]);
         }
         b.barrier();
 
