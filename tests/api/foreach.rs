@@ -119,3 +119,21 @@ fn a_thousand_small_tensors_take_at_most_two_launches() -> Result<()> {
     }
     Ok(())
 }
+
+#[test]
+fn an_option_may_be_a_list_of_tensors_in_a_call_by_name() -> Result<()> {
+    for (device, dtype) in
+        devices().iter().flat_map(|device| [DType::F32, DType::BF16, DType::I16].map(|dtype| (device, dtype)))
+    {
+        for (len, alpha_len) in [(5, 5), (700, 700), (700, 1), (20_001, 20_001)] {
+            let numbers = |len: i32| Vec::from_iter((0..len).map(|index| index % 7 + 2));
+            let [x, alpha] = [len, alpha_len].map(|len| tensor(&numbers(len), device).cast(dtype).unwrap());
+            let [first, second, alphas] = [&x, &x, &alpha].map(|tensor| vec![tensor.view()].into());
+            let sums = polyop::table::call("foreach_add", vec![first, second], vec![("alpha", alphas)])?;
+            let want =
+                numbers(len).into_iter().zip(numbers(alpha_len).into_iter().cycle()).map(|(x, alpha)| x + alpha * x);
+            assert!(sums[0].cast(DType::I32)?.to_vec::<i32>()?.into_iter().eq(want), "{len} of {dtype} on {device}");
+        }
+    }
+    Ok(())
+}

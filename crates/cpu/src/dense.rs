@@ -72,10 +72,12 @@ pub(crate) enum Pairing {
 /// A formula's loop.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Loop {
-    /// Takes a cursor for each input and then each output, valid over the extent in the slot's dtype.
+    /// Takes a cursor for each input and then each output, valid over the extent in the slot's dtype. That of
+    /// one of the `options` has room for a vector of any dtype.
     pub run: unsafe fn(*const Cursor, &Extent),
     pub vector: Vector,
     pub slots: usize,
+    pub options: u32,
     pub is_unrolled: bool,
 }
 
@@ -150,7 +152,7 @@ impl Table {
                     let vector = Vector { lanes: <$machine>::LANES, halves: takes_halves::<F, $machine, $kind, B>() };
                     assert!(F::INPUTS + F::OUTPUTS <= MAX_SLOTS);
                     let (run, slots) = (run::<F, $machine, $kind, B>, F::INPUTS + F::OUTPUTS);
-                    Some((DType::$dtype, Loop { run, vector, slots, is_unrolled: B::IS_UNROLLED }))
+                    Some((DType::$dtype, Loop { run, vector, slots, options: F::OPTIONS, is_unrolled: B::IS_UNROLLED }))
                 } else {
                     None
                 }
@@ -218,6 +220,23 @@ unsafe fn run<F: Formula, M: Memory, const KIND: char, B: Body>(given: *const Cu
         let (mut cursors, extent) = (MaybeUninit::<[Cursor; MAX_SLOTS]>::uninit(), &{ *extent });
         // SAFETY: the caller gives a cursor for each slot, and `Table::of` has checked that they fit.
         unsafe { given.copy_to_nonoverlapping(cursors.as_mut_ptr().cast(), const { F::INPUTS + F::OUTPUTS }) };
+        // With the options in local memory too, the compiler takes work on them alone out of the loop.
+        let mut options = [const { MaybeUninit::<[M::Float; 2]>::uninit() }; u32::BITS as usize];
+        if const { F::OPTIONS != 0 } {
+            let mut input = 0;
+            while input < F::INPUTS {
+                if F::OPTIONS >> input & 1 == 1 {
+                    // SAFETY: the cursor was copied, and the caller gives it that much room.
+                    unsafe {
+                        let cursor = &mut *cursors.as_mut_ptr().cast::<Cursor>().add(input);
+                        let own = options.as_mut_ptr().add(input);
+                        own.write(cursor.start.cast::<MaybeUninit<_>>().read_unaligned());
+                        *cursor = Cursor { start: own.cast(), ..Cursor::UNUSED };
+                    }
+                }
+                input += 1;
+            }
+        }
         let (cursors, halves) = (cursors.as_ptr().cast(), const { takes_halves::<F, M, KIND, B>() });
         let (width, mut row) = (if B::IS_UNROLLED { LEAF_RUNS } else { extent.width } as isize, 0);
         while row < extent.rows as isize {

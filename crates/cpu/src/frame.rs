@@ -30,6 +30,8 @@ pub(crate) struct Frame<'a> {
     /// The first of the room's vectors.
     vectors: *mut [u128; MAX_LANES],
     len: usize,
+    /// A bit for each slot that is one of them.
+    own: u64,
     extent: Extent,
     vector: Vector,
 }
@@ -39,7 +41,7 @@ impl<'a> Frame<'a> {
     pub fn new((width, rows): Size, vector: Vector, room: &'a mut Room) -> Self {
         assert!(width & (vector.lanes - 1) == 0);
         let extent = Extent::new(width, rows);
-        Self { cursors: &mut room.cursors, vectors: room.vectors.as_mut_ptr().cast(), len: 0, extent, vector }
+        Self { cursors: &mut room.cursors, vectors: room.vectors.as_mut_ptr().cast(), len: 0, own: 0, extent, vector }
     }
 
     /// Adds the next slot. Its rectangle covers the extent, or else repeats: it may be one vector wide, or one row high.
@@ -87,6 +89,7 @@ impl<'a> Frame<'a> {
         assert!(self.vector.lanes <= MAX_LANES && dtype == self.vector.takes(slot, dtype));
         let start = self.vectors.wrapping_add(self.len).cast();
         self.cursors[self.len].write(Cursor { start, half: half(dtype), ..Cursor::UNUSED });
+        self.own |= 1 << self.len;
         self.len += 1;
         start
     }
@@ -117,7 +120,7 @@ impl<'a> Frame<'a> {
     /// Runs the loop that the slots belong to.
     #[inline(always)]
     pub fn run(&self, code: &Loop) {
-        assert!(self.len == code.slots && self.vector == code.vector);
+        assert!(self.len == code.slots && self.vector == code.vector && u64::from(code.options) & !self.own == 0);
         // SAFETY: there is a cursor for each slot, over a rectangle that was checked against the extent.
         unsafe { (code.run)(self.cursors.as_ptr().cast(), &{ self.extent }) }
     }

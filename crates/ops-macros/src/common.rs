@@ -79,7 +79,7 @@ pub fn tuple(items: &[impl quote::ToTokens]) -> TokenStream {
 pub fn formula_impl(
     ty: &TokenStream,
     serves: [bool; 4],
-    (inputs, outputs): (usize, usize),
+    (inputs, outputs, options): (usize, usize, u32),
     body: impl Fn(usize, TokenStream) -> TokenStream,
 ) -> TokenStream {
     let (io, machine, path) = (private("io"), format_ident!("__Machine"), quote!(::polyop::__private));
@@ -102,6 +102,7 @@ pub fn formula_impl(
             const SERVES: [bool; 4] = [#(#serves),*];
             const INPUTS: usize = #inputs;
             const OUTPUTS: usize = #outputs;
+            const OPTIONS: u32 = #options;
             #(#methods)*
         }
     }

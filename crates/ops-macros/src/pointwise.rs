@@ -108,10 +108,11 @@ fn mutables(op: &Op) -> Vec<Ident> {
 /// Loads every input, calls the formula, and only then stores, since an output may also be an input.
 fn glue(op: &Op, formulas: &[Formula]) -> TokenStream {
     let (name, io, mutables) = (&op.name, private("io"), mutables(op));
+    let options = (0..).zip(&op.params).filter(|(_, param)| matches!(param.mode, Mode::Option(_)));
     formula_impl(
         &quote!(#name),
         op.serves(),
-        (op.params.len(), mutables.len() + op.result_count()),
+        (op.params.len(), mutables.len() + op.result_count(), options.map(|(index, _)| 1 << index).sum()),
         |category, lanes| {
             let function = formulas.iter().find(|formula| formula.serves[category]).map(Formula::name);
             let (loads, arguments): (Vec<_>, Vec<_>) = (op.params.iter().enumerate())

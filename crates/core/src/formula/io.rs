@@ -117,6 +117,8 @@ pub trait Formula: 'static {
     const SERVES: [bool; 4];
     const INPUTS: usize;
     const OUTPUTS: usize;
+    /// A bit for each input that is one number for the whole of every call.
+    const OPTIONS: u32 = 0;
 
     fn mask<M: Machine>(io: &impl Io<M>) {}
     fn int<M: Machine, const SIGNED: bool>(io: &impl Io<M>) {}

@@ -121,9 +121,9 @@ impl<'a> Feeder<'a> {
             match (self.body, Part::take(&mut tile, lanes, is_passes, overlaps)) {
                 // Compiled for this shape, the same code takes half the time, which is most of a small call.
                 (Body::Loop(code), part) if part.tile.row_dim == 0 && !part.is_packed => {
-                    self.run_part(Body::Loop(code), part.as_whole_row())
+                    self.run_part(Body::Loop(code), part.as_whole_row(), 0)
                 }
-                (_, part) => self.run_any_part(&part),
+                (_, part) => self.run_any_part(&part, 0),
             }
         }
     }
@@ -142,13 +142,25 @@ impl<'a> Feeder<'a> {
             && self.call.iter().operands().iter().all(|operand| adjoins(operand.strides()))
     }
 
+    /// Runs a tile one vector at a time. The options that have a bit in `varying` are tensors, which a foreach call by
+    /// name allows, but the loop reads each option only once.
+    #[cold]
+    pub fn run_by_vectors(&mut self, tile: Tile, varying: u32) {
+        let lanes = self.body.vector().lanes;
+        for (row, column) in (0..tile.size.1).flat_map(|row| (0..tile.size.0).step_by(lanes).map(move |at| (row, at))) {
+            let size = (lanes.min(tile.size.0 - column), 1);
+            let mut tile = Tile { column: tile.column + column, row: tile.row + row, size, ..tile };
+            self.run_any_part(&Part::take(&mut tile, lanes, false, false), varying);
+        }
+    }
+
     #[inline(never)]
-    fn run_any_part(&mut self, part: &Part) {
-        self.run_part(self.body, *part);
+    fn run_any_part(&mut self, part: &Part, varying: u32) {
+        self.run_part(self.body, *part, varying);
     }
 
     #[inline(always)]
-    fn run_part(&mut self, body: Body<'a>, part: Part) {
+    fn run_part(&mut self, body: Body<'a>, part: Part, varying: u32) {
         let (window, (inputs, outputs), vector) = (self.operands.at(part.tile), body.slots(self.call), body.vector());
         if let Body::Copy = body {
             let from = window.slot(&inputs[0]).expect("a copy has a source");
@@ -168,7 +180,10 @@ impl<'a> Feeder<'a> {
                 continue;
             };
             let is_plain = || matches!(slot.source, Source::Scalar(_)) || vector.takes_as_is(slot, own.grid().dtype);
-            if let Some(rect) = in_place(slot, own) {
+            if varying >> index & 1 == 1 {
+                frame.push_short(slot, self.stage(index, slot, &own, &part));
+                is_staged = true;
+            } else if let Some(rect) = in_place(slot, own) {
                 frame.push(slot, rect, false);
             } else if has_own_vectors && (is_short || (own.grid().column, own.grid().row) == (0, 0)) && is_plain() {
                 frame.push_short(slot, own);

@@ -8,7 +8,7 @@ use std::ops::Range;
 use feed::{Body, Feeder};
 use polyop_core::__private::Formula;
 use polyop_core::Result;
-use polyop_core::kernel::{OpCall, PointwiseCall, PointwiseOp};
+use polyop_core::kernel::{OpCall, PointwiseCall, PointwiseOp, Source};
 use smallvec::SmallVec;
 
 use crate::buffer::{Operands, check_device};
@@ -47,17 +47,27 @@ struct Job<'a> {
     feed: Feed,
     transposed: Option<usize>,
     overlapped: usize,
+    /// A bit for each of the loop's options that is a tensor.
+    varying: u32,
 }
 
 impl<'a> Job<'a> {
     /// For a call so small that the shape of its tiles does not matter.
     #[inline(always)]
-    fn tiny(call: &'a PointwiseCall<'a>, code: Option<Loop>) -> Self {
-        Self { call, code, passes: None, feed: Feed::Buffers, transposed: None, overlapped: usize::MAX }
+    fn tiny(call: &'a PointwiseCall<'a>, mut code: Option<Loop>) -> Self {
+        let (mut options, mut varying) = (code.map_or(0, |code| code.options), 0);
+        while options != 0 {
+            let index = options.trailing_zeros();
+            varying |= u32::from(matches!(call.inputs()[index as usize].source, Source::Operand(_))) << index;
+            options &= options - 1;
+        }
+        code.iter_mut().for_each(|code| code.vector.halves &= varying == 0);
+        Self { call, code, passes: None, feed: Feed::Buffers, transposed: None, overlapped: usize::MAX, varying }
     }
 
     fn new(call: &'a PointwiseCall<'a>, code: Option<Loop>, passes: Option<Box<Passes>>) -> Self {
-        let job = Self { passes, ..Self::tiny(call, code) };
+        let job = Self::tiny(call, code);
+        let job = Self { passes: passes.filter(|_| job.varying == 0), ..job };
         let feed = job.body().feed(call);
         Self { feed, transposed: call.iter().tile_dim(), overlapped: job.body().overlapped(call, feed), ..job }
     }
@@ -100,7 +110,11 @@ impl<'a> Job<'a> {
         let mut feeder = Feeder::new(self.call, operands, self.body(), movers, &tiling);
         let watch = context::Watch::start();
         for tile in tiling.tiles(operands.shape(), tiles.unwrap_or(0..tiling.count)) {
-            feeder.run(tile, self.overlapped);
+            if self.varying == 0 {
+                feeder.run(tile, self.overlapped)
+            } else {
+                feeder.run_by_vectors(tile, self.varying)
+            }
         }
         let fault = watch.finish()?;
         Some((follower.map(|index| self.call.followers().list_indices()[index]).or(self.call.list_index()), fault))

@@ -33,7 +33,7 @@ pub fn glue(Module { kind, op, steps, finished }: &Module) -> TokenStream {
     let keep = |value: TokenStream| quote!(#path::store_state(#io, #value, #state););
     let stage = |stage: &str, outputs: usize, body: &dyn Fn(Lanes<'_>) -> TokenStream| {
         let ty = format_ident!("__{stage}");
-        let glue = formula_impl(&quote!(#ty), op.serves(), (params + 2, outputs), |category, lanes| {
+        let glue = formula_impl(&quote!(#ty), op.serves(), (params + 2, outputs, 0), |category, lanes| {
             let (first, body) = (call(&steps.first, (category, &lanes), &[], false), body((category, &lanes)));
             quote! {
                 #[allow(unused_variables)]
@@ -59,7 +59,7 @@ pub fn glue(Module { kind, op, steps, finished }: &Module) -> TokenStream {
         store_results(finished, &call(&steps.finish, lanes, &states[..1], false), 0, lanes)
     });
     let apply = steps.apply.as_ref().map(|apply| {
-        formula_impl(&quote!(#name), op.serves(), (params + finished.len(), op.result_count()), |category, lanes| {
+        formula_impl(&quote!(#name), op.serves(), (params + finished.len(), op.result_count(), 0), |category, lanes| {
             let types = finished.iter().map(|role| role.lanes(category, &lanes));
             let row: Vec<_> =
                 (params..).zip(types).map(|(index, ty)| quote!(<#ty as #path::Value<_>>::load(#io, #index))).collect();

@@ -43,6 +43,8 @@ enum Unit {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Segments {
     unit: Unit,
+    /// Whether neighbouring blocks take the units of the same elements, and not the other way round.
+    is_apart: bool,
     reduce: Option<polyop_core::ops::Reduce>,
     includes_self: bool,
     compute: DType,
@@ -52,7 +54,8 @@ pub(crate) struct Segments {
     /// The addresses of the index, the keys, the tags and the states, and the squashed strides of the destination and
     /// the source.
     longs: Param,
-    /// The elements, the updates, the units, the level's bits, and the bits and the blocks of the elements side by side.
+    /// The elements, the updates, the units, the level's bits, the bits of the elements side by side in a block, and the
+    /// number of such neighbouring blocks.
     numbers: Param,
     shape: Shape,
 }
@@ -118,27 +121,37 @@ fn plan(
         (Operands::write(record, iter, &[], &[]), queue.limits().threads, iter.operands());
     operands.choose_patterns(|_| Pattern::Scattered);
     operands.write_strides(record, Ty::U32, iter, 0..iter.shape().len());
-    // Neighbouring threads take the elements that share an index, and more of them where the units are too few.
-    let sharing = if planned[INDEX].strides()[0] == 0 { iter.shape()[0] } else { 1 };
+    // Neighbouring threads take the elements that share an index, unless those lie farther apart than the places. They
+    // take more of them where the units are too few.
+    let is_apart = planned[TO].strides()[0].abs() > planned[TO].squashed_stride().abs();
+    let sharing = if planned[INDEX].strides()[0] == 0 && !is_apart { iter.shape()[0] } else { 1 };
     let across = sharing.next_power_of_two().max(threads / units.next_power_of_two()).min(threads);
     let (strides, side) =
         ([TO, SOURCE].map(|operand| planned[operand].squashed_stride() as usize), iter.numel().div_ceil(across));
+    let down = units.div_ceil(threads / across);
     let segments = Segments {
         unit,
+        is_apart,
         reduce: call.reduce(),
         includes_self: call.includes_self(),
         compute: call.compute(),
         key,
         carries,
         longs: record.list(Ty::U64, addresses.into_iter().chain(strides)),
-        numbers: record
-            .list(Ty::U32, [iter.numel(), planned[INDEX].squashed_len(), units, level, across.ilog2() as usize, side]),
+        numbers: record.list(
+            Ty::U32,
+            [
+                iter.numel(),
+                planned[INDEX].squashed_len(),
+                units,
+                level,
+                across.ilog2() as usize,
+                if is_apart { down } else { side },
+            ],
+        ),
         shape: Shape::write(record, Ty::U32, iter.shape()),
     };
-    (
-        Spec::named(call.name(), planned[TO].dtype(), Walk::Scatter(segments), operands),
-        side * units.div_ceil(threads / across),
-    )
+    (Spec::named(call.name(), planned[TO].dtype(), Walk::Scatter(segments), operands), side * down)
 }
 
 impl Template for Segments {
@@ -148,10 +161,11 @@ impl Template for Segments {
 
     fn generate(&self, b: &mut Builder, Entry { block, reader, faults, bound, trace }: Entry<'_>) {
         let [index, keys, tags, states, to_stride, source_stride] = reader.array(b, self.longs);
-        let [elements, updates, units, level, across, side] = reader.array(b, self.numbers);
-        let (thread, down) = (b.thread(), b.div(block, side));
-        let (whole, own_down) = (b.mul(down, side), b.shr(thread, across));
-        let (beside, earlier, threads) = (b.sub(block, whole), b.shl(own_down, across), b.word(b.limits.threads));
+        let [elements, updates, units, level, across, neighbours] = reader.array(b, self.numbers);
+        let (thread, slow) = (b.thread(), b.div(block, neighbours));
+        let (whole, own_down) = (b.mul(slow, neighbours), b.shr(thread, across));
+        let (fast, earlier, threads) = (b.sub(block, whole), b.shl(own_down, across), b.word(b.limits.threads));
+        let (beside, down) = if self.is_apart { (slow, fast) } else { (fast, slow) };
         let (first, own_beside, height) = (b.shl(beside, across), b.sub(thread, earlier), b.shr(threads, across));
         let (element, unit) = (b.add(first, own_beside), b.mul_add(down, height, own_down));
         let (has_element, has_unit) = (b.lt(element, elements), b.lt(unit, units));
