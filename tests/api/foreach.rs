@@ -137,3 +137,15 @@ fn an_option_may_be_a_list_of_tensors_in_a_call_by_name() -> Result<()> {
     }
     Ok(())
 }
+
+#[test]
+fn an_option_that_a_list_leaves_out_has_its_default() -> Result<()> {
+    for device in devices() {
+        let x = tensor(&[1.0_f32, 2.0], &device);
+        let [first, second] = [(); 2].map(|()| vec![x.view(); 3].into());
+        let alphas = vec![polyop::table::Argument::None, 3.into(), polyop::table::Argument::None].into();
+        let sums = polyop::table::call("foreach_add", vec![first, second], vec![("alpha", alphas)])?;
+        assert_eq!(values(&sums)?, [[2.0, 4.0], [4.0, 8.0], [2.0, 4.0]], "on {device}");
+    }
+    Ok(())
+}

@@ -221,6 +221,7 @@ unsafe fn run<F: Formula, M: Memory, const KIND: char, B: Body>(given: *const Cu
         // SAFETY: the caller gives a cursor for each slot, and `Table::of` has checked that they fit.
         unsafe { given.copy_to_nonoverlapping(cursors.as_mut_ptr().cast(), const { F::INPUTS + F::OUTPUTS }) };
         // With the options in local memory too, the compiler takes work on them alone out of the loop.
+        // No value takes more room than a complex one.
         let mut options = [const { MaybeUninit::<[M::Float; 2]>::uninit() }; u32::BITS as usize];
         if const { F::OPTIONS != 0 } {
             let mut input = 0;

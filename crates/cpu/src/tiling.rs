@@ -9,6 +9,7 @@ const BUFFERED: usize = 1024;
 /// Elements in any other tile. It bounds how finely threads share the work.
 const LARGE: usize = 4096;
 /// A tile of fewer elements takes longer to set up than to copy, so it gets its rows from the longest dimension.
+/// Chosen on the sweep's broadcasts in a middle dimension.
 const SMALL: usize = 192;
 /// The elements in its first two dimensions from which a call is long.
 const LONG: usize = 1 << 20;

@@ -17,7 +17,7 @@ struct Known<O: 'static> {
     recipe: Recipe<O>,
     /// The call that its next member may follow.
     leader: Option<usize>,
-    /// The recipe that came after it last time, and is tried first.
+    /// The place of the recipe that came after it last time. It is only a guess, so a new recipe may leave it stale.
     next: usize,
 }
 
@@ -76,6 +76,7 @@ impl<'a, O: Op> Members<'_, 'a, O> {
     unsafe fn add(&mut self, index: usize) -> Result<()> {
         let likely = self.recipes.get(self.last).map_or(0, |known| known.next);
         for turn in 0..self.recipes.len() {
+            // The likely one trades turns with the first.
             let place = if turn == 0 {
                 likely
             } else if turn == likely {

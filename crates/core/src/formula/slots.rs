@@ -129,6 +129,7 @@ fn bind_input<'a>(param: &Param, operand: Operand<'a>, types: Types, tensors: &m
         (Input::Absent, Mode::Limit(limit) | Mode::Option(Setting::Limit(limit))) => {
             Input::Scalar(limit.of(types.common))
         }
+        (Input::Absent, Mode::Option(Setting::Value(default))) => Input::Scalar(default),
         (input, _) => input,
     };
     let (source, via) = match input {

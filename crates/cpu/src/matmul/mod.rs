@@ -19,7 +19,7 @@ use crate::transfer::Movers;
 
 /// Rows of up to so many elements would leave most lanes empty.
 const NARROW: usize = 8;
-/// The sums of each chain that a task adds up.
+/// The sums of each chain that a task adds up: a few cache lines, so that even a small result keeps many threads busy.
 const ADDED: usize = 64;
 
 pub(crate) fn kernel(call: &MatmulCall<'_>) -> Result<()> {

@@ -21,7 +21,7 @@ use crate::frame::Frame;
 
 /// A row is a multiple of this many elements.
 pub(crate) const LANES: usize = VECTOR;
-/// Starting a shorter row takes longer than copying it.
+/// Starting a shorter row twice takes longer than copying it. Chosen on the sweep's broadcasts of `u8` and `i16`.
 pub(crate) const SHORT_ROW: usize = 12 * LANES;
 /// Tracing takes 1 to 2 µs, which so many elements repay. Chosen by timing `add`, `abs` and `sign` by length.
 const ELEMENTS_PER_PRIMITIVE: usize = 4096;

@@ -4,7 +4,7 @@ use std::cell::OnceCell;
 
 use polyop_core::kernel::{Access, PointwiseCall, Slot, Source};
 
-use super::route::{self, Part};
+use super::route::{self, Part, Tail};
 use crate::buffer::{Operands, Rect, Scratch};
 use crate::dense::{Loop, Vector};
 use crate::frame::{Frame, Room};
@@ -13,7 +13,7 @@ use crate::narrow::{self, Passes};
 use crate::tiling::{Feed, Tile, Tiling};
 use crate::transfer::{Movers, scratch_bytes};
 
-/// About how many primitives take as long as moving an element through buffers.
+/// About how many primitives take as long as moving an element through buffers. Chosen on the sweep's broadcasts.
 const COPY_COST: usize = 16;
 
 /// What computes a call's rows.
@@ -66,9 +66,9 @@ impl<'a> Body<'a> {
         }
     }
 
-    /// The width from which a row's last vector overlaps the one before it. Some elements are then computed twice, which
-    /// must cost less than copying the row, and must not see their own results.
-    pub fn overlapped(self, call: &PointwiseCall<'_>, feed: Feed) -> usize {
+    /// The least width of a row whose last vector may overlap the one before it, or `usize::MAX`. Some elements are then
+    /// computed twice, which must cost less than copying the row, and they must not see their own results.
+    pub fn overlap_width(self, call: &PointwiseCall<'_>, feed: Feed) -> usize {
         let is_output =
             |slot: &Slot| matches!(slot.source, Source::Operand(index) if usize::from(index) < call.outputs().len());
         match self {
@@ -112,13 +112,17 @@ impl<'a> Feeder<'a> {
         Self { call, operands, body, movers, elements: tiling.buffered(), memory: OnceCell::new(), last: None }
     }
 
-    /// `overlapped` is that of [`Body::overlapped`].
+    /// `overlap_width` is that of [`Body::overlap_width`].
     #[inline(always)]
-    pub fn run(&mut self, mut tile: Tile, overlapped: usize) {
-        let (lanes, is_passes) = (self.body.vector().lanes, matches!(self.body, Body::Passes(_)));
-        let overlaps = tile.size.0 >= overlapped && (is_passes || !self.packs_in_place(tile));
+    pub fn run(&mut self, mut tile: Tile, overlap_width: usize) {
+        let tail = match (self.body, tile.size.0 >= overlap_width) {
+            (Body::Passes(_), true) => Tail::Overlapping,
+            (Body::Passes(_), false) => Tail::PackedIfShort,
+            (_, true) if !self.packs_in_place(tile) => Tail::Overlapping,
+            _ => Tail::Packed,
+        };
         while tile.size.0 > 0 {
-            match (self.body, Part::take(&mut tile, lanes, is_passes, overlaps)) {
+            match (self.body, Part::take(&mut tile, self.body.vector().lanes, tail)) {
                 // Compiled for this shape, the same code takes half the time, which is most of a small call.
                 (Body::Loop(code), part) if part.tile.row_dim == 0 && !part.is_packed => {
                     self.run_part(Body::Loop(code), part.as_whole_row(), 0)
@@ -128,8 +132,8 @@ impl<'a> Feeder<'a> {
         }
     }
 
-    /// Whether a tile's rows, end to end, are whole vectors that lie so in each operand which does not repeat.
-    /// One with a value for each row has to be filled in, which is quick only for short rows.
+    /// Whether the loop can take a tile's rows as one, with little copying. They must make whole vectors, and each operand
+    /// must have them without gaps, repeat one row, or have a value for each of rows so short that filling it in is quick.
     #[inline(never)]
     fn packs_in_place(&self, Tile { row_dim, size: (width, height), .. }: Tile) -> bool {
         let adjoins = |strides: &[isize]| match (strides[0], strides[row_dim]) {
@@ -142,25 +146,34 @@ impl<'a> Feeder<'a> {
             && self.call.iter().operands().iter().all(|operand| adjoins(operand.strides()))
     }
 
-    /// Runs a tile one vector at a time. The options that have a bit in `varying` are tensors, which a foreach call by
-    /// name allows, but the loop reads each option only once.
+    /// Runs a tile of a call whose options with a bit in `tensors` are tensors, as a foreach call by name allows. The loop
+    /// reads an option only once, so unless each has one value, it gets one vector at a time.
     #[cold]
-    pub fn run_by_vectors(&mut self, tile: Tile, varying: u32) {
-        let lanes = self.body.vector().lanes;
-        for (row, column) in (0..tile.size.1).flat_map(|row| (0..tile.size.0).step_by(lanes).map(move |at| (row, at))) {
-            let size = (lanes.min(tile.size.0 - column), 1);
-            let mut tile = Tile { column: tile.column + column, row: tile.row + row, size, ..tile };
-            self.run_any_part(&Part::take(&mut tile, lanes, false, false), varying);
+    pub fn run_with_tensor_options(&mut self, tile: Tile, tensors: u32) {
+        let (lanes, iter) = (self.body.vector().lanes, self.call.iter());
+        let varies = |(bit, slot): (u32, &Slot)| match slot.source {
+            Source::Operand(index) => tensors >> bit & 1 == 1 && iter.access(index.into()) != Access::Uniform,
+            _ => false,
+        };
+        let (width, height) = if (0..).zip(self.call.inputs()).any(varies) { (lanes, 1) } else { tile.size };
+        for row in (0..tile.size.1).step_by(height) {
+            for column in (0..tile.size.0).step_by(width) {
+                let size = (width.min(tile.size.0 - column), height);
+                let mut piece = Tile { column: tile.column + column, row: tile.row + row, size, ..tile };
+                while piece.size.0 > 0 {
+                    self.run_any_part(&Part::take(&mut piece, lanes, Tail::Packed), tensors);
+                }
+            }
         }
     }
 
     #[inline(never)]
-    fn run_any_part(&mut self, part: &Part, varying: u32) {
-        self.run_part(self.body, *part, varying);
+    fn run_any_part(&mut self, part: &Part, tensor_options: u32) {
+        self.run_part(self.body, *part, tensor_options);
     }
 
     #[inline(always)]
-    fn run_part(&mut self, body: Body<'a>, part: Part, varying: u32) {
+    fn run_part(&mut self, body: Body<'a>, part: Part, tensor_options: u32) {
         let (window, (inputs, outputs), vector) = (self.operands.at(part.tile), body.slots(self.call), body.vector());
         if let Body::Copy = body {
             let from = window.slot(&inputs[0]).expect("a copy has a source");
@@ -180,7 +193,7 @@ impl<'a> Feeder<'a> {
                 continue;
             };
             let is_plain = || matches!(slot.source, Source::Scalar(_)) || vector.takes_as_is(slot, own.grid().dtype);
-            if varying >> index & 1 == 1 {
+            if tensor_options >> index & 1 == 1 {
                 frame.push_short(slot, self.stage(index, slot, &own, &part));
                 is_staged = true;
             } else if let Some(rect) = in_place(slot, own) {

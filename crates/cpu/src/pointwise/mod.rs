@@ -46,30 +46,38 @@ struct Job<'a> {
     passes: Option<Box<Passes>>,
     feed: Feed,
     transposed: Option<usize>,
-    overlapped: usize,
+    overlap_width: usize,
     /// A bit for each of the loop's options that is a tensor.
-    varying: u32,
+    tensor_options: u32,
 }
 
 impl<'a> Job<'a> {
     /// For a call so small that the shape of its tiles does not matter.
     #[inline(always)]
     fn tiny(call: &'a PointwiseCall<'a>, mut code: Option<Loop>) -> Self {
-        let (mut options, mut varying) = (code.map_or(0, |code| code.options), 0);
+        let (mut options, mut tensor_options) = (code.map_or(0, |code| code.options), 0);
         while options != 0 {
             let index = options.trailing_zeros();
-            varying |= u32::from(matches!(call.inputs()[index as usize].source, Source::Operand(_))) << index;
+            tensor_options |= u32::from(matches!(call.inputs()[index as usize].source, Source::Operand(_))) << index;
             options &= options - 1;
         }
-        code.iter_mut().for_each(|code| code.vector.halves &= varying == 0);
-        Self { call, code, passes: None, feed: Feed::Buffers, transposed: None, overlapped: usize::MAX, varying }
+        code.iter_mut().for_each(|code| code.vector.halves &= tensor_options == 0);
+        Self {
+            call,
+            code,
+            passes: None,
+            feed: Feed::Buffers,
+            transposed: None,
+            overlap_width: usize::MAX,
+            tensor_options,
+        }
     }
 
     fn new(call: &'a PointwiseCall<'a>, code: Option<Loop>, passes: Option<Box<Passes>>) -> Self {
         let job = Self::tiny(call, code);
-        let job = Self { passes: passes.filter(|_| job.varying == 0), ..job };
+        let job = Self { passes: passes.filter(|_| job.tensor_options == 0), ..job };
         let feed = job.body().feed(call);
-        Self { feed, transposed: call.iter().tile_dim(), overlapped: job.body().overlapped(call, feed), ..job }
+        Self { feed, transposed: call.iter().tile_dim(), overlap_width: job.body().overlap_width(call, feed), ..job }
     }
 
     #[inline(always)]
@@ -110,10 +118,10 @@ impl<'a> Job<'a> {
         let mut feeder = Feeder::new(self.call, operands, self.body(), movers, &tiling);
         let watch = context::Watch::start();
         for tile in tiling.tiles(operands.shape(), tiles.unwrap_or(0..tiling.count)) {
-            if self.varying == 0 {
-                feeder.run(tile, self.overlapped)
+            if self.tensor_options == 0 {
+                feeder.run(tile, self.overlap_width)
             } else {
-                feeder.run_by_vectors(tile, self.varying)
+                feeder.run_with_tensor_options(tile, self.tensor_options)
             }
         }
         let fault = watch.finish()?;

@@ -7,6 +7,17 @@ use crate::tiling::Tile;
 /// Rows of fewer vectors than this are packed into one row, if they are not whole vectors.
 pub(super) const NARROW: usize = 16;
 
+/// What becomes of the columns after a row's last whole vector.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Tail {
+    /// Those of all rows are put end to end. If the rows are short, so are their other columns.
+    Packed,
+    /// The same, and short rows are packed even without a tail. Passes spend more on starting a row than on copying it.
+    PackedIfShort,
+    /// A last vector takes them with some columns before them, and so needs no buffer.
+    Overlapping,
+}
+
 /// Some columns of a tile, which one run of the loop takes.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Part {
@@ -18,13 +29,13 @@ pub(super) struct Part {
 }
 
 impl Part {
-    /// Takes the columns that are whole vectors from the start of a tile, or else all that are left. If it
-    /// `overlaps`, it leaves a whole vector that shares some columns with the part, and so needs no buffer.
+    /// Takes the columns that are whole vectors from the start of a tile, or else all that are left.
     #[inline(always)]
-    pub fn take(tile: &mut Tile, lanes: usize, is_passes: bool, overlaps: bool) -> Self {
+    pub fn take(tile: &mut Tile, lanes: usize, tail: Tail) -> Self {
         let ((width, height), rest) = (tile.size, tile.size.0 & (lanes - 1));
-        // Passes over narrow lanes spend more on starting a short row than on copying it.
-        let is_short = (rest > 0 || is_passes) && width < NARROW * lanes.max(MAX_LANES) && height > 1 && !overlaps;
+        let overlaps = tail == Tail::Overlapping;
+        let may_pack = (rest > 0 && !overlaps) || tail == Tail::PackedIfShort;
+        let is_short = may_pack && width < NARROW * lanes.max(MAX_LANES) && height > 1;
         let is_packed = rest == width || is_short;
         let part = Tile { size: (if is_packed { width } else { width - rest }, height), ..*tile };
         let left = if overlaps && rest > 0 && !is_packed { lanes } else { width - part.size.0 };
@@ -79,13 +90,13 @@ mod tests {
 
     fn parts(size: Size) -> Vec<Part> {
         let mut tile = Tile { row_dim: 1, column: 100, row: 0, outer: 0, size };
-        std::iter::from_fn(|| (tile.size.0 > 0).then(|| Part::take(&mut tile, 16, false, false))).collect()
+        std::iter::from_fn(|| (tile.size.0 > 0).then(|| Part::take(&mut tile, 16, Tail::Packed))).collect()
     }
 
     #[test]
     fn an_overlapping_tail_is_the_last_whole_vector() {
         let mut tile = Tile { row_dim: 1, column: 100, row: 0, outer: 0, size: (20, 3) };
-        let parts = [(); 2].map(|()| Part::take(&mut tile, 16, false, true));
+        let parts = [(); 2].map(|()| Part::take(&mut tile, 16, Tail::Overlapping));
         assert_eq!(parts.map(|part| (part.tile.column, part.extent())), [(100, (16, 3)), (104, (16, 3))]);
         assert_eq!(tile.size.0, 0);
     }

@@ -23,9 +23,10 @@ const WIDE_BATCH: usize = 512;
 const STAGED_BATCH: usize = 64;
 /// The fewest elements that are worth a copy of their own, as a part of a batch.
 const PATCH: usize = 256;
-/// From this length on, a scan takes a row alone. Shorter ones would spend too long on the top of their tree. The second
-/// is for vectors of fewer lanes, which have less to gain from a transpose.
-const LONG_SCAN: [usize; 2] = [2048, 768];
+/// From this length on, a scan takes a row alone. Shorter ones would spend too long on the top of their tree. Vectors of few
+/// lanes have less to gain from a transpose. Both were chosen on the sweep's `cumsum`.
+const LONG_SCAN: usize = 2048;
+const LONG_SCAN_IN_FEW_LANES: usize = 768;
 /// Tasks for each thread, so that a late one delays little.
 const TASKS_PER_THREAD: usize = 4;
 
@@ -189,7 +190,7 @@ impl Plan {
 
     pub fn of_scan(survey: Survey, threads: usize) -> Self {
         let Survey { count, rows, lanes, .. } = survey;
-        let facing = survey.facing_for_results(LONG_SCAN[usize::from(lanes < MAX_LANES)]);
+        let facing = survey.facing_for_results(if lanes < MAX_LANES { LONG_SCAN_IN_FEW_LANES } else { LONG_SCAN });
         // Along a row, the upper levels of the tree take as much room again.
         let room = if facing == Facing::Along { STATE_BYTES / 2 } else { STATE_BYTES };
         let states = floor_power_of_two(STAGED.min(room / survey.state_bytes)).max(2 * MAX_LANES);

@@ -20,7 +20,7 @@ use crate::level::Level;
 use crate::prefetch::Lookahead;
 use crate::transfer::Movers;
 
-/// The rows whose splits one task merges.
+/// The rows whose splits one task merges. The states lie in the caches of all threads, which one alone is slow to read.
 const MERGED: usize = 128;
 
 /// The kernel of reduction `S` at level `L`.

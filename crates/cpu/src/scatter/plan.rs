@@ -3,16 +3,17 @@
 /// The elements that pass through a buffer at a time.
 pub(super) const STAGED: usize = 4096;
 /// The columns of a task, unless it would have few elements. They are fewer if they lie farther apart than the places,
-/// so that each gets a long stretch of a buffer.
+/// so that each gets a long piece of a buffer.
 const WIDE: usize = 256;
 const WIDE_APART: usize = 32;
 /// The states that stay in L2.
 const CACHED: usize = 1 << 15;
 
-/// The most ranges that updates are dealt to, the fewest updates that are worth it, and the fewest threads that make up
-/// for the extra pass.
+/// The most ranges that updates are dealt to.
 pub(super) const MOST_DEALT: usize = 255;
+/// The fewest updates that are worth dealing.
 const LONG: usize = 1 << 16;
+/// The fewest threads that make up for that extra pass, unless the states would not fit in the cache.
 const DEALERS: usize = 4;
 
 /// What a plan needs to know of a call.

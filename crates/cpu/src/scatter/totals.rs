@@ -30,8 +30,8 @@ pub(super) trait Totals {
     fn finish(&mut self, slots: &[u32], rows: Option<&[u32]>, results: Rect<'_>, includes_self: bool);
 }
 
-/// It takes and gives values of `S`, and computes in `T`, with the instructions of `M`. If no order could change the result, it
-/// `IS_EXACT`, needs a neutral value and keeps no runs apart.
+/// It takes and gives values of `S`, and computes in `T`, with the instructions of `M`. If no order could change the
+/// result, it `IS_EXACT`, needs a neutral value and keeps no runs apart.
 struct Runs<M, S, T: Plain, F: Fold<T::Lanes>, const IS_EXACT: bool> {
     /// A value whose state changes nothing, if there is one. Starting from it saves a branch that is hard to predict.
     neutral: Option<T>,

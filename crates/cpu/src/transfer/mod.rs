@@ -26,7 +26,7 @@ pub(crate) const fn scratch_bytes(elements: usize) -> usize {
     2 * elements * 16
 }
 
-/// Converting rows one by one pays from this width on; narrower ones are packed first.
+/// Converting rows one by one pays from this width on; narrower ones are packed first. Chosen on the sweep's casts.
 const WIDE_ROW: usize = 192;
 
 impl Movers {

@@ -33,7 +33,7 @@ impl Prefix {
         [b.sub(to_the_groups_end, from_here_on), total]
     }
 
-    /// The sum of all that come before each of a thread's words, and that of all. The same holds as for [`sums`](Self::sums).
+    /// As [`sums`](Self::sums), for several words a thread: the sum of those before each, and that of all.
     pub fn each(self, b: &mut Builder, words: &[Value]) -> (Vec<Value>, Value) {
         let mut sum = b.word(0);
         let add = |&word: &Value| {

@@ -110,8 +110,8 @@ fn indexing(device: &Device, dtype: DType) -> Result<()> {
     let index = ops::randint(0, 9, [9000], if dtype.size() < 8 { DType::I16 } else { DType::U64 }, device, generator)?;
     x.index_copy(1, &index, &x)?;
     x.narrow(1, 0, 9)?.index_add(1, &index, &x)?;
-    x.select(0, 0)?.index_add(0, &index, x.select(0, 1)?)?;
-    x.t()?.contiguous()?.index_add(0, &index, x.t()?)?;
+    x.select(0, 0)?.index_add(0, &index, &x.select(0, 1)?)?;
+    x.t()?.contiguous()?.index_add(0, &index, &x.t()?)?;
     x.scatter_reduce(1, &index.narrow(0, 0, 100)?.unsqueeze(0)?, &x, Reduce::Prod, false)?;
     x.scatter(1, &index.unsqueeze(0)?, &x)?;
     x.scatter_add(1, &index.unsqueeze(0)?, 1)?;

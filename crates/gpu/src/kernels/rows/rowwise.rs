@@ -25,7 +25,9 @@ pub fn rowwise(queue: &dyn Queue, op: &'static RowwiseOp, call: &RowwiseCall<'_>
     let parts = op.row_slots(call).map(|slot| slot.dtype.size() / slot.dtype.real().size()).sum();
     let (survey, count) = (Survey::of(queue.limits(), call, op.reduced_inputs(), parts)?, call.counts().0);
     let survey = survey.dividing(count);
-    let unroll = (4 * survey.copies.max(2) / survey.access).clamp(1, 2 * survey.copies.max(2)) as u8;
+    // A thread loads this many elements before it computes their results. Each is another copy of the formula.
+    let elements = if survey.copies > 2 { 16 } else { 8 };
+    let unroll = (elements / survey.access.max(2)) as u8;
     let grip = Grip { unroll, threads: FEW_THREADS, ..survey.grip_on_runs(count, survey.runs_at_once(), CELLS) };
     // The longest rows need a whole block.
     let row_bytes = count * survey.element * survey.side;

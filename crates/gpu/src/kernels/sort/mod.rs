@@ -160,6 +160,7 @@ impl Sorter<'_> {
     /// Sorts rows of `len` items, which come from an earlier pass or else from the tensor.
     pub fn sort(&self, mut from: Option<[usize; 2]>, len: usize, to: &Place) -> Result<()> {
         if len <= self.tile() {
+            assert!(self.carried.is_none());
             return self.launch(
                 Job::Rows,
                 Round { from, len, shift: self.bits.next_multiple_of(4), pivots: 0 },

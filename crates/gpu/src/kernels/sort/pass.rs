@@ -139,7 +139,11 @@ impl Pass {
             let left = b.sub(len, start);
             (b.convert(Ty::U64, row), tile, start, b.min(left, size))
         };
-        let pivot = matches!(self.job, Job::Count(digit) | Job::Move(digit) if matches!(digit, Digit::ByteUnderPivot | Digit::Side)).then(|| {
+        let has_pivot = match self.job {
+            Job::Count(digit) | Job::Move(digit) => matches!(digit, Digit::ByteUnderPivot | Digit::Side),
+            _ => false,
+        };
+        let pivot = has_pivot.then(|| {
             let address = b.address(pivots, row, 16);
             b.load(Space::ReadOnly, self.keys.ty(), address, 0, self.keys.ty().bits() / 8)[0]
         });

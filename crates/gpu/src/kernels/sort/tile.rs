@@ -129,11 +129,11 @@ impl Tile {
     /// The place of each blocked item in the order of their digits.
     fn rank(self, b: &mut Builder, digits: &[Value]) -> Vec<Value> {
         let (threads, thread, zero) = (b.limits.threads, b.thread(), b.word(0));
-        // A thread's cells lie in one bank, which no other thread of its warp has. For the running sum a thread takes eight
-        // neighbours, so each 32 columns are shuffled in a way of their own.
-        let shuffle = |b: &mut Builder, cell: Value| b.field(cell, 5, (threads / 32).ilog2() as usize);
-        let own_shuffle = shuffle(b, thread);
-        let (column, pitch) = (b.xor(thread, own_shuffle), threads);
+        // A thread's cells lie in one bank, which none of its 31 neighbours has. For the running sum a thread takes eight
+        // cells in a row. So that those reads meet in no bank either, each 32 columns flip some low bits of their own.
+        let flip_of = |b: &mut Builder, cell: Value| b.field(cell, 5, (threads / 32).ilog2() as usize);
+        let flip = flip_of(b, thread);
+        let (column, pitch) = (b.xor(thread, flip), threads);
         (0..COUNTS).for_each(|row| b.store_cell(self.cells, column, row * pitch, &[zero]));
         // An item's cell, the items before it there and the shift of its half share a word, which saves registers.
         let count = |&digit: &Value| {
@@ -149,8 +149,8 @@ impl Tile {
         b.barrier();
 
         let first = b.mul(thread, COUNTS);
-        let own_shuffle = shuffle(b, first);
-        let first = b.or(first, own_shuffle);
+        let flip = flip_of(b, first);
+        let first = b.or(first, flip);
         let cells: Vec<_> = (0..COUNTS).map(|word| b.xor(first, word)).collect();
         let counts: Vec<_> = cells.iter().map(|&cell| b.load_cell(self.cells, cell, 0)[0]).collect();
         let (starts, total) = self.prefix.each(b, &counts);
