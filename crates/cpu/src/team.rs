@@ -9,7 +9,7 @@ use std::any::Any;
 use std::cell::{Cell, UnsafeCell};
 use std::ops::Range;
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
-use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
+use std::sync::atomic::Ordering::{AcqRel, Relaxed, Release, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, Instant};
@@ -81,7 +81,7 @@ pub(crate) fn failure((list_index, fault): (Option<usize>, Failure)) -> Result<(
 }
 
 const OPEN: u64 = 1 << 31;
-const INSIDE: u64 = OPEN - 1;
+const THREADS: u64 = OPEN - 1;
 const EPOCH: u64 = 1 << 32;
 
 #[derive(Default)]
@@ -90,19 +90,22 @@ struct Seat {
     /// The next chunk of this seat's share. Keeping to its share keeps a thread's data in its cache.
     next: AtomicUsize,
     taken: AtomicBool,
+    /// Whether its helper is in the job, or about to look whether that is open. With one count for all, the helpers
+    /// would have to join one after the other.
+    is_inside: AtomicBool,
 }
 
 #[derive(Clone, Copy)]
 struct Job {
     work: *const Work<'static>,
     chunks: usize,
+    threads: usize,
 }
 
 /// One calling thread, in seat 0, and its helpers.
 struct Team {
-    /// The job's number, whether helpers may still join it, and how many are in it.
+    /// The job's number, whether helpers may still join it, and how many seats it has. Only the caller writes it.
     state: AtomicU64,
-    threads: AtomicUsize,
     /// Written only while the job is closed and empty, and read only from inside it.
     job: UnsafeCell<Option<Job>>,
     seats: Box<[Seat]>,
@@ -127,27 +130,31 @@ fn run_together(chunks: usize, threads: usize, work: &Work<'_>) {
     let team = kept.unwrap_or_else(|| {
         let seats = (0..pool_threads()).map(|_| Seat::default()).collect();
         let is_crowded = std::thread::available_parallelism().is_ok_and(|cores| pool_threads() > cores.get());
-        Arc::new(Team { state: 0.into(), threads: 0.into(), job: None.into(), seats, is_crowded, panic: None.into() })
+        Arc::new(Team { state: 0.into(), job: None.into(), seats, is_crowded, panic: None.into() })
     });
     // SAFETY: the borrow is extended only until this function has seen the last helper leave.
-    let job = Job { work: unsafe { std::mem::transmute::<*const Work<'_>, *const Work<'static>>(work) }, chunks };
+    let work = unsafe { std::mem::transmute::<*const Work<'_>, *const Work<'static>>(work) };
+    let job = Job { work, chunks, threads };
     // SAFETY: the last job is closed and empty, so nobody reads the cell.
     unsafe { *team.job.get() = Some(job) };
     for (index, seat) in team.seats[..threads].iter().enumerate() {
         seat.next.store(share(chunks, index, threads).start, Relaxed);
     }
-    team.threads.store(threads, Relaxed);
-    team.state.fetch_add(EPOCH | OPEN, Release);
+    let closed = (team.state.load(Relaxed) / EPOCH * EPOCH).wrapping_add(EPOCH) | threads as u64;
+    team.state.store(closed | OPEN, Release);
     // A long job calls back the helpers that have left.
     team.recruit();
     while !team.work(job, 0, Instant::now() + STAY) {
         team.recruit();
     }
-    team.state.fetch_and(!OPEN, AcqRel);
+    // A helper enters and then looks, and the caller closes and then looks. So at least one sees what the other did.
+    team.state.store(closed, SeqCst);
     let mut spins = 0_u32;
-    while team.state.load(Acquire) & INSIDE != 0 {
-        spins = spins.saturating_add(1);
-        if spins < 250 { team.wait() } else { std::thread::yield_now() }
+    for seat in &team.seats[1..threads] {
+        while seat.is_inside.load(SeqCst) {
+            spins = spins.saturating_add(1);
+            if spins < 250 { team.wait() } else { std::thread::yield_now() }
+        }
     }
     let panic = team.panic.lock().unwrap_or_else(PoisonError::into_inner).take();
     let _ = TEAM.try_with(|kept| kept.set(Some(team)));
@@ -165,7 +172,7 @@ impl Team {
     /// Calls helpers to two empty seats. Each calls two more, so that no thread pays for every wake-up.
     fn recruit(self: &Arc<Self>) {
         let claim = |&seat: &usize| !self.seats[seat].taken.load(Relaxed) && !self.seats[seat].taken.swap(true, AcqRel);
-        for seat in (1..self.threads.load(Relaxed)).filter(claim).take(2) {
+        for seat in (1..(self.state.load(Relaxed) & THREADS) as usize).filter(claim).take(2) {
             let team = Arc::clone(self);
             rayon::spawn(move || team.help(seat, 1));
         }
@@ -173,7 +180,7 @@ impl Team {
 
     /// Does the seat's own chunks, then takes from the others. It gives `false` if it stopped for the deadline.
     fn work(&self, job: Job, seat: usize, deadline: Instant) -> bool {
-        let threads = self.threads.load(Relaxed);
+        let threads = job.threads;
         let outcome = catch_unwind(AssertUnwindSafe(|| {
             for owner in (seat..threads).chain(0..seat) {
                 let (next, end) = (&self.seats[owner].next, share(job.chunks, owner, threads).end);
@@ -226,21 +233,20 @@ impl Team {
             if now >= deadline.min(idle_since + LINGER) {
                 return now >= deadline;
             }
-            if state / EPOCH == last_job || state & OPEN == 0 || seat >= self.threads.load(Relaxed) {
+            if state / EPOCH == last_job || state & OPEN == 0 || seat as u64 >= state & THREADS {
                 self.wait();
                 continue;
             }
-            // Counting in first and looking afterwards never has to retry when many join at once.
-            let joined = self.state.fetch_add(1, AcqRel);
-            if joined & OPEN != 0 && seat < self.threads.load(Relaxed) {
+            self.seats[seat].is_inside.store(true, SeqCst);
+            if self.state.load(SeqCst) == state {
                 if !std::mem::replace(&mut recruited, true) {
                     self.recruit();
                 }
-                // SAFETY: the job is open and this thread is counted inside, so the cell is not written.
+                // SAFETY: the job is open and this thread is inside one of its seats, so the cell is not written.
                 self.work(unsafe { *self.job.get() }.expect("an open job"), seat, deadline);
             }
-            self.state.fetch_sub(1, Release);
-            (last_job, idle_since) = (joined / EPOCH - u64::from(joined & OPEN == 0), Instant::now());
+            self.seats[seat].is_inside.store(false, Release);
+            (last_job, idle_since) = (state / EPOCH, Instant::now());
         }
     }
 }
