@@ -28,6 +28,13 @@ pub(crate) fn rows(row: *const u8, bytes: usize, pitch: isize) {
     }
 }
 
+/// For a tensor that is read or written next. The hardware foresees a stream only after its first few lines. Chosen on the
+/// race's lists of small tensors.
+#[inlined]
+pub(crate) fn start(first: *const u8) {
+    (0..6).for_each(|index| line(first.wrapping_add(index * LINE)));
+}
+
 /// How much of a stream is asked for.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Lookahead {

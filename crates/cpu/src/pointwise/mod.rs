@@ -16,6 +16,7 @@ use crate::dense::{Loop, Plain, Table};
 use crate::lanes::context;
 use crate::level::Level;
 use crate::narrow::{self, Passes};
+use crate::prefetch;
 use crate::schedule::share;
 use crate::team::{self, Lent};
 use crate::tiling::{Feed, Tiling};
@@ -115,6 +116,9 @@ impl<'a> Job<'a> {
     ) -> Option<(Option<usize>, context::Failure)> {
         let operands = Operands::of(self.call.iter(), follower.map(|index| (self.call.followers(), index)));
         let tiling = self.tiling(operands.shape());
+        if let Some(next) = follower.map(|index| index + 1).filter(|&next| next < self.call.followers().lens().len()) {
+            self.call.followers().addresses(next).iter().for_each(|&start| prefetch::start(start));
+        }
         let mut feeder = Feeder::new(self.call, operands, self.body(), movers, &tiling);
         let watch = context::Watch::start();
         for tile in tiling.tiles(operands.shape(), tiles.unwrap_or(0..tiling.count)) {
