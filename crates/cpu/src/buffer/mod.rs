@@ -167,6 +167,13 @@ fn unwritten(len: usize, dtype: DType) -> Result<Tensor> {
     unsafe { Tensor::unwritten(&[len], dtype, &Device::cpu()) }
 }
 
+/// The start of some scratch memory, as so many words.
+pub(crate) fn words(scratch: &mut Scratch, len: usize) -> &mut [u32] {
+    let start = scratch.bytes().holding(DType::U32, (len, 1)).destination().start;
+    // SAFETY: so many bytes lie there, aligned and initialised, and the borrow rules out any rectangle of them.
+    unsafe { std::slice::from_raw_parts_mut(start.cast(), len) }
+}
+
 /// What lies in a rectangle.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Content {

@@ -44,13 +44,6 @@ impl Scratch {
         Rect { grid, size: (bytes, 1), content: Content::Writable, memory: PhantomData }
     }
 
-    /// Its start, as so many words.
-    pub fn words(&mut self, len: usize) -> &mut [u32] {
-        let start = self.bytes().holding(DType::U32, (len, 1)).destination().start;
-        // SAFETY: so many bytes lie there, aligned and initialised, and the borrow rules out any rectangle of them.
-        unsafe { std::slice::from_raw_parts_mut(start.cast(), len) }
-    }
-
     /// Rows of these many bytes, each of which starts a cache line.
     #[inline]
     pub fn split<const N: usize>(&self, sizes: [usize; N]) -> [Rect<'_>; N] {

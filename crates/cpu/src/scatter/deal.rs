@@ -10,7 +10,7 @@ use polyop_core::{DType, Result};
 
 use super::places::Index;
 use super::plan::{MOST_DEALT, Plan};
-use crate::buffer::{Rect, Scratch, Temporary};
+use crate::buffer::{Rect, Scratch, Temporary, words};
 use crate::team::{self, Lent};
 
 /// The updates in a stretch. They and their copies stay in L2.
@@ -42,7 +42,7 @@ impl Dealt {
             let (&(index, values, dealt), mut memory) = (lent.get(), Scratch::new(4 * STRETCH));
             let deal = |stretch: usize| {
                 let (start, len) = (stretch * STRETCH, STRETCH.min(updates - stretch * STRETCH));
-                let places = memory.words(len);
+                let places = words(&mut memory, len);
                 let least = (index.locate)(index, start, places);
                 let rows = [values, dealt.places.rect(), dealt.values.rect()].map(|row| row.part((start, 0), (len, 1)));
                 sort(
