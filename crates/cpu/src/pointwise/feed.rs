@@ -4,7 +4,7 @@ use std::cell::OnceCell;
 
 use polyop_core::kernel::{Access, PointwiseCall, Slot, Source};
 
-use super::route::{self, Part, Tail};
+use super::route::{Part, Tail, are_short};
 use crate::buffer::{Operands, Rect, Scratch};
 use crate::dense::{Loop, Vector};
 use crate::frame::{Frame, Room};
@@ -141,8 +141,9 @@ impl<'a> Feeder<'a> {
             (0, _) => width < 4 * MAX_LANES,
             (_, row) => row == width as isize,
         };
-        (width * height).is_multiple_of(self.body.vector().lanes)
-            && width < route::NARROW * MAX_LANES
+        let lanes = self.body.vector().lanes;
+        (width * height).is_multiple_of(lanes)
+            && are_short(width, lanes)
             && self.call.iter().operands().iter().all(|operand| adjoins(operand.strides()))
     }
 

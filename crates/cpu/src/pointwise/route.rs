@@ -5,7 +5,13 @@ use crate::lanes::MAX_LANES;
 use crate::tiling::Tile;
 
 /// Rows of fewer vectors than this are packed into one row, if they are not whole vectors.
-pub(super) const NARROW: usize = 16;
+const NARROW: usize = 16;
+
+/// Whether rows are short enough to be packed.
+#[inline(always)]
+pub(super) fn are_short(width: usize, lanes: usize) -> bool {
+    width < NARROW * lanes.max(MAX_LANES)
+}
 
 /// What becomes of the columns after a row's last whole vector.
 #[derive(Clone, Copy, PartialEq)]
@@ -35,7 +41,7 @@ impl Part {
         let ((width, height), rest) = (tile.size, tile.size.0 & (lanes - 1));
         let overlaps = tail == Tail::Overlapping;
         let may_pack = (rest > 0 && !overlaps) || tail == Tail::PackedIfShort;
-        let is_short = may_pack && width < NARROW * lanes.max(MAX_LANES) && height > 1;
+        let is_short = may_pack && are_short(width, lanes) && height > 1;
         let is_packed = rest == width || is_short;
         let part = Tile { size: (if is_packed { width } else { width - rest }, height), ..*tile };
         let left = if overlaps && rest > 0 && !is_packed { lanes } else { width - part.size.0 };

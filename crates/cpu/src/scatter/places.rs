@@ -12,7 +12,6 @@ use crate::lanes::Memory;
 const ELSEWHERE: u32 = u32::MAX;
 
 /// The indices of a task's updates.
-#[derive(Clone, Copy)]
 pub(super) struct Index<'a> {
     pub row: Rect<'a>,
     /// The number of all places, and the first that is the task's.

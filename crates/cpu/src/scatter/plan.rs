@@ -8,6 +8,8 @@ const WIDE: usize = 256;
 const WIDE_APART: usize = 32;
 /// The states that stay in L2.
 const CACHED: usize = 1 << 15;
+/// From so many places on, most updates of one column miss the cache.
+const UNCACHED: usize = 8 * CACHED;
 
 /// The most ranges that updates are dealt to.
 pub(super) const MOST_DEALT: usize = 255;
@@ -44,7 +46,7 @@ pub(super) struct Plan {
 impl Plan {
     pub fn of(Survey { elements, columns, is_apart, places, updates }: Survey, threads: usize) -> Self {
         let is_long = updates >= LONG && (2..=(2 * updates).min(1 << 31)).contains(&places);
-        if elements == 1 && is_long && (threads >= DEALERS || places >= 8 * CACHED) {
+        if elements == 1 && is_long && (threads >= DEALERS || places >= UNCACHED) {
             let span = places.div_ceil(2 * threads).min(CACHED).max(places.div_ceil(MOST_DEALT)).next_power_of_two();
             let ranges = places.div_ceil(span);
             return Self { columns, width: 1, ranges, span, is_dealt: true, tasks: ranges };
@@ -56,7 +58,7 @@ impl Plan {
         let strips = elements / columns * columns.div_ceil(width);
         let cached = if is_apart || places > 2 * updates { 1 } else { places * width / CACHED };
         // Each range reads all indices again, which pays only if an update has several columns or misses the cache.
-        let worth = if places >= 8 * CACHED { 4 * width } else { width / 4 };
+        let worth = if places >= UNCACHED { 4 * width } else { width / 4 };
         let ranges = threads.div_ceil(strips).max(cached).min(worth).max(places.div_ceil(1 << 31)).max(1);
         let span = places.div_ceil(ranges).max(1);
         let ranges = places.div_ceil(span).max(1);

@@ -14,6 +14,7 @@ use crate::transfer::Movers;
 
 /// The updates of one column that are taken at a time. The next indices then arrive while these are added.
 const BRIEF: usize = 256;
+/// How many updates ahead the indices and values are asked for.
 const AHEAD: usize = 2 * BRIEF;
 
 /// What a thread keeps for a call that combines its updates.
