@@ -3,12 +3,22 @@
 use crate::lanes::{Int, Mask, Ordered, Run};
 use crate::{formula, reduction};
 
+/// The first position at which `is_wanted` holds for `x`.
+#[formula]
+fn first_where<T: Ordered>(
+    x: impl Run<T>,
+    positions: impl Run<T::Int>,
+    is_wanted: impl Fn(T) -> T::Mask + Copy,
+) -> T::Int {
+    let candidates = x.zip(positions).map(move |(x, position)| is_wanted(x).select(position, -1).to_unsigned());
+    T::Int::from_unsigned(candidates.reduce(|a, b| a.min(b)))
+}
+
 /// The first position at which `x` is `best`.
 #[formula]
 fn first_position<T: Ordered>(x: impl Run<T>, positions: impl Run<T::Int>, best: T) -> T::Int {
-    let candidates =
-        x.zip(positions).map(move |(x, position)| (x.eq(best) | x.is_nan()).select(position, -1).to_unsigned());
-    T::Int::from_unsigned(candidates.reduce(|a, b| a.min(b)))
+    let equal = first_where(x, positions, move |x| x.eq(best));
+    best.is_nan().rarely(equal, move || first_where(x, positions, |x| x.is_nan()))
 }
 
 /// The better of two values with their positions, where `best` is the better value.

@@ -1,7 +1,7 @@
 //! A reduction for each kind of `p`. Most measure `a - b`, and a norm is then the distance from the scalar 0.
 
 use crate::lanes::run::{from_items, stored};
-use crate::lanes::{Float, Inexact, Mask, Ordered, Run, out_of_line, repeat};
+use crate::lanes::{Float, Inexact, Int, Mask, Ordered, Run, out_of_line, repeat};
 use crate::ops::squares::{self, Squares, down, is_huge, is_tiny, up};
 use crate::{formula, reduction, rowwise};
 
@@ -29,8 +29,14 @@ macro_rules! plain {
 
 plain!(#[doc = "`p = 0`."] dist_0: |x| x.ne(0).select(T::Real::from(1), 0), |a, b| a + b, 0);
 plain!(#[doc = "`p = 1`."] dist_1: |x| x.magnitude(), |a, b| a + b, 0);
-plain!(#[doc = "`p = inf`."] dist_max: |x| x.magnitude(), |a, b| a.max(b));
+plain!(#[doc = "`p = inf`."] dist_max: |x| x.magnitude(), |a, b| greater_magnitude(a, b));
 plain!(#[doc = "`p = -inf`."] dist_min: |x| x.magnitude(), |a, b| a.min(b));
+
+/// `max` of two magnitudes, in one instruction where that takes four. Their bits have their order, with NaN at the top.
+#[formula]
+fn greater_magnitude<T: Float>(a: T, b: T) -> T {
+    T::from_bits(T::Int::from_unsigned(a.to_bits().to_unsigned().max(b.to_bits().to_unsigned())))
+}
 
 #[formula]
 fn sum_of_squares<T: Inexact>(x: impl Run<T>) -> Squares<T::Real> {
