@@ -17,8 +17,6 @@ struct Known<O: 'static> {
     recipe: Recipe<O>,
     /// The call that its next member may follow.
     leader: Option<usize>,
-    /// The place of the recipe that came after it last time. It is only a guess, so a new recipe may leave it stale.
-    next: usize,
 }
 
 /// The calls of a list so far.
@@ -30,8 +28,6 @@ struct Members<'l, 'a, O: 'static> {
     /// The parameters that a recipe looks at for each member: all but those that are one scalar, or absent, for all.
     changing: Vec<(usize, &'a dyn AsOperandList)>,
     recipes: Vec<Known<O>>,
-    /// The recipe of the last member.
-    last: usize,
     calls: Vec<OpCall<'static, O>>,
     /// A list for each new output.
     results: Vec<Vec<Tensor>>,
@@ -51,8 +47,7 @@ pub(crate) fn apply<'a, O: Op>(
     };
     let changing = lists.iter().copied().enumerate().filter(changes).collect();
     let results = (targets.len()..op.signature().output_count()).map(|_| Vec::with_capacity(len)).collect();
-    let mut members =
-        Members { op, len, lists, targets, changing, recipes: Vec::new(), last: 0, calls: Vec::new(), results };
+    let mut members = Members { op, len, lists, targets, changing, recipes: Vec::new(), calls: Vec::new(), results };
     // SAFETY: the kernels write the new tensors, and they are dropped if one fails.
     (0..len).try_for_each(|index| unsafe { members.add(index) }.map_err(|error| error.at_index(index)))?;
 
@@ -74,17 +69,7 @@ impl<'a, O: Op> Members<'_, 'a, O> {
     /// The member's new results are uninitialised, as from [`Tensor::uninit`].
     #[inline(always)]
     unsafe fn add(&mut self, index: usize) -> Result<()> {
-        let likely = self.recipes.get(self.last).map_or(0, |known| known.next);
-        for turn in 0..self.recipes.len() {
-            // The likely one trades turns with the first.
-            let place = if turn == 0 {
-                likely
-            } else if turn == likely {
-                0
-            } else {
-                turn
-            };
-            let Known { recipe, leader, .. } = &mut self.recipes[place];
+        for Known { recipe, leader } in &mut self.recipes {
             let operands = self.changing.iter().map(|&(_, list)| AsOperandList::list_item(list, index));
             let Some(shape) = recipe.bind(self.targets.iter().map(|list| &list[index]), operands) else { continue };
             if !self.results.is_empty() {
@@ -100,7 +85,6 @@ impl<'a, O: Op> Members<'_, 'a, O> {
                     self.calls.push(OpCall { list_index: Some(index), ..recipe.call.duplicate() });
                 }
             }
-            self.recipes[std::mem::replace(&mut self.last, place)].next = place;
             return Ok(());
         }
         // SAFETY: passed on to the caller.
@@ -122,8 +106,7 @@ impl<'a, O: Op> Members<'_, 'a, O> {
         {
             let leader = may_lead(&recipe)?.then_some(self.calls.len());
             self.recipes.truncate(MAX_RECIPES - 1);
-            self.recipes.insert(0, Known { recipe, leader, next: 0 });
-            self.last = 0;
+            self.recipes.insert(0, Known { recipe, leader });
         }
         self.calls.extend(Some(OpCall { list_index: Some(index), ..call }).filter(OpCall::has_work));
         Ok(())
