@@ -286,7 +286,7 @@ fn enter(b: &mut Builder, record_words: Option<usize>) -> (Value, Reader, Faults
         let address = b.address(ends, call, 4);
         b.load(Space::Param, Ty::U32, address, 0, 4)[0]
     };
-    let call = b.bisect([zero, last], |b, call| {
+    let call = b.search([zero, last], 2, |b, call| {
         let end = end_of(b, call);
         b.le(end, block)
     });

@@ -1,20 +1,31 @@
-//! Binary search in a kernel.
+//! Searching sorted things in a kernel.
 
 use crate::ir::{Builder, Value};
 
 impl Builder {
-    /// The first position from `low` on, and at most `high`, that is not `is_before`.
-    pub(crate) fn bisect(&mut self, bounds: [Value; 2], is_before: impl Fn(&mut Self, Value) -> Value) -> Value {
+    /// The first position from `low` on, and at most `high`, that is not `is_before`. Each step picks one of some `parts`.
+    pub(crate) fn search(
+        &mut self,
+        bounds: [Value; 2],
+        parts: usize,
+        is_before: impl Fn(&mut Self, Value) -> Value,
+    ) -> Value {
         let variables = bounds.map(|bound| self.variable(bound));
         let is_open = |b: &mut Self| {
             let [low, high] = variables.map(|variable| b.get(variable));
             (b.lt(low, high), [low, high])
         };
         self.repeat(is_open, |b, [low, high]| {
-            let sum = b.add(low, high);
-            let middle = b.shr(sum, 1_usize);
-            let (is_before, next) = (is_before(b, middle), b.add(middle, 1_usize));
-            let narrowed = [b.select(is_before, next, low), b.select(is_before, high, middle)];
+            let (len, mut narrowed) = (b.sub(high, low), [low, high]);
+            let probe = |part: usize| {
+                let offset = b.mul_high(len, (part << 32) / parts);
+                let position = b.add(low, offset);
+                (position, is_before(b, position))
+            };
+            for (position, is_before) in (1..parts).map(probe).collect::<Vec<_>>() {
+                let (next, lesser) = (b.add(position, 1_usize), b.min(position, narrowed[1]));
+                narrowed = [b.select(is_before, next, narrowed[0]), b.select(is_before, narrowed[1], lesser)];
+            }
             b.set_all(&variables, &narrowed);
         });
         self.get(variables[0])

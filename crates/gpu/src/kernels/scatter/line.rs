@@ -11,6 +11,8 @@ use crate::parts::{Bits, Element, Faults};
 
 /// The updates of a sum whose loads a thread starts at once.
 const LOADED_TOGETHER: usize = 8;
+/// The parts that a search of the keys tells apart at each step, since each step waits for memory.
+const SEARCHED_PARTS: usize = 4;
 
 /// A thread's view of one element of the plan.
 pub(super) struct Line<'a> {
@@ -63,8 +65,8 @@ impl Line<'_> {
     }
 
     /// The first position from `low` on, and at most `high`, whose key is not `is_before`.
-    fn bisect(&self, b: &mut Builder, bounds: [Value; 2], is_before: impl Fn(&mut Builder, Value) -> Value) -> Value {
-        b.bisect(bounds, |b, position| {
+    fn search(&self, b: &mut Builder, bounds: [Value; 2], is_before: impl Fn(&mut Builder, Value) -> Value) -> Value {
+        b.search(bounds, SEARCHED_PARTS, |b, position| {
             let key = self.key(b, position);
             is_before(b, key)
         })
@@ -87,14 +89,14 @@ impl Line<'_> {
         });
         let step = b.get(step);
         let bounds = [b.shr(step, 1_usize), b.min(step, left)].map(|step| b.add(start, step));
-        self.bisect(b, bounds, |b, own| b.eq(own, key))
+        self.search(b, bounds, |b, own| b.eq(own, key))
     }
 
     /// Gives `write` the address of the thread's place, and where its segment starts and ends, if it has one.
     pub fn segment(&self, b: &mut Builder, unit: Value, write: impl FnOnce(&mut Builder, Value, [Value; 2])) {
         let (key, start, has_one) = if self.template.unit == Unit::Place {
             let (key, zero, last) = (b.convert(self.template.key, unit), b.word(0), b.sub(self.updates, 1_usize));
-            let start = self.bisect(b, [zero, last], |b, own| b.lt(own, key));
+            let start = self.search(b, [zero, last], |b, own| b.lt(own, key));
             let own = self.key(b, start);
             (key, start, b.eq(own, key))
         } else {
@@ -200,7 +202,7 @@ impl Line<'_> {
         });
         let is_long = b.or(before, after);
         let lowest = b.select(is_long, zero, last);
-        let segment = self.bisect(b, [lowest, last], |b, own| b.lt(own, key));
+        let segment = self.search(b, [lowest, last], |b, own| b.lt(own, key));
         let within = b.and(segment, mask);
         let start = b.add(first, within);
         let (final_one, end) = (b.add(start, mask), b.add(start, size));

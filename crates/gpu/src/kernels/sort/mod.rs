@@ -7,6 +7,7 @@
 //! For a small `k`, one pass finds the least key of each group of neighbours. The first `k` elements lie in the `k` groups
 //! with the least keys, so only those are sorted.
 
+mod frame;
 mod keys;
 mod narrow;
 mod pass;
@@ -97,8 +98,16 @@ pub(super) struct Place {
 struct Round {
     from: Option<[usize; 2]>,
     len: usize,
+    /// Where the digit starts, and its bits.
     shift: usize,
+    width: usize,
     pivots: usize,
+}
+
+impl Round {
+    fn over(from: Option<[usize; 2]>, len: usize) -> Self {
+        Self { from, len, shift: 0, width: 8, pivots: 0 }
+    }
 }
 
 impl Sorter<'_> {
@@ -136,7 +145,7 @@ impl Sorter<'_> {
 
     /// The items of the `count` groups with the least keys, in their order. A group is a thread's share of a tile.
     fn candidates(&self, count: usize) -> Result<Pairs> {
-        let (groups, round) = (self.pitch.div_ceil(ITEMS), Round { from: None, len: self.pitch, shift: 0, pivots: 0 });
+        let (groups, round) = (self.pitch.div_ceil(ITEMS), Round::over(None, self.pitch));
         let (least, [best, numbers]) = (self.pairs(groups)?, [self.pairs(count)?, self.pairs(count)?]);
         self.launch(Job::Least, round, 0, Some(&least.place(0..groups)))?;
         let of_keys = |tensor, dtype, bits, pitch| Sorter {
@@ -163,21 +172,22 @@ impl Sorter<'_> {
             assert!(self.carried.is_none());
             return self.launch(
                 Job::Rows,
-                Round { from, len, shift: self.bits.next_multiple_of(4), pivots: 0 },
+                Round { shift: self.bits.next_multiple_of(4), ..Round::over(from, len) },
                 0,
                 Some(to),
             );
         }
         let rounds = self.bits.div_ceil(8).max(1);
+        // With fewer digits a tile writes longer pieces, so the rounds share the bits evenly.
+        let width = self.bits.div_ceil(rounds);
         let buffers = (1..rounds.min(3)).map(|_| self.pairs(len)).collect::<Result<Vec<_>>>()?;
         for number in 0..rounds {
             let (round, place) = (
-                Round { from, len, shift: 8 * number, pivots: 0 },
+                Round { from, len, shift: width * number, width, pivots: 0 },
                 if number + 1 < rounds { buffers[number % 2].place(0..len) } else { to.clone() },
             );
-            let sums = self.count(Digit::Byte, round)?;
-            let digit = if self.bits <= round.shift + 4 { Digit::Nibble } else { Digit::Byte };
-            self.launch(Job::Move(digit), round, sums.as_ptr().addr(), Some(&place))?;
+            let sums = self.count(Digit::Bits, round)?;
+            self.launch(Job::Move(Digit::Bits), round, sums.as_ptr().addr(), Some(&place))?;
             from = Some(place.arrays);
         }
         Ok(())
@@ -187,8 +197,8 @@ impl Sorter<'_> {
     fn select(&self, to: &Place) -> Result<()> {
         let (mut pivots, tiles) =
             (Tensor::zeros([self.rows, 2], DType::U64, self.device)?, self.pitch.div_ceil(self.tile()));
-        let round =
-            |shift, pivots: &Tensor| Round { from: None, len: self.pitch, shift, pivots: pivots.as_ptr().addr() };
+        let whole = Round::over(None, self.pitch);
+        let round = |shift, pivots: &Tensor| Round { shift, pivots: pivots.as_ptr().addr(), ..whole };
         for shift in (0..self.bits).step_by(8).rev() {
             let (sums, narrowed) =
                 (self.count(Digit::ByteUnderPivot, round(shift, &pivots))?, self.unwritten(2, DType::U64)?);
@@ -215,7 +225,7 @@ impl Sorter<'_> {
     fn launch(
         &self,
         job: Job,
-        Round { from, len, shift, pivots }: Round,
+        Round { from, len, shift, width, pivots }: Round,
         counts: usize,
         to: Option<&Place>,
     ) -> Result<()> {
@@ -235,7 +245,7 @@ impl Sorter<'_> {
             tag_bytes: if matches!(job, Job::Move(_)) { tag_bytes as u8 } else { 0 },
             addresses: record.list(Ty::U64, [self.tensor, keys, tags, arrays[0], arrays[1], counts, pivots]),
             longs: record.list(Ty::U64, [self.argument, self.rows]),
-            numbers: record.list(Ty::U32, [self.pitch, len, split, shift, ranks.start, ranks.len()]),
+            numbers: record.list(Ty::U32, [self.pitch, len, split, shift, (1 << width) - 1, ranks.start, ranks.len()]),
         };
         Spec::named(self.name, self.keys.dtype(), Walk::Sort(pass), Operands::none()).launch(
             self.queue,

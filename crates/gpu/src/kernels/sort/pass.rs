@@ -1,10 +1,11 @@
 //! A kernel that makes one pass over the tiles of some rows. Its [`Job`] says what it does with each tile.
 
+use super::frame::{Frame, element};
 use super::keys::Keys;
-use super::tile::{Deal, ITEMS, Item, Places, Tile};
+use super::tile::{Deal, Item, Places, Tile};
 use crate::ir::{Builder, Space, Ty, Value};
 use crate::kernels::{Entry, Template};
-use crate::parts::{Faults, Param};
+use crate::parts::Param;
 
 /// The digits of a pass over long rows.
 pub(super) const DIGITS: usize = 256;
@@ -26,10 +27,8 @@ pub(super) enum Job {
 /// What a pass over long rows orders by.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(super) enum Digit {
-    /// A byte of the key.
-    Byte,
-    /// The same, where no key has any of its high four bits.
-    Nibble,
+    /// At most eight bits of the key.
+    Bits,
     /// A byte, but only for keys whose higher bytes are those of the row's pivot.
     ByteUnderPivot,
     /// 0 below the pivot, 1 at it and 2 above it.
@@ -51,31 +50,6 @@ pub(crate) struct Pass {
     pub(super) longs: Param,
     /// As in [`Frame`].
     pub(super) numbers: Param,
-}
-
-/// A pass's parameters, and where its block is.
-struct Frame {
-    from: [Value; 2],
-    to: [Value; 2],
-    tensor: Value,
-    counts: Value,
-    argument: Value,
-    /// The length of a row in the tensor, and in the pass.
-    pitch: Value,
-    len: Value,
-    /// The tiles of a long row, or the short rows of a tile.
-    split: Value,
-    /// The shift of the byte, or else the bits in a key.
-    shift: Value,
-    /// The first place to write in a row, and how many.
-    first: Value,
-    count: Value,
-    /// The block's first row, its tile in that, the index of its first item there, and the number of its items.
-    row: Value,
-    tile: Value,
-    start: Value,
-    items: Value,
-    pivot: Option<Value>,
 }
 
 impl Template for Pass {
@@ -119,93 +93,6 @@ impl Template for Pass {
 }
 
 impl Pass {
-    fn frame(&self, b: &mut Builder, &Entry { block, reader, .. }: &Entry<'_>) -> Frame {
-        let [tensor, keys, tags, to_keys, to_tags, counts, pivots] = reader.array(b, self.addresses);
-        let ([argument, rows], [pitch, len, split, shift, first, count]) =
-            (reader.array(b, self.longs), reader.array(b, self.numbers));
-        let (size, zero) = (b.limits.threads * ITEMS, b.word(0));
-        let (row, tile, start, items) = if self.job == Job::Rows {
-            let [block, most] = [block, split].map(|value| b.convert(Ty::U64, value));
-            let row = b.mul(block, most);
-            let left = b.sub(rows, row);
-            let rows = b.min(left, most);
-            let rows = b.convert(Ty::U32, rows);
-            (row, zero, zero, b.mul(rows, len))
-        } else {
-            let row = b.div(block, split);
-            let whole = b.mul(row, split);
-            let tile = b.sub(block, whole);
-            let start = b.mul(tile, size);
-            let left = b.sub(len, start);
-            (b.convert(Ty::U64, row), tile, start, b.min(left, size))
-        };
-        let has_pivot = match self.job {
-            Job::Count(digit) | Job::Move(digit) => matches!(digit, Digit::ByteUnderPivot | Digit::Side),
-            _ => false,
-        };
-        let pivot = has_pivot.then(|| {
-            let address = b.address(pivots, row, 16);
-            b.load(Space::ReadOnly, self.keys.ty(), address, 0, self.keys.ty().bits() / 8)[0]
-        });
-        let (from, to) = ([keys, tags], [to_keys, to_tags]);
-        Frame {
-            from,
-            to,
-            tensor,
-            counts,
-            argument,
-            pitch,
-            len,
-            split,
-            shift,
-            first,
-            count,
-            row,
-            tile,
-            start,
-            items,
-            pivot,
-        }
-    }
-
-    /// The tile's items, striped. Those beyond its end have the greatest key, so that they stay there.
-    fn load(&self, b: &mut Builder, frame: &Frame, faults: Faults) -> Vec<Item> {
-        let (keys, first) = (self.keys, element(b, frame.row, frame.len, frame.start));
-        let tag_bytes = usize::from(self.tag_bytes);
-        let places = Deal::Striped.places(b);
-        let start_load = |place: Value| {
-            let (mut exists, mut element, mut tag) =
-                (b.lt(place, frame.items), b.address(first, place, 1), b.add(frame.start, place));
-            if self.job == Job::Collect {
-                let (group, member) = (b.shr(element, ITEMS.ilog2() as usize), b.and(place, ITEMS - 1));
-                let address = b.address(frame.counts, group, 4);
-                let number = b.guarded(exists, |b| b.load(Space::ReadOnly, Ty::U32, address, 0, 4)[0]);
-                tag = b.mul_add(number, ITEMS, member);
-                let is_inside = b.lt(tag, frame.pitch);
-                (exists, element) = (b.and(exists, is_inside), self::element(b, frame.row, frame.pitch, tag));
-            }
-            let read = |b: &mut Builder, array: Value, ty: Ty, bytes: usize| {
-                let address = b.address(array, element, bytes);
-                b.load(Space::ReadOnly, ty, address, 0, bytes)[0]
-            };
-            b.guarded(exists, |b| {
-                let address = b.address(frame.tensor, element, keys.dtype().size());
-                let key = if self.is_first {
-                    keys.load(b, address)
-                } else {
-                    read(b, frame.from[0], keys.ty(), keys.ty().bits() / 8)
-                };
-                (exists, key, if tag_bytes > 0 { read(b, frame.from[1], Ty::U32, tag_bytes) } else { tag })
-            })
-        };
-        let loaded: Vec<_> = places.into_iter().map(start_load).collect();
-        let item = |(exists, key, tag)| {
-            let key = if self.is_first { keys.encode(b, key, frame.argument, (faults, exists)) } else { key };
-            [b.select(exists, key, -1_i64), tag]
-        };
-        loaded.into_iter().map(item).collect()
-    }
-
     /// Sorts the tile by key, and then by row. A tag is first the item's place in the tile.
     fn sort_rows(&self, b: &mut Builder, frame: &Frame, items: &[Item]) {
         let (tile, striped, zero) = (Tile::new(b), Deal::Striped.places(b), b.word(0));
@@ -265,7 +152,7 @@ impl Pass {
         }
 
         let mut items = tile.exchange(b, items, Places::Dealt(Deal::Striped), Deal::Blocked);
-        let steps = if matches!(digit, Digit::Side | Digit::Nibble) {
+        let steps = if digit == Digit::Side {
             &[(0, Deal::Striped)][..]
         } else {
             &[(0, Deal::Blocked), (4_usize, Deal::Striped)]
@@ -285,34 +172,6 @@ impl Pass {
             self.store(b, frame, [place, frame.row, rank], key, |_| tag);
         }
     }
-
-    /// Writes the item at a place in the sorted tile, if it exists and its rank in its row is wanted.
-    fn store(
-        &self,
-        b: &mut Builder,
-        frame: &Frame,
-        [place, row, rank]: [Value; 3],
-        key: Value,
-        tag: impl FnOnce(&mut Builder) -> Value,
-    ) {
-        let (exists, column) = (b.lt(place, frame.items), b.sub(rank, frame.first));
-        let is_wanted = b.lt(column, frame.count);
-        let stores = b.and(exists, is_wanted);
-        b.when(stores, |b| {
-            let (mut values, mut sizes) = ([key, tag(b)], [key.ty.bits() / 8, 4]);
-            if self.is_last {
-                sizes = [self.keys.dtype().size(), 8];
-                let origin = element(b, row, frame.pitch, values[1]);
-                let address = b.address(frame.tensor, origin, sizes[0]);
-                values = [self.keys.decode(b, key, frame.argument, address), b.convert(Ty::U64, values[1])];
-            }
-            let element = element(b, row, frame.count, column);
-            for part in 0..2 {
-                let address = b.address(frame.to[part], element, sizes[part]);
-                b.store(address, 0, sizes[part], &[values[part]]);
-            }
-        });
-    }
 }
 
 impl Digit {
@@ -324,14 +183,8 @@ impl Digit {
         }
         let shifted = b.shr(key, frame.shift);
         let low = b.convert(Ty::U32, shifted);
-        b.and(low, DIGITS - 1)
+        b.and(low, frame.mask)
     }
-}
-
-/// `row * len + index` in 64 bits.
-fn element(b: &mut Builder, row: Value, len: Value, index: Value) -> Value {
-    let [len, index] = [len, index].map(|value| b.convert(Ty::U64, value));
-    b.mul_add(row, len, index)
 }
 
 /// The digits whose counts a thread looks after, which are neighbours.
