@@ -248,6 +248,7 @@ impl Printer {
         let (space, bytes) = match *location {
             Location::Cell { array, .. } => ("shared", array.cell_bytes()),
             Location::Bytes { space: Space::Param, bytes, .. } => ("param", bytes),
+            Location::Bytes { space: Space::Spent, bytes, .. } => ("global.cs", bytes),
             // What an overlapped kernel reads may still be written after its start.
             Location::Bytes { space: Space::ReadOnly, bytes, .. } if !self.features.overlaps => ("global.nc", bytes),
             Location::Bytes { bytes, .. } => ("global", bytes),

@@ -195,7 +195,11 @@ impl Builder {
     }
 
     pub fn store(&mut self, address: Value, offset: usize, bytes: usize, values: &[Value]) {
-        self.store_to(Location::Bytes { space: Space::Global, address, offset, bytes }, values);
+        self.store_in(Space::Global, address, offset, bytes, values);
+    }
+
+    pub fn store_in(&mut self, space: Space, address: Value, offset: usize, bytes: usize, values: &[Value]) {
+        self.store_to(Location::Bytes { space, address, offset, bytes }, values);
     }
 
     pub fn load_cell(&mut self, array: Shared, index: Value, offset: usize) -> Vec<Value> {

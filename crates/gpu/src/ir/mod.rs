@@ -123,6 +123,8 @@ pub enum Space {
     Global,
     /// The device's memory, where the kernel does not write it.
     ReadOnly,
+    /// The device's memory, where the kernel comes for the last time. A cache should give that up first.
+    Spent,
 }
 
 /// What one access to memory reaches.

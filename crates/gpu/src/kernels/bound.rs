@@ -22,6 +22,7 @@ pub(crate) struct Bound<'a> {
     pub scalars: Vec<Element>,
     pub strides: Vec<Vec<Value>>,
     kept_strides: Vec<Vec<Value>>,
+    spaces: Vec<Space>,
 }
 
 impl Operands {
@@ -41,6 +42,9 @@ impl Operands {
             addresses: reader.list(b, self.addresses),
             strides: self.tensors.iter().map(|tensor| reader.list(b, tensor.strides)).collect(),
             kept_strides: self.tensors.iter().map(|tensor| reader.list(b, tensor.kept_strides)).collect(),
+            spaces: (0..self.tensors.len())
+                .map(|index| if index < self.outputs { Space::Global } else { Space::ReadOnly })
+                .collect(),
         }
     }
 }
@@ -74,6 +78,17 @@ impl Bound<'_> {
             *address = b.address(*address, offset, tensor.dtype.size());
         }
         moved
+    }
+
+    /// For a kernel's last visit to the outputs, and to the inputs that have a bit in `reads`.
+    pub fn spending(mut self, reads: u32) -> Self {
+        self.spaces[..self.operands.outputs].fill(Space::Spent);
+        for (input, port) in self.operands.inputs().iter().enumerate() {
+            if let (Origin::Tensor(index), 1) = (port.origin, reads >> input & 1) {
+                self.spaces[usize::from(index)] = Space::Spent;
+            }
+        }
+        self
     }
 
     /// Starts the loads of `count` groups that lie `step` elements apart in dimension 0, from a place on.
@@ -138,8 +153,7 @@ impl Bound<'_> {
 
     /// Loads tensor `index` from these accesses.
     pub fn load_from(&self, b: &mut Builder, index: usize, accesses: &[(Value, usize, usize)]) -> Loaded {
-        let tensor = self.operands.tensors[index];
-        let space = if index < self.operands.outputs { Space::Global } else { Space::ReadOnly };
+        let (tensor, space) = (self.operands.tensors[index], self.spaces[index]);
         if tensor.is_position {
             return Loaded::Positions(accesses.iter().map(|&(address, offset, _)| b.add(address, offset)).collect());
         }
@@ -196,7 +210,7 @@ impl Bound<'_> {
             let accesses = self.accesses(b, index, place);
             for (&(address, offset, _), results) in accesses.iter().zip(results.chunks(accesses[0].2)) {
                 let bits = self.output(b, index, results);
-                b.store_bits(address, offset, &bits);
+                b.store_in(self.spaces[index], address, offset, bits.count * bits.dtype.size(), &bits.words);
             }
         }
     }

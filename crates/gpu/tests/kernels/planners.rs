@@ -120,3 +120,18 @@ fn rows_that_fit_a_tile_take_one_launch_and_a_long_one_takes_many_blocks() -> Re
     assert_eq!(kinds(long), ["fold", "carry", "scan"]);
     Ok(())
 }
+
+#[test]
+fn the_second_reading_of_a_row_frees_the_cache_but_a_weight_stays() -> Result<()> {
+    let device = device(MOST);
+    let x = Tensor::zeros([512, 1024], DType::F32, &device)?;
+    let weight = Tensor::zeros([1024], DType::F32, &device)?;
+    let is_spent = |step: &Instruction| {
+        matches!(step, Instruction::Load { from: Location::Bytes { space: Space::Spent, .. }, .. })
+    };
+    let plain = instructions(&device, || x.softmax(1), is_spent);
+    assert!(plain > 0 && instructions(&device, || x.cumsum(1), is_spent) > 0);
+    assert_eq!(instructions(&device, || x.rms_norm(&weight, [1024], 1e-5), is_spent), plain);
+    assert_eq!(instructions(&device, || x.sum(1), is_spent), 0);
+    Ok(())
+}

@@ -54,7 +54,7 @@ impl<'a> Kernel<'a> {
         Tile::share(b, slots, unroll, |b, slots| {
             let start = |number: Value| {
                 // A number past the end has a row or an item past the last.
-                let [row, own, slot] = tile.place(b, number, &self.per_row);
+                let [row, own, slot] = self.place(b, tile, number);
                 let ((row, has_row), index) = (tile.row(b, row), tile.item(b, own));
                 let first = b.mul(index, group);
                 let has_item = b.lt(own, if all { tile.begun } else { tile.items });
@@ -79,6 +79,20 @@ impl<'a> Kernel<'a> {
                 b.when(item.exists, |b| visit(b, &item));
             }
         });
+    }
+
+    /// The row, the item and the slot of a number. The whole runs of all rows come before the single elements, since a
+    /// thread with one of those would wait for any neighbour that folds a run.
+    fn place(&self, b: &mut Builder, tile: &Tile, number: Value) -> [Value; 3] {
+        let among_whole = tile.place(b, number, &self.per_row);
+        let Some(singles) = &self.singles else { return among_whole };
+        let whole = b.shr(self.own.len, (MAX_RUN * usize::from(self.grip.group)).ilog2() as usize);
+        let (whole, rows) = (b.convert(number.ty, whole), tile.whole_rows(b));
+        let all = b.mul(rows, whole);
+        let (is_whole, rest) = (b.lt(number, all), b.sub(number, all));
+        let [row, item, slot] = tile.place(b, rest, singles);
+        let among_singles = [row, b.add(item, whole), b.add(slot, whole)];
+        [0, 1, 2].map(|part| b.select(is_whole, among_whole[part], among_singles[part]))
     }
 
     /// Puts the state of each item in its slot.

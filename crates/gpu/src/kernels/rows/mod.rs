@@ -33,8 +33,12 @@ enum Job {
     Reduce,
     /// Writes each row's state.
     Total,
-    /// Gives each element a result from its row's state. The shape is that of the teams which do so.
-    Rowwise(Shape),
+    /// Gives each element a result from its row's state. The shape is that of the `teams` which do so.
+    Rowwise {
+        teams: Shape,
+        /// A bit for each input that the fold has read before.
+        folded: u32,
+    },
     /// Gives each leaf the result of its prefix.
     Scan { is_exclusive: bool },
 }
@@ -86,6 +90,8 @@ pub(crate) struct Rows {
     blocks: Shape,
     /// The items of a row in a tile.
     per_row: Shape,
+    /// Where rows end in single elements, the items of a row that have any. `per_row` then counts only the others.
+    singles: Option<Shape>,
     /// The addresses of the pass's own states and of the next pass's; the length of a row, and of the next pass's; and
     /// the tile's [`Sizes`](tile::Sizes).
     pass: Param,
@@ -101,6 +107,7 @@ struct Kernel<'a> {
     axes: Axes,
     kept: Axes,
     per_row: Axes,
+    singles: Option<Axes>,
     /// The type of a state's words.
     word: Ty,
     rows: Value,
@@ -122,7 +129,7 @@ impl Template for Rows {
         match (self.job, self.grip.leaves) {
             (Job::Reduce | Job::Total, Leaves::States) => "merge",
             (Job::Reduce | Job::Total, _) => "fold",
-            (Job::Rowwise(_), _) => "rows",
+            (Job::Rowwise { .. }, _) => "rows",
             (Job::Scan { .. }, Leaves::States) => "carry",
             (Job::Scan { .. }, _) => "scan",
         }
@@ -139,15 +146,29 @@ impl Template for Rows {
         let [own, next, own_len, next_len, bits] = reader.array(b, self.pass);
         let [own, next] =
             [(own, own_len), (next, next_len)].map(|(address, len)| Scratch { address, len: b.convert(ty, len) });
+        let singles = self.singles.map(|shape| shape.read(b, reader));
         let word = if combine.bits == 32 { Ty::U32 } else { Ty::U64 };
-        let kernel =
-            Kernel { grip: self.grip, trace, combine, faults, bound, axes, kept, per_row, word, rows, own, next };
+        let kernel = Kernel {
+            grip: self.grip,
+            trace,
+            combine,
+            faults,
+            bound,
+            axes,
+            kept,
+            per_row,
+            singles,
+            word,
+            rows,
+            own,
+            next,
+        };
 
         let block = b.convert(ty, block);
         let place = blocks.split(b, block).try_into().expect("the planner wrote two lengths");
         let (leaves, is_scan) = (kernel.leaf_count(b), matches!(self.job, Job::Scan { .. }));
         let parts = match self.job {
-            Job::Rowwise(_) => trace(Some(Stage::Finish)).outputs.concat().len().max(kernel.words()),
+            Job::Rowwise { .. } => trace(Some(Stage::Finish)).outputs.concat().len().max(kernel.words()),
             _ => kernel.words(),
         };
         let rounded = b.add(leaves, usize::from(self.grip.group) - 1);
@@ -158,11 +179,11 @@ impl Template for Rows {
         tile.sweep_up(b, &kernel, is_scan);
         match self.job {
             Job::Reduce | Job::Total => kernel.write_totals(b, &tile, self.job == Job::Reduce),
-            Job::Rowwise(teams) => {
+            Job::Rowwise { teams, folded } => {
                 let teams = teams.read(b, reader);
-                kernel.apply(b, &tile, &teams);
+                kernel.spending(folded).apply(b, &tile, &teams);
             }
-            Job::Scan { is_exclusive } => kernel.scan(b, &tile, is_exclusive),
+            Job::Scan { is_exclusive } => kernel.spending(u32::MAX).scan(b, &tile, is_exclusive),
         }
     }
 }
@@ -170,6 +191,12 @@ impl Template for Rows {
 impl Kernel<'_> {
     fn words(&self) -> usize {
         self.combine.outputs[0].len()
+    }
+
+    /// For the second reading of a tile. The tiles of all running blocks stay in the cache only if each then makes room.
+    /// Rows that interleave gain nothing by it.
+    fn spending(self, reads: u32) -> Self {
+        if self.grip.side > 1 { self } else { Self { bound: self.bound.spending(reads), ..self } }
     }
 
     /// Runs a stage that reads only scalars and states.

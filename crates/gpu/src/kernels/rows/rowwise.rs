@@ -33,8 +33,12 @@ pub fn rowwise(queue: &dyn Queue, op: &'static RowwiseOp, call: &RowwiseCall<'_>
     let row_bytes = count * survey.element * survey.side;
     let grip = if row_bytes > TILE_BYTES { Grip { threads: queue.limits().threads as u16, ..grip } } else { grip };
     let item_bytes = survey.element * count.min(MAX_RUN) * usize::from(grip.group);
-    let mut pass =
-        survey.pass(grip, count, ((TILE_BYTES << u32::from(survey.side > 1)) / item_bytes).next_power_of_two());
+    let tile_bytes = match count {
+        _ if survey.side > 1 => 2 * TILE_BYTES,
+        ..=MAX_RUN => TILE_BYTES / 2,
+        _ => TILE_BYTES,
+    };
+    let mut pass = survey.pass(grip, count, (tile_bytes / item_bytes).next_power_of_two());
     if pass.splits > 1 || row_bytes > MAX_TILE_BYTES || index_type(call) != Ty::U32 {
         return Ok(false);
     }
@@ -47,7 +51,7 @@ pub fn rowwise(queue: &dyn Queue, op: &'static RowwiseOp, call: &RowwiseCall<'_>
     let mut record = Record::default();
     let mut operands = Operands::write(&mut record, call.iter(), call.inputs(), call.outputs());
     let teams = Shape::write(&mut record, Ty::U32, &[pass.sizes.team, 1]);
-    let template = pass.describe(call, Job::Rowwise(teams), &mut operands, &mut record);
+    let template = pass.describe(call, Job::Rowwise { teams, folded: op.reduced_inputs() }, &mut operands, &mut record);
     pass.write(&template, [0; 2], 0, &mut record.0);
     let trace = |_, stage| op.trace(call, stage);
     let spec = Spec::of(Op::Rowwise(op), call, Walk::Rows(template), operands);
