@@ -141,3 +141,13 @@ fn a_long_running_sum_does_not_drift() -> Result<()> {
     }
     Ok(())
 }
+
+#[test]
+fn short_rows_with_runs_and_single_elements_keep_their_own_sums() -> Result<()> {
+    for (device, len) in devices().iter().flat_map(|device| [17, 49, 77, 100, 197].map(|len| (device, len))) {
+        let values: Vec<_> = (0..301 * len).map(|i| (i * i % 1009) as f32).collect();
+        let sums = tensor(&values, device).reshape([301, len])?.sum(1)?.to_vec::<f32>()?;
+        assert!(sums.into_iter().eq(values.chunks(len).map(|row| row.iter().sum::<f32>())), "{len} on {device}");
+    }
+    Ok(())
+}

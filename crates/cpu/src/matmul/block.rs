@@ -3,7 +3,7 @@
 use polyop_core::DType;
 use polyop_core::kernel::MatmulCall;
 
-use super::loops::{Loops, STRIP, Step};
+use super::loops::{Loops, STRIP, Terms};
 use super::plan::Plan;
 use crate::buffer::{Layers, Rect, Scratch};
 use crate::prefetch::LINE;
@@ -63,7 +63,7 @@ impl Worker<'_> {
 
     /// Writes the product of `left` and `right` to `out`, or adds it chain by chain if `adds`. It does so for each layer.
     pub fn multiply(&self, batch @ [out, left, right]: &[Layers<'_>; 3], adds: bool) {
-        let step = Step { batch: Some(batch), ..Step::whole([out.first(), left.first(), right.first()], adds) };
+        let step = Terms { batch: Some(batch), ..Terms::whole([out.first(), left.first(), right.first()], adds) };
         let has_rows = self.has_rows(step.out) && self.has_rows(step.right) && self.is_near(step.right.grid().row);
         if has_rows && self.is_ready(step.left) && step.left.size().0 <= CHAIN {
             return (self.loops.run)(&step);
@@ -102,7 +102,7 @@ impl Worker<'_> {
     fn chain<'r>(&'r self, [out, left, right]: [Rect<'r>; 3], adds: bool) {
         let ((padded, height), (width, terms), (span, depth)) = (out.size(), right.size(), self.plan.panel);
         let is_direct = self.has_rows(right) && (depth < CHAIN || self.is_near(right.grid().row));
-        if height == 1 && (self.loops.run_turned)(&Step::whole([out, left, right], adds)) {
+        if height == 1 && (self.loops.run_turned)(&Terms::whole([out, left, right], adds)) {
             return;
         }
         let running = (terms > depth).then(|| self.running.holding(self.dtype, out.size()));
@@ -125,7 +125,7 @@ impl Worker<'_> {
                         self.movers.pad(self.fill(panel, right.part((column, first), (filled, count))), filled);
                     }
                     let own = |sums: Rect<'r>| sums.part((column, row), (panel.size().0, rows));
-                    (self.loops.run)(&Step {
+                    (self.loops.run)(&Terms {
                         left: left.part((first, row), (count, rows)),
                         right: panel,
                         start: running.filter(|_| first > 0).map(own),

@@ -14,7 +14,7 @@ pub(super) const STRIP: usize = 6;
 
 /// Some terms of a chain. All its rectangles have one dtype, and all but `left` have contiguous rows of whole values.
 #[derive(Clone, Copy)]
-pub(super) struct Step<'a> {
+pub(super) struct Terms<'a> {
     pub left: Rect<'a>,
     pub right: Rect<'a>,
     /// The chain's sums so far, unless it starts here.
@@ -26,7 +26,7 @@ pub(super) struct Step<'a> {
     pub batch: Option<&'a [Layers<'a>; 3]>,
 }
 
-impl<'a> Step<'a> {
+impl<'a> Terms<'a> {
     /// A whole chain of one product.
     #[inline(always)]
     pub fn whole([out, left, right]: [Rect<'a>; 3], adds: bool) -> Self {
@@ -39,9 +39,9 @@ impl<'a> Step<'a> {
 pub(super) struct Loops {
     /// The elements in a value.
     pub lanes: usize,
-    pub run: fn(&Step<'_>),
+    pub run: fn(&Terms<'_>),
     /// Does a whole chain of one row if the right factor has contiguous columns of whole values, and says whether it did.
-    pub run_turned: fn(&Step<'_>) -> bool,
+    pub run_turned: fn(&Terms<'_>) -> bool,
 }
 
 impl Loops {
@@ -63,7 +63,7 @@ impl Loops {
 
 #[inlined]
 #[inline(never)]
-fn run<L: Level, M: Memory, const IS_FLOAT: bool>(step: &Step<'_>) {
+fn run<L: Level, M: Memory, const IS_FLOAT: bool>(step: &Terms<'_>) {
     let ((width, height), depth) = (step.out.size(), step.left.size().0);
     let fits = |rect: Rect<'_>, size| rect.size() == size && 8 * rect.grid().dtype.size() == M::BITS as usize;
     let has_rows = |rect: Rect<'_>, height| fits(rect, (width, height)) && (rect.grid().column == 1 || width == 1);
@@ -108,7 +108,7 @@ fn run<L: Level, M: Memory, const IS_FLOAT: bool>(step: &Step<'_>) {
 /// in registers.
 #[inlined]
 #[inline(never)]
-fn run_turned<M: Memory>(step: &Step<'_>) -> bool {
+fn run_turned<M: Memory>(step: &Terms<'_>) -> bool {
     let (left, right, out, (width, depth)) =
         (step.left.source(), step.right.source(), step.out.destination(), step.right.size());
     let is_half = M::HALVES && matches!(right.dtype, DType::F16 | DType::BF16);

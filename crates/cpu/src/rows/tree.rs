@@ -18,7 +18,7 @@ pub(super) struct Block {
     pub has_before: bool,
 }
 
-enum Step<'a> {
+enum Action<'a> {
     Combine(Combination<'a>),
     /// Copies one state.
     Copy([States<'a>; 2]),
@@ -30,7 +30,7 @@ pub(super) struct Tree<'a> {
     plan: &'a Plan,
     states: States<'a>,
     /// The steps up and down for each kind of block so far.
-    known: Vec<(Block, [Vec<Step<'a>>; 2])>,
+    known: Vec<(Block, [Vec<Action<'a>>; 2])>,
 }
 
 /// Where the array of a level starts. It leaves room for whole vectors of pairs.
@@ -84,13 +84,13 @@ impl<'a> Tree<'a> {
         });
         for step in &self.known[index].1[way] {
             match step {
-                Step::Combine(pass) => combiner.runner.combine(pass),
-                &Step::Copy([from, to]) => combiner.copy(from, to, 1),
+                Action::Combine(pass) => combiner.runner.combine(pass),
+                &Action::Copy([from, to]) => combiner.copy(from, to, 1),
             }
         }
     }
 
-    fn steps_up(&self, combiner: &Combiner<'a>, Block { rows, len, .. }: Block) -> Vec<Step<'a>> {
+    fn steps_up(&self, combiner: &Combiner<'a>, Block { rows, len, .. }: Block) -> Vec<Action<'a>> {
         let pass = |level: u32| {
             let (gap, pairs) = (1 << level, len >> (level + 1));
             if self.plan.facing == Facing::Along {
@@ -100,27 +100,28 @@ impl<'a> Tree<'a> {
             let lines = [gap, 2 * gap, 2 * gap].map(|at| self.line(at));
             combiner.pass(Pairing::Apart, lines, (rows, pairs), 2 * gap * self.plan.width())
         };
-        (0..len.ilog2()).map(pass).map(Step::Combine).collect()
+        (0..len.ilog2()).map(pass).map(Action::Combine).collect()
     }
 
     /// At a row's start, the first state of each level is a prefix already.
-    fn steps_down(&self, combiner: &Combiner<'a>, Block { rows, len, is_inner, has_before }: Block) -> Vec<Step<'a>> {
+    fn steps_down(&self, combiner: &Combiner<'a>, Block { rows, len, is_inner, has_before }: Block) -> Vec<Action<'a>> {
         let (skipped, levels) = (usize::from(!has_before), len.ilog2() + u32::from(!is_inner));
         let mut steps = Vec::with_capacity(2 * levels as usize);
         for level in (0..levels).rev() {
             let (gap, pairs) = (1 << level, (len >> level).div_ceil(2) - skipped);
             if self.plan.facing == Facing::Along {
                 let (above, own) = (self.level(level + 1, 1), self.level(level, 0));
-                steps.push(Step::Copy(if has_before {
+                steps.push(Action::Copy(if has_before {
                     [self.level(0, 1), above]
                 } else {
                     [above.from(1), own.from(1)]
                 }));
                 let states = [above.from(skipped), own.from(2 * skipped), own.from(2 * skipped)];
-                steps.extend((pairs > 0).then(|| Step::Combine(combiner.pass(Pairing::Woven, states, (pairs, 1), 0))));
+                steps
+                    .extend((pairs > 0).then(|| Action::Combine(combiner.pass(Pairing::Woven, states, (pairs, 1), 0))));
             } else if pairs > 0 {
                 let lines = [0, gap, gap].map(|at| self.line(2 * gap * skipped + at));
-                steps.push(Step::Combine(combiner.pass(
+                steps.push(Action::Combine(combiner.pass(
                     Pairing::Apart,
                     lines,
                     (rows, pairs),

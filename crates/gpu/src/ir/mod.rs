@@ -123,7 +123,7 @@ pub enum Space {
     Global,
     /// The device's memory, where the kernel does not write it.
     ReadOnly,
-    /// The device's memory, where the kernel comes for the last time. A cache should give that up first.
+    /// The device's memory, where the kernel will not touch it again. It is a hint to a cache to evict that first.
     Spent,
 }
 

@@ -22,6 +22,7 @@ pub(crate) struct Bound<'a> {
     pub scalars: Vec<Element>,
     pub strides: Vec<Vec<Value>>,
     kept_strides: Vec<Vec<Value>>,
+    /// How each tensor is reached.
     spaces: Vec<Space>,
 }
 
@@ -80,11 +81,11 @@ impl Bound<'_> {
         moved
     }
 
-    /// For a kernel's last visit to the outputs, and to the inputs that have a bit in `reads`.
-    pub fn spending(mut self, reads: u32) -> Self {
+    /// With [`Space::Spent`] for the outputs, and for the inputs that have a bit in `folded`.
+    pub fn spending(mut self, folded: u32) -> Self {
         self.spaces[..self.operands.outputs].fill(Space::Spent);
         for (input, port) in self.operands.inputs().iter().enumerate() {
-            if let (Origin::Tensor(index), 1) = (port.origin, reads >> input & 1) {
+            if let (Origin::Tensor(index), 1) = (port.origin, folded >> input & 1) {
                 self.spaces[usize::from(index)] = Space::Spent;
             }
         }
@@ -121,7 +122,7 @@ impl Bound<'_> {
     pub fn store_result(&self, b: &mut Builder, outputs: Vec<Element>) {
         for index in 0..self.operands.outputs {
             let bits = self.output(b, index, std::slice::from_ref(&outputs));
-            b.store_bits(self.addresses[index], 0, &bits);
+            b.store_bits(Space::Global, self.addresses[index], 0, &bits);
         }
     }
 }
@@ -210,7 +211,7 @@ impl Bound<'_> {
             let accesses = self.accesses(b, index, place);
             for (&(address, offset, _), results) in accesses.iter().zip(results.chunks(accesses[0].2)) {
                 let bits = self.output(b, index, results);
-                b.store_in(self.spaces[index], address, offset, bits.count * bits.dtype.size(), &bits.words);
+                b.store_bits(self.spaces[index], address, offset, &bits);
             }
         }
     }

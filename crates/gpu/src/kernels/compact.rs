@@ -82,7 +82,7 @@ impl Template for Compact {
                 let (from, to) =
                     (b.address(bound.addresses[3], element, dtype.size()), b.address(out, entry, dtype.size()));
                 let value = b.load_bits(Space::ReadOnly, from, 0, dtype, 1);
-                return b.store_bits(to, 0, &value);
+                return b.store_bits(Space::Global, to, 0, &value);
             };
             let element = b.convert(self.index, element);
             let coordinates = axes.split(b, element);

@@ -93,7 +93,7 @@ impl Template for Gather {
         };
         for (exists, reads, index, out, mut value) in steps.into_iter().map(load_value).collect::<Vec<_>>() {
             value.words.iter_mut().for_each(|word| *word = b.select(reads, *word, 0_usize));
-            b.guarded(exists, |b| b.store_bits(out, 0, &value));
+            b.guarded(exists, |b| b.store_bits(Space::Global, out, 0, &value));
             let fails = b.xor(exists, reads);
             faults.fail_at(b, fails, BadIndex { index: index.read_as(ty), len });
         }

@@ -8,7 +8,7 @@ use super::bound::Loaded;
 use super::operands::{Operands, Pattern};
 use super::{Entry, Template, Walk};
 use crate::Limits;
-use crate::ir::{Builder, Ty, Value};
+use crate::ir::{Builder, Space, Ty, Value};
 use crate::parts::{Bits, Param, Reader, Record, Shape};
 
 /// With a shorter side a tile is mostly empty, and the caches serve the linear kernel well.
@@ -120,7 +120,7 @@ impl Template for Tiled {
                 let results = [b.run(&program, &inputs[0], faults)];
                 for index in 0..operands.outputs {
                     let (address, bits) = (address(b, index, &along, step), bound.output(b, index, &results));
-                    b.store_bits(address, 0, &bits);
+                    b.store_bits(Space::Global, address, 0, &bits);
                 }
             });
         }

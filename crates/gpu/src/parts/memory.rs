@@ -26,8 +26,8 @@ impl Builder {
         Bits { words: self.load(space, Ty::U32, address, offset, count * dtype.size()), dtype, count }
     }
 
-    pub(crate) fn store_bits(&mut self, address: Value, offset: usize, bits: &Bits) {
-        self.store(address, offset, bits.count * bits.dtype.size(), &bits.words);
+    pub(crate) fn store_bits(&mut self, space: Space, address: Value, offset: usize, bits: &Bits) {
+        self.store_in(space, address, offset, bits.count * bits.dtype.size(), &bits.words);
     }
 
     pub(crate) fn unpack(&mut self, bits: &Bits) -> Vec<Element> {

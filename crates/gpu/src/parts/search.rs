@@ -1,15 +1,17 @@
 //! Searching sorted things in a kernel.
 
-use crate::ir::{Builder, Value};
+use crate::ir::{Builder, Ty, Value};
 
 impl Builder {
-    /// The first position from `low` on, and at most `high`, that is not `is_before`. Each step picks one of some `parts`.
+    /// The first position from `low` on, and at most `high`, that is not `is_before`. Each step cuts the range into
+    /// so many `parts`, and keeps one.
     pub(crate) fn search(
         &mut self,
         bounds: [Value; 2],
         parts: usize,
         is_before: impl Fn(&mut Self, Value) -> Value,
     ) -> Value {
+        assert!(bounds[0].ty == Ty::U32);
         let variables = bounds.map(|bound| self.variable(bound));
         let is_open = |b: &mut Self| {
             let [low, high] = variables.map(|variable| b.get(variable));

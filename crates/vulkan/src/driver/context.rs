@@ -30,10 +30,10 @@ impl Context {
     }
 
     /// The best of the types of memory that have a bit in `allowed`. A device lists the faster ones first.
-    fn memory_type(&self, allowed: u32, place: Place) -> Result<u32> {
+    fn memory_type(&self, allowed: u32, place: Residence) -> Result<u32> {
         use vk::MemoryPropertyFlags as Flags;
         let visible = Flags::HOST_VISIBLE | Flags::HOST_COHERENT;
-        let wishes = if place == Place::Host {
+        let wishes = if place == Residence::Host {
             [visible | Flags::HOST_CACHED, visible]
         } else {
             [Flags::DEVICE_LOCAL, Flags::empty()]
@@ -59,7 +59,7 @@ impl Drop for Context {
 }
 
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Place {
+pub(super) enum Residence {
     Device,
     /// The host's memory, which kernels and copies reach too.
     Host,
@@ -82,7 +82,7 @@ unsafe impl Send for Buffer {}
 unsafe impl Sync for Buffer {}
 
 impl Buffer {
-    pub fn new(context: &Arc<Context>, bytes: usize, place: Place) -> Result<Self> {
+    pub fn new(context: &Arc<Context>, bytes: usize, place: Residence) -> Result<Self> {
         use vk::BufferUsageFlags as Usage;
         let usage = Usage::STORAGE_BUFFER | Usage::SHADER_DEVICE_ADDRESS | Usage::TRANSFER_SRC | Usage::TRANSFER_DST;
         let (device, info) = (&context.device, vk::BufferCreateInfo::default().size(bytes as u64).usage(usage));
@@ -105,7 +105,7 @@ impl Buffer {
                 device.allocate_memory(&info.push_next(&mut flags), None).map_err(failure("vkAllocateMemory"))?;
             device.bind_buffer_memory(handle, buffer.memory, 0).map_err(failure("vkBindBufferMemory"))?;
             buffer.address = device.get_buffer_device_address(&vk::BufferDeviceAddressInfo::default().buffer(handle));
-            if place == Place::Host {
+            if place == Residence::Host {
                 buffer.mapped = device
                     .map_memory(buffer.memory, 0, vk::WHOLE_SIZE, Default::default())
                     .map_err(failure("vkMapMemory"))?

@@ -14,7 +14,7 @@ use polyop_gpu::{Cache, Launch, Limits, Queue, Report};
 use super::TABLE_WORDS;
 use super::adapter::{Adapter, Opened};
 use super::commands::{Commands, MOST_WORK};
-use super::context::{Buffer, Context, Place};
+use super::context::{Buffer, Context, Residence};
 use super::memory::Memory;
 use super::pipelines::Pipelines;
 use super::transfer::Staging;
@@ -63,8 +63,8 @@ impl Gpu {
             memory: Memory::new(context.memory_bytes(), allocation_cap),
             pipelines: Pipelines::new(&context, dialect.push_words)?,
             kernels: Cache::default(),
-            table: Buffer::new(&context, REPORT as usize + size_of::<Report>(), Place::Device)?,
-            flag: Buffer::new(&context, 4, Place::Host)?,
+            table: Buffer::new(&context, REPORT as usize + size_of::<Report>(), Residence::Device)?,
+            flag: Buffer::new(&context, 4, Residence::Host)?,
             grid: grid.min(MOST_WORK),
             calls: 0.into(),
             context,
@@ -159,7 +159,7 @@ impl Gpu {
     ) -> Result<Vec<u64>> {
         let (pipeline, mut outputs, start) =
             (self.compile(dialect, kernel)?, vec![0_u64; results], size_of_val(inputs) as u64);
-        let buffer = Buffer::new(&self.context, 8 * (inputs.len() + results), Place::Device)?;
+        let buffer = Buffer::new(&self.context, 8 * (inputs.len() + results), Residence::Device)?;
         let params = [buffer.address, buffer.address + start];
         // SAFETY: the buffer has room for both, and outlives the work: the download waits, and so does a failure.
         unsafe {

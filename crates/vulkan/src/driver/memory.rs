@@ -10,7 +10,7 @@ use ash::vk;
 use polyop_core::__private::Pool;
 use polyop_core::{Error, ErrorKind, Result};
 
-use super::context::{Buffer, Context, Place};
+use super::context::{Buffer, Context, Residence};
 use super::ranges::Ranges;
 
 /// The size of a buffer that holds many blocks, each of at most half as much.
@@ -60,7 +60,7 @@ impl Memory {
         let (bytes, mut buffers) = (self.footprint(bytes), self.buffers());
         let found = buffers.iter_mut().find_map(|(start, (_, ranges))| Some(start + ranges.take(bytes)? as u64));
         let create = || {
-            let new = |len: usize| Buffer::new(context, len, Place::Device).map(|buffer| (buffer, len));
+            let new = |len: usize| Buffer::new(context, len, Residence::Device).map(|buffer| (buffer, len));
             // The last of the GPU's memory may hold the block, though not a whole slab.
             let slab = (bytes <= SLAB / 2).then(|| new(SLAB).ok()).flatten();
             let (buffer, len) = slab.map_or_else(|| new(bytes), Ok).map_err(|error| match error.kind() {

@@ -6,7 +6,7 @@ use ash::vk;
 use polyop_core::Result;
 
 use super::commands::Commands;
-use super::context::{Buffer, Context, Place};
+use super::context::{Buffer, Context, Residence};
 
 /// The host fills or empties one part of the ring while the device works on another.
 const PARTS: usize = 4;
@@ -27,7 +27,7 @@ pub(super) struct Staging {
 impl Staging {
     pub fn new(context: &Arc<Context>) -> Result<Self> {
         Ok(Self {
-            buffer: Buffer::new(context, PARTS * PART_BYTES, Place::Host)?,
+            buffer: Buffer::new(context, PARTS * PART_BYTES, Residence::Host)?,
             batches: [0; PARTS],
             part: 0,
             used: 0,

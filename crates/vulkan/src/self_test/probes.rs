@@ -19,12 +19,12 @@ use Term::{Constant, Earlier, Input};
 
 const PLAIN: [Term; 3] = [Input(0), Input(1), Input(2)];
 
-type Step = (Operation, [Term; 3]);
+type Link = (Operation, [Term; 3]);
 
 /// One or two steps. A wrong result counts against the last.
 pub(super) struct Probe {
-    earlier: Option<Step>,
-    last: Step,
+    earlier: Option<Link>,
+    last: Link,
 }
 
 impl Probe {

@@ -32,7 +32,8 @@ plain!(#[doc = "`p = 1`."] dist_1: |x| x.magnitude(), |a, b| a + b, 0);
 plain!(#[doc = "`p = inf`."] dist_max: |x| x.magnitude(), |a, b| greater_magnitude(a, b));
 plain!(#[doc = "`p = -inf`."] dist_min: |x| x.magnitude(), |a, b| a.min(b));
 
-/// `max` of two magnitudes, in one instruction where that takes four. Their bits have their order, with NaN at the top.
+/// `max` of two magnitudes, in one instruction on x86 and not four. As unsigned integers they keep their order, and a NaN
+/// of either sign is the greatest.
 #[formula]
 fn greater_magnitude<T: Float>(a: T, b: T) -> T {
     T::from_bits(T::Int::from_unsigned(a.to_bits().to_unsigned().max(b.to_bits().to_unsigned())))

@@ -2,7 +2,7 @@
 
 use polyop_core::DType;
 
-use super::{CHAIN, Matrix, Pieces, Place, TERMS, index_type, nothing};
+use super::{CHAIN, Corner, Matrix, Pieces, TERMS, index_type, nothing};
 use crate::Limits;
 use crate::ir::{Builder, Space, Ty, Value};
 use crate::kernels::{Entry, Template, Walk};
@@ -49,7 +49,7 @@ impl Template for Dots {
 }
 
 /// Computes and stores one result. `operands` point at it and at its first terms. Subnormals are never flushed.
-pub(super) fn write_element(b: &mut Builder, operands: &[Place], terms: Value) {
+pub(super) fn write_element(b: &mut Builder, operands: &[Corner], terms: Value) {
     let (out, factors, start) = (operands[0], &operands[1..], b.constant(Ty::S64, 0));
     let (ty, nothing) = (Ty::of(out.dtype), nothing(b, Ty::of(out.dtype)));
     let total = b.variable(nothing);
@@ -88,7 +88,7 @@ pub(super) fn write_element(b: &mut Builder, operands: &[Place], terms: Value) {
 }
 
 /// Some terms of a factor from `first` on.
-fn load(b: &mut Builder, factor: &Place, first: Value, count: usize, compute: DType) -> Vec<Value> {
+fn load(b: &mut Builder, factor: &Corner, first: Value, count: usize, compute: DType) -> Vec<Value> {
     let (step, size) = (factor.strides[TERMS], factor.dtype.size());
     let offset = b.mul(first, step);
     let mut address = b.address(factor.address, offset, size);

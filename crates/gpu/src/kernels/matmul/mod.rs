@@ -84,12 +84,12 @@ struct Pieces {
 struct Piece {
     /// Its columns, rows and terms.
     lens: [Value; 3],
-    operands: Vec<Place>,
+    operands: Vec<Corner>,
 }
 
 /// An operand at the start of a piece.
 #[derive(Clone, Copy)]
-struct Place {
+struct Corner {
     address: Value,
     dtype: DType,
     strides: [Value; 3],
@@ -136,7 +136,7 @@ impl Pieces {
             let (&[start, columns, rows, terms], steps) = values.split_first_chunk()?;
             let offset = b.dot(&coordinates, steps);
             let strides = [columns, rows, terms].map(|stride| stride.read_as(Ty::S64));
-            Some(Place { address: b.address(start, offset, dtype.size()), dtype, strides })
+            Some(Corner { address: b.address(start, offset, dtype.size()), dtype, strides })
         };
         Piece { lens, operands: self.operands.iter().zip(self.dtypes).filter_map(place).collect() }
     }

@@ -6,7 +6,7 @@
 use polyop_core::DType;
 
 use super::plan::Tile;
-use super::{Matrix, Place, TERMS};
+use super::{Corner, Matrix, TERMS};
 use crate::ir::{Builder, Shared, Space, Ty, Value, Variable};
 use crate::parts::Bits;
 
@@ -60,7 +60,7 @@ pub(super) struct Staging {
     pitch: usize,
     depth: usize,
     reading: Reading,
-    place: Place,
+    place: Corner,
     /// The term at which the last stage starts.
     last: Value,
     units: Vec<Unit>,
@@ -75,7 +75,7 @@ impl Staging {
         b: &mut Builder,
         (tile, axis): (Tile, usize),
         reading: Reading,
-        place: Place,
+        place: Corner,
         [lines, terms]: [Value; 2],
         compute: DType,
     ) -> Self {

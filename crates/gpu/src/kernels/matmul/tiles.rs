@@ -6,7 +6,7 @@ use polyop_core::DType;
 use super::dots::write_element;
 use super::plan::Tile;
 use super::staging::{Reading, Staging};
-use super::{CHAIN, COLUMNS, Matrix, Piece, Pieces, Place, ROWS, TERMS, nothing};
+use super::{CHAIN, COLUMNS, Corner, Matrix, Piece, Pieces, ROWS, TERMS, nothing};
 use crate::Limits;
 use crate::ir::{Builder, Space, Ty, Value, Variable};
 use crate::kernels::{Entry, Template, Walk};
@@ -93,12 +93,12 @@ impl Tiles {
     }
 
     /// The operand at an element of the tile, and whether that exists.
-    fn at(&self, b: &mut Builder, piece: &Piece, operand: usize, lines: [Value; 2]) -> (Place, Value) {
+    fn at(&self, b: &mut Builder, piece: &Piece, operand: usize, lines: [Value; 2]) -> (Corner, Value) {
         let place = piece.operands[operand];
         let strides = [COLUMNS, ROWS].map(|axis| b.convert(self.index, place.strides[axis]));
         let (offset, inside) =
             (b.dot(&lines, &strides), [COLUMNS, ROWS].map(|axis| b.lt(lines[axis], piece.lens[axis])));
-        (Place { address: b.address(place.address, offset, place.dtype.size()), ..place }, b.and(inside[0], inside[1]))
+        (Corner { address: b.address(place.address, offset, place.dtype.size()), ..place }, b.and(inside[0], inside[1]))
     }
 
     /// Writes a chain's sums to the result, after adding the earlier chains' if there `are_earlier` ones.

@@ -5,7 +5,7 @@ use polyop_core::kernel::{MAX_RUN, Stage};
 
 use super::node::Node;
 use super::tile::Tile;
-use super::{Kernel, Leaves};
+use super::{Kernel, Leaves, Mixed};
 use crate::ir::{Builder, Value, Variable};
 use crate::kernels::bound::{Bound, Loaded, Place};
 
@@ -84,13 +84,11 @@ impl<'a> Kernel<'a> {
     /// The row, the item and the slot of a number. The whole runs of all rows come before the single elements, since a
     /// thread with one of those would wait for any neighbour that folds a run.
     fn place(&self, b: &mut Builder, tile: &Tile, number: Value) -> [Value; 3] {
-        let among_whole = tile.place(b, number, &self.per_row);
-        let Some(singles) = &self.singles else { return among_whole };
-        let whole = b.shr(self.own.len, (MAX_RUN * usize::from(self.grip.group)).ilog2() as usize);
-        let (whole, rows) = (b.convert(number.ty, whole), tile.whole_rows(b));
+        let Some(Mixed { whole, ref divisors }) = self.mixed else { return tile.place(b, number, &self.per_row) };
+        let (rows, among_whole) = (tile.whole_rows(b), tile.place(b, number, &divisors[0]));
         let all = b.mul(rows, whole);
         let (is_whole, rest) = (b.lt(number, all), b.sub(number, all));
-        let [row, item, slot] = tile.place(b, rest, singles);
+        let [row, item, slot] = tile.place(b, rest, &divisors[1]);
         let among_singles = [row, b.add(item, whole), b.add(slot, whole)];
         [0, 1, 2].map(|part| b.select(is_whole, among_whole[part], among_singles[part]))
     }

@@ -90,11 +90,19 @@ pub(crate) struct Rows {
     blocks: Shape,
     /// The items of a row in a tile.
     per_row: Shape,
-    /// Where rows end in single elements, the items of a row that have any. `per_row` then counts only the others.
-    singles: Option<Shape>,
+    mixed: Option<Mixed<Param, Shape>>,
     /// The addresses of the pass's own states and of the next pass's; the length of a row, and of the next pass's; and
     /// the tile's [`Sizes`](tile::Sizes).
     pass: Param,
+}
+
+/// The items of a row that has both whole runs and single elements, in a tile of several rows.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+struct Mixed<Number, Divisor> {
+    /// How many have only whole runs.
+    whole: Number,
+    /// These divide by that number, and by that of the other items.
+    divisors: [Divisor; 2],
 }
 
 /// A kernel being written.
@@ -107,7 +115,7 @@ struct Kernel<'a> {
     axes: Axes,
     kept: Axes,
     per_row: Axes,
-    singles: Option<Axes>,
+    mixed: Option<Mixed<Value, Axes>>,
     /// The type of a state's words.
     word: Ty,
     rows: Value,
@@ -146,7 +154,10 @@ impl Template for Rows {
         let [own, next, own_len, next_len, bits] = reader.array(b, self.pass);
         let [own, next] =
             [(own, own_len), (next, next_len)].map(|(address, len)| Scratch { address, len: b.convert(ty, len) });
-        let singles = self.singles.map(|shape| shape.read(b, reader));
+        let mixed = self.mixed.map(|Mixed { whole, divisors }| Mixed {
+            whole: reader.one(b, whole),
+            divisors: divisors.map(|shape| shape.read(b, reader)),
+        });
         let word = if combine.bits == 32 { Ty::U32 } else { Ty::U64 };
         let kernel = Kernel {
             grip: self.grip,
@@ -157,7 +168,7 @@ impl Template for Rows {
             axes,
             kept,
             per_row,
-            singles,
+            mixed,
             word,
             rows,
             own,
@@ -193,10 +204,10 @@ impl Kernel<'_> {
         self.combine.outputs[0].len()
     }
 
-    /// For the second reading of a tile. The tiles of all running blocks stay in the cache only if each then makes room.
-    /// Rows that interleave gain nothing by it.
-    fn spending(self, reads: u32) -> Self {
-        if self.grip.side > 1 { self } else { Self { bound: self.bound.spending(reads), ..self } }
+    /// For the second reading of the inputs that have a bit in `folded`, which in a scan are all. The tiles of the running
+    /// blocks stay in the cache only if what is finished goes first. Rows that interleave are faster without that.
+    fn spending(self, folded: u32) -> Self {
+        if self.grip.side > 1 { self } else { Self { bound: self.bound.spending(folded), ..self } }
     }
 
     /// Runs a stage that reads only scalars and states.

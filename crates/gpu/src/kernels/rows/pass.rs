@@ -5,7 +5,7 @@ use polyop_core::kernel::{MAX_RUN, OpCall, Source};
 use polyop_core::{Error, ErrorKind, Result};
 
 use super::tile::{MAX_SIDE, Sizes, cells_for};
-use super::{Grip, Job, Leaves, Rows};
+use super::{Grip, Job, Leaves, Mixed, Rows};
 use crate::Limits;
 use crate::ir::Ty;
 use crate::kernels::operands::{Operands, Pattern};
@@ -191,8 +191,10 @@ impl Pass {
         // With one row on each side, no number reaches a second, so the members of a list can share this.
         let per_row = if self.sizes.rows == self.grip.side.into() { NARROW } else { self.items };
         let whole = self.len / (MAX_RUN * usize::from(self.grip.group));
-        let is_mixed = self.grip.leaves == Leaves::Runs && (1..self.items).contains(&whole);
-        let has_singles_last = is_mixed && self.grip.side == 1 && self.sizes.rows > 1;
+        let is_mixed = self.grip.leaves == Leaves::Runs
+            && (1..self.items).contains(&whole)
+            && self.grip.side == 1
+            && self.sizes.rows > 1;
         Rows {
             job,
             grip: if is_first { Grip { has_straight_leaves, ..self.grip } } else { Grip { access: 1, ..self.grip } },
@@ -200,8 +202,11 @@ impl Pass {
             kept: operands.write_kept(record, ty, iter),
             rows: record.one(ty, call.counts().1),
             blocks: Shape::write(record, ty, &[self.tiles, self.splits]),
-            per_row: Shape::write(record, Ty::U32, &[if has_singles_last { whole } else { per_row }, 1]),
-            singles: has_singles_last.then(|| Shape::write(record, Ty::U32, &[self.items - whole, 1])),
+            per_row: Shape::write(record, Ty::U32, &[per_row, 1]),
+            mixed: is_mixed.then(|| Mixed {
+                whole: record.one(Ty::U32, whole),
+                divisors: [whole, self.items - whole].map(|items| Shape::write(record, Ty::U32, &[items, 1])),
+            }),
             pass: record.list(Ty::U64, [0; 5]),
         }
     }

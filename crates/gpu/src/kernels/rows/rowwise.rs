@@ -33,6 +33,7 @@ pub fn rowwise(queue: &dyn Queue, op: &'static RowwiseOp, call: &RowwiseCall<'_>
     let row_bytes = count * survey.element * survey.side;
     let grip = if row_bytes > TILE_BYTES { Grip { threads: queue.limits().threads as u16, ..grip } } else { grip };
     let item_bytes = survey.element * count.min(MAX_RUN) * usize::from(grip.group);
+    // More blocks of the shortest rows run at once. Chosen on `softmax of 10`, and `softmax of 21 planes`.
     let tile_bytes = match count {
         _ if survey.side > 1 => 2 * TILE_BYTES,
         ..=MAX_RUN => TILE_BYTES / 2,

@@ -11,7 +11,8 @@ use crate::parts::{Bits, Element, Faults};
 
 /// The updates of a sum whose loads a thread starts at once.
 const LOADED_TOGETHER: usize = 8;
-/// The parts that a search of the keys tells apart at each step, since each step waits for memory.
+/// The parts that a search of the keys tells apart at each step, since each step waits for memory. Chosen on the
+/// race's `index_add rows of 64`.
 const SEARCHED_PARTS: usize = 4;
 
 /// A thread's view of one element of the plan.
@@ -254,6 +255,6 @@ impl Line<'_> {
         let typed: Vec<_> = result.iter().map(|part| part.read_as(Ty::of(self.template.compute))).collect();
         let value = b.cast(&typed, self.dtype(TO));
         let bits = b.pack(&[value], self.dtype(TO));
-        b.store_bits(to, 0, &bits);
+        b.store_bits(Space::Global, to, 0, &bits);
     }
 }

@@ -78,7 +78,7 @@ pub fn scatter(queue: &dyn Queue, call: &ScatterCall<'_>) -> Result<()> {
     let carries = is_one_row && source.dtype().size() <= 4 && updates > sorter.tile();
     let sorter = Sorter { carried: carries.then(|| (source.data().addr(), source.dtype().size())), ..sorter };
     let sorted = sorter.pairs(updates)?;
-    sorter.sort(None, updates, &sorted.place(0..updates))?;
+    sorter.sort(None, updates, &sorted.output(0..updates))?;
     if places == 0 {
         return Ok(());
     }
@@ -190,7 +190,7 @@ impl Template for Segments {
                     let last = b.sub(end, 1_usize);
                     let from = line.update(b, last);
                     let value = b.load_bits(Space::ReadOnly, from, 0, line.dtype(SOURCE), 1);
-                    b.store_bits(to, 0, &value);
+                    b.store_bits(Space::Global, to, 0, &value);
                 }),
             }
         });

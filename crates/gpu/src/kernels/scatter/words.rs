@@ -259,7 +259,7 @@ impl Words {
         };
         share.each(b, load, |b, place, (word, bits)| {
             let (has_updates, address) = (b.ne(word, 0_usize), to.at(b, place));
-            b.guarded(has_updates, |b| b.store_bits(address, 0, &bits));
+            b.guarded(has_updates, |b| b.store_bits(Space::Global, address, 0, &bits));
         });
     }
 }

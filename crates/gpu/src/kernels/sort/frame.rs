@@ -1,5 +1,6 @@
 //! How a block of a pass finds its tile, loads the items, and stores them.
 
+use super::keys::load_unsigned;
 use super::pass::{Digit, Job, Pass};
 use super::tile::{Deal, ITEMS, Item};
 use crate::ir::{Builder, Space, Ty, Value};
@@ -94,7 +95,7 @@ impl Pass {
         loaded.into_iter().map(item).collect()
     }
 
-    /// Starts the loads of neighbouring items, and says whether each exists.
+    /// Starts the loads of a stretch of the row, and says whether each exists.
     fn load_tile(&self, b: &mut Builder, frame: &Frame) -> Vec<(Value, Item)> {
         let (thread, threads, tag_bytes) = (b.thread(), b.limits.threads, usize::from(self.tag_bytes));
         let (keys, key_bytes) = match self.is_first {
@@ -104,12 +105,13 @@ impl Pass {
         let (own, left) = (b.add(frame.start, thread), b.sub(frame.items, thread).read_as(Ty::S32));
         let first = element(b, frame.row, frame.len, own);
         let start_load = |gap: usize| {
-            // A GPU has few registers for masks. If the guard also served after the load, loads would go a few at a time.
+            // `guard` and `exists` are one test, in two forms so that the compiler keeps them apart. A GPU has few registers
+            // for masks, and if a guard lived on after its load, the loads would go a few at a time.
             let (place, distance) = (b.add(thread, gap), b.constant(Ty::S32, gap as u64));
             let (guard, exists, index) = (b.lt(place, frame.items), b.lt(distance, left), b.add(own, gap));
             let mut read = |array: Value, bytes: usize| {
-                let (address, ty) = (b.address(array, first, bytes), if bytes == 8 { Ty::U64 } else { Ty::U32 });
-                b.guarded(guard, |b| b.load(Space::ReadOnly, ty, address, gap * bytes, bytes)[0])
+                let address = b.address(array, first, bytes);
+                b.guarded(guard, |b| load_unsigned(b, address, gap * bytes, bytes))
             };
             (exists, [read(keys, key_bytes), if tag_bytes > 0 { read(frame.from[1], tag_bytes) } else { index }])
         };

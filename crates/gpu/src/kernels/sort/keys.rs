@@ -33,8 +33,7 @@ impl Keys {
 
     /// The bits of an element, extended with zeros.
     pub fn load(self, b: &mut Builder, address: Value) -> Value {
-        let size = self.dtype().size();
-        b.load(Space::ReadOnly, if size == 8 { Ty::U64 } else { Ty::U32 }, address, 0, size)[0]
+        load_unsigned(b, address, 0, self.dtype().size())
     }
 
     /// Both zeros have one key, and so do all NaNs. Only an element that `exists` can fail.
@@ -76,6 +75,10 @@ impl Keys {
         let own = b.guarded(is_shared, |b| self.load(b, address));
         b.select(is_shared, own, bits)
     }
+}
+
+pub(super) fn load_unsigned(b: &mut Builder, address: Value, offset: usize, bytes: usize) -> Value {
+    b.load(Space::ReadOnly, if bytes == 8 { Ty::U64 } else { Ty::U32 }, address, offset, bytes)[0]
 }
 
 /// All the bits of an element, and its top bit.

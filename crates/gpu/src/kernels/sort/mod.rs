@@ -1,6 +1,6 @@
 //! The kernels of `sort`, `topk` and `median`, which scatters use too. They sort by radix, so they are stable.
 //!
-//! Rows that fit a block's tile are sorted there. A longer row takes a round for each byte of its keys: its tiles count
+//! Rows that fit a block's tile are sorted there. A longer row takes a round for each eight bits of its keys: its tiles count
 //! their digits, `cumsum` adds the counts up, and the tiles move their items. To select from a long row, such counts
 //! find the key at the last wanted rank byte by byte, and one move keeps what is up to it.
 //!
@@ -50,7 +50,7 @@ pub fn sort(queue: &dyn Queue, call: &SortCall<'_>) -> Result<()> {
         pitch: len,
         carried: None,
     };
-    sorter.rank(&Place { arrays: [values, indices], ranks, is_result: true })
+    sorter.rank(&Output { arrays: [values, indices], ranks, is_result: true })
 }
 
 /// The rows of a contiguous tensor, and how to order them.
@@ -80,14 +80,14 @@ impl Pairs {
         self.0.each_ref().map(|array| array.as_ptr().addr())
     }
 
-    pub fn place(&self, ranks: Range<usize>) -> Place {
-        Place { arrays: self.arrays(), ranks, is_result: false }
+    pub fn output(&self, ranks: Range<usize>) -> Output {
+        Output { arrays: self.arrays(), ranks, is_result: false }
     }
 }
 
 /// Where the items at some ranks of each row go: as values and indices if it `is_result`, and else as keys and tags.
 #[derive(Clone)]
-pub(super) struct Place {
+pub(super) struct Output {
     arrays: [usize; 2],
     ranks: Range<usize>,
     is_result: bool,
@@ -98,7 +98,7 @@ pub(super) struct Place {
 struct Round {
     from: Option<[usize; 2]>,
     len: usize,
-    /// Where the digit starts, and its bits.
+    /// Where the digit starts, and its bits. For rows that fit a tile, `shift` is instead where the key ends.
     shift: usize,
     width: usize,
     pivots: usize,
@@ -130,7 +130,7 @@ impl Sorter<'_> {
     }
 
     /// Finds the wanted ranks of the tensor's rows.
-    fn rank(&self, to: &Place) -> Result<()> {
+    fn rank(&self, to: &Output) -> Result<()> {
         let (ranks, len) = (&to.ranks, self.pitch);
         if len <= self.tile() || ranks.len() > len / 4 || (ranks.start > 0 && ranks.len() > 1) {
             return self.sort(None, len, to);
@@ -139,15 +139,15 @@ impl Sorter<'_> {
             return self.sort(Some(self.candidates(ranks.len())?.arrays()), ITEMS * ranks.len(), to);
         }
         let kept = self.pairs(ranks.len())?;
-        self.select(&kept.place(ranks.clone()))?;
-        self.sort(Some(kept.arrays()), ranks.len(), &Place { ranks: 0..ranks.len(), ..to.clone() })
+        self.select(&kept.output(ranks.clone()))?;
+        self.sort(Some(kept.arrays()), ranks.len(), &Output { ranks: 0..ranks.len(), ..to.clone() })
     }
 
     /// The items of the `count` groups with the least keys, in their order. A group is a thread's share of a tile.
     fn candidates(&self, count: usize) -> Result<Pairs> {
         let (groups, round) = (self.pitch.div_ceil(ITEMS), Round::over(None, self.pitch));
         let (least, [best, numbers]) = (self.pairs(groups)?, [self.pairs(count)?, self.pairs(count)?]);
-        self.launch(Job::Least, round, 0, Some(&least.place(0..groups)))?;
+        self.launch(Job::Least, round, 0, Some(&least.output(0..groups)))?;
         let of_keys = |tensor, dtype, bits, pitch| Sorter {
             keys: Keys::Ordered(dtype),
             argument: 0,
@@ -156,18 +156,18 @@ impl Sorter<'_> {
             pitch,
             ..*self
         };
-        of_keys(least.arrays()[0], self.key_dtype(), self.bits, groups).rank(&best.place(0..count))?;
+        of_keys(least.arrays()[0], self.key_dtype(), self.bits, groups).rank(&best.output(0..count))?;
         of_keys(best.arrays()[1], DType::U32, groups.ilog2() as usize + 1, count).sort(
             None,
             count,
-            &numbers.place(0..count),
+            &numbers.output(0..count),
         )?;
         let (items, round) = (self.pairs(ITEMS * count)?, Round { len: ITEMS * count, ..round });
-        self.launch(Job::Collect, round, numbers.arrays()[0], Some(&items.place(0..round.len))).map(|()| items)
+        self.launch(Job::Collect, round, numbers.arrays()[0], Some(&items.output(0..round.len))).map(|()| items)
     }
 
     /// Sorts rows of `len` items, which come from an earlier pass or else from the tensor.
-    pub fn sort(&self, mut from: Option<[usize; 2]>, len: usize, to: &Place) -> Result<()> {
+    pub fn sort(&self, mut from: Option<[usize; 2]>, len: usize, to: &Output) -> Result<()> {
         if len <= self.tile() {
             assert!(self.carried.is_none());
             return self.launch(
@@ -182,19 +182,19 @@ impl Sorter<'_> {
         let width = self.bits.div_ceil(rounds);
         let buffers = (1..rounds.min(3)).map(|_| self.pairs(len)).collect::<Result<Vec<_>>>()?;
         for number in 0..rounds {
-            let (round, place) = (
+            let (round, output) = (
                 Round { from, len, shift: width * number, width, pivots: 0 },
-                if number + 1 < rounds { buffers[number % 2].place(0..len) } else { to.clone() },
+                if number + 1 < rounds { buffers[number % 2].output(0..len) } else { to.clone() },
             );
             let sums = self.count(Digit::Bits, round)?;
-            self.launch(Job::Move(Digit::Bits), round, sums.as_ptr().addr(), Some(&place))?;
-            from = Some(place.arrays);
+            self.launch(Job::Move(Digit::Bits), round, sums.as_ptr().addr(), Some(&output))?;
+            from = Some(output.arrays);
         }
         Ok(())
     }
 
     /// Keeps the first `k` items of each row, or the one at a given rank. They are not sorted, but equal ones keep their order.
-    fn select(&self, to: &Place) -> Result<()> {
+    fn select(&self, to: &Output) -> Result<()> {
         let (mut pivots, tiles) =
             (Tensor::zeros([self.rows, 2], DType::U64, self.device)?, self.pitch.div_ceil(self.tile()));
         let whole = Round::over(None, self.pitch);
@@ -227,14 +227,14 @@ impl Sorter<'_> {
         job: Job,
         Round { from, len, shift, width, pivots }: Round,
         counts: usize,
-        to: Option<&Place>,
+        to: Option<&Output>,
     ) -> Result<()> {
         let (split, blocks) = match job {
             Job::Rows => (self.tile() / len, self.rows.div_ceil(self.tile() / len)),
             _ => (len.div_ceil(self.tile()), self.rows * len.div_ceil(self.tile())),
         };
-        let (Place { arrays, ranks, is_result }, mut record) =
-            (to.cloned().unwrap_or(Place { arrays: [0; 2], ranks: 0..0, is_result: false }), Record::default());
+        let (Output { arrays, ranks, is_result }, mut record) =
+            (to.cloned().unwrap_or(Output { arrays: [0; 2], ranks: 0..0, is_result: false }), Record::default());
         let (carried, tag_bytes) = self.carried.unwrap_or_default();
         let ([keys, tags], tag_bytes) = from.map_or(([0, carried], tag_bytes), |arrays| (arrays, 4));
         let pass = Pass {
