@@ -129,7 +129,7 @@ fn the_second_reading_of_a_row_frees_the_cache_but_a_weight_stays() -> Result<()
     let is_spent = |step: &Instruction| {
         matches!(step, Instruction::Load { from: Location::Bytes { space: Space::Spent, .. }, .. })
     };
-    let plain = instructions(&device, || x.softmax(1), is_spent);
+    let plain = instructions(&device, || x.rms_norm(None, [1024], 1e-5), is_spent);
     assert!(plain > 0 && instructions(&device, || x.cumsum(1), is_spent) > 0);
     assert_eq!(instructions(&device, || x.rms_norm(&weight, [1024], 1e-5), is_spent), plain);
     assert_eq!(instructions(&device, || x.sum(1), is_spent), 0);
