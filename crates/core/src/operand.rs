@@ -79,6 +79,11 @@ pub trait AsOperandList: sealed::Sealed {
     fn list_len(&self) -> Option<usize>;
     #[doc(hidden)]
     fn list_item(&self, index: usize) -> Operand<'_>;
+    /// Those of the first `len` items that are tensors, for the price of one dynamic call.
+    #[doc(hidden)]
+    fn list_tensors(&self, len: usize) -> Vec<Option<&Raw>> {
+        (0..len).map(|index| self.list_item(index).tensor()).collect()
+    }
 }
 
 macro_rules! single {

@@ -32,18 +32,18 @@ pub(crate) struct Schedule {
 impl Schedule {
     /// Each item has a number of tasks and an estimated duration. `pool` gives the number of threads that there are.
     pub fn new(items: impl Iterator<Item = (usize, usize)>, pool: impl FnOnce() -> usize) -> Self {
-        let mut nanoseconds = 0_usize;
-        let span = |(tasks, duration): (usize, usize)| {
-            let start = nanoseconds;
-            nanoseconds = nanoseconds.saturating_add(duration.clamp(1, 1 << 48));
-            (tasks, start..nanoseconds)
-        };
-        let items = items.map(span).collect();
+        let mut spans = SmallVec::new();
+        // A fold goes through nested lists in plain loops, which `collect` would not.
+        let nanoseconds = items.fold(0_usize, |start, (tasks, duration)| {
+            let end = start.saturating_add(duration.clamp(1, 1 << 48));
+            spans.push((tasks, start..end));
+            end
+        });
         let worth = nanoseconds / NANOSECONDS_PER_THREAD;
         let threads = if worth < 2 { 1 } else { worth.min(pool()) };
         let each = (worth / threads).min(CHUNKS_PER_THREAD).max(nanoseconds / threads / LONGEST_CHUNK);
         let chunks = if threads == 1 { 1 } else { threads * each.min(1 << 24) };
-        Self { items, nanoseconds, threads, chunks }
+        Self { items: spans, nanoseconds, threads, chunks }
     }
 
     /// The items that a chunk works on, each with some of its tasks.

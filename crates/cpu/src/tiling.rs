@@ -109,7 +109,7 @@ impl Tiling {
     #[inline(always)]
     pub fn tiles(self, shape: &[usize], numbers: Range<usize>) -> impl Iterator<Item = Tile> {
         let (Self { row_dim, width, height, .. }, span) = (self, if self.joins { numbers.len().max(1) } else { 1 });
-        (numbers.start..numbers.end + 1 - span).map(move |number| {
+        (numbers.start..numbers.end + 1 - span).map(#[inline(always)] move |number| {
             if row_dim == 0 {
                 let column = number * width;
                 return Tile { row_dim, column, row: 0, outer: 0, size: ((span * width).min(shape[0] - column), 1) };

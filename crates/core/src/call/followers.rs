@@ -1,8 +1,7 @@
 //! The compact form of a foreach list: one call, and only the lengths and addresses of the members that are like it.
 
-use std::ops::Range;
-
 use super::OpCall;
+use crate::iter::TensorIterator;
 
 /// Calls of a list that differ from an earlier call, their leader, only in length and addresses.
 ///
@@ -18,14 +17,22 @@ pub struct Followers {
 }
 
 impl Followers {
-    /// Makes room for many of the members that are left. A list may have many leaders, so it is not for all.
-    #[cold]
-    fn grow(&mut self, operands: usize, left: usize) {
-        let more = left.min(64 * self.lens.len().max(16));
-        self.lens.reserve(more);
-        self.list_indices.reserve(more);
-        self.addresses.reserve(more * operands);
-        self.operands = operands;
+    /// Those with these positions in the list and lengths. Each has the leader's addresses until it is given its own.
+    pub(super) fn new(members: impl Iterator<Item = (usize, usize)> + Clone, leader: &TensorIterator<'_>) -> Self {
+        let lens: Vec<_> = members.clone().map(|(_, len)| len).collect();
+        let row: Vec<_> = leader.operands().iter().map(|operand| operand.data).collect();
+        let list_indices = members.map(|(index, _)| index).collect();
+        Self { addresses: row.repeat(lens.len()), operands: row.len(), lens, list_indices }
+    }
+
+    /// One operand's address in each follower.
+    pub(super) fn addresses_mut(&mut self, operand: usize) -> impl Iterator<Item = &mut *mut u8> {
+        self.addresses.chunks_exact_mut(self.operands).map(move |row| &mut row[operand])
+    }
+
+    #[inline]
+    pub(super) fn row_mut(&mut self, index: usize) -> &mut [*mut u8] {
+        &mut self.addresses[index * self.operands..][..self.operands]
     }
 
     /// The length of each follower, which is from 1 to `i32::MAX`.
@@ -62,17 +69,5 @@ impl<O> OpCall<'_, O> {
         let operands = call.iter.operands.iter_mut();
         operands.zip(self.followers.addresses(index)).for_each(|(operand, &data)| operand.data = data);
         call
-    }
-
-    /// Adds a call that has this one's plan, device and scalars as a follower. It is the first of `rest` in the list.
-    #[inline(always)]
-    pub(super) fn lead(&mut self, member: &Self, rest: Range<usize>) {
-        let (operands, followers) = (member.iter.operands(), &mut self.followers);
-        if followers.lens.len() == followers.lens.capacity() {
-            followers.grow(operands.len(), rest.len());
-        }
-        followers.lens.push(member.iter.shape[0]);
-        followers.list_indices.push(rest.start);
-        followers.addresses.extend(operands.iter().map(|operand| operand.data));
     }
 }

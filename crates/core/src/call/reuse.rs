@@ -12,6 +12,7 @@ use crate::formula::slots::{Slot, Source};
 use crate::iter::IterOperand;
 use crate::layout::Layout;
 use crate::operand::{Input, Operand, Target};
+use crate::tensor::Raw;
 use crate::{Category, DType, Device, Result, Scalar, Tensor};
 
 const PLACES: usize = 64;
@@ -25,8 +26,7 @@ enum Kind {
     /// `is_repeat` says that an earlier tensor is the same operand of the plan, as in `x * x`.
     Tensor {
         operand: u8,
-        dtype: DType,
-        has_dims: bool,
+        like: Like,
         is_repeat: bool,
     },
     /// The value must fit `holder`.
@@ -41,6 +41,13 @@ enum Kind {
     },
     Absent,
     Dest,
+}
+
+/// What a flat plan depends on in a tensor.
+#[derive(Clone, Copy)]
+pub(super) struct Like {
+    dtype: DType,
+    has_dims: bool,
 }
 
 pub(crate) struct Recipe<O: 'static> {
@@ -66,7 +73,8 @@ impl<O: Op> Recipe<O> {
         let mut tensor = |operand: u8, has_dims| {
             let is_repeat = seen >> operand & 1 == 1;
             seen |= 1 << operand;
-            Kind::Tensor { operand, dtype: call.iter.operands()[usize::from(operand)].dtype(), has_dims, is_repeat }
+            let like = Like { dtype: call.iter.operands()[usize::from(operand)].dtype(), has_dims };
+            Kind::Tensor { operand, like, is_repeat }
         };
         let mut kinds: Vec<_> =
             (0..).zip(targets).map(|(index, target)| tensor(index, !target.raw().shape().is_empty())).collect();
@@ -86,9 +94,17 @@ impl<O: Op> Recipe<O> {
         recipe.bind(targets.iter(), changing.map(|param| operands[param])).map(|_| recipe)
     }
 
-    /// Whether two of its calls may differ in a scalar.
-    pub fn changes_scalars(&self) -> bool {
-        self.kinds.iter().any(|kind| matches!(kind, Kind::Scalar { .. } | Kind::Count { .. }))
+    /// Whether its calls can differ in nothing but their tensors.
+    pub fn changes_only_tensors(&self) -> bool {
+        self.kinds.iter().all(|kind| matches!(kind, Kind::Tensor { .. }))
+    }
+
+    /// For each of those, its operand in the plan and what it has to be like.
+    pub(super) fn tensors(&self) -> impl Iterator<Item = (usize, Like)> {
+        self.kinds.iter().filter_map(|kind| match *kind {
+            Kind::Tensor { operand, like, .. } => Some((operand.into(), like)),
+            _ => None,
+        })
     }
 
     /// Makes the plan that of a call with these destinations and changing operands, and gives the shape of its new
@@ -100,7 +116,7 @@ impl<O: Op> Recipe<O> {
         operands: impl Iterator<Item = Operand<'a>>,
     ) -> Option<&'a [usize]> {
         let (planned, slots) = (&mut *self.call.iter.operands, &mut *self.call.slots);
-        let mut binding = Binding { planned, slots, shape: &[], len: 1, device: None, has_count: false };
+        let mut binding = Binding { planned, slots, flat: Flat::EMPTY, device: None, has_count: false };
         let (for_targets, for_operands) = self.kinds.split_at(self.targets);
         for (&kind, target) in for_targets.iter().zip(targets) {
             binding.take(kind, &Input::Tensor(target.raw()))?;
@@ -108,19 +124,21 @@ impl<O: Op> Recipe<O> {
         for (&kind, operand) in for_operands.iter().zip(operands) {
             binding.take(kind, &operand.0)?;
         }
-        let Binding { slots, shape, len, device, has_count, .. } = binding;
-        // Longer calls may compute in wider lanes.
-        if len > i32::MAX as usize {
-            return None;
-        }
+        let Binding { slots, flat, device, has_count, .. } = binding;
         if has_count {
-            set_counts(&self.kinds, slots, len);
+            set_counts(&self.kinds, slots, flat.len);
         }
         if let Some(other) = Some(device?).filter(|&device| *device != self.call.iter.device) {
             self.call.iter.device = other.clone();
         }
-        self.call.iter.shape[0] = len;
-        Some(if self.call.iter.reduced_dims() > 0 { &[] } else { shape })
+        Some(self.resize(flat))
+    }
+
+    /// Gives the plan a call's length, and gives the shape of its new results.
+    #[inline(always)]
+    pub(super) fn resize<'a>(&mut self, flat: Flat<'a>) -> &'a [usize] {
+        self.call.iter.shape[0] = flat.len;
+        if self.call.iter.reduced_dims() > 0 { &[] } else { flat.shape }
     }
 
     /// Gives the call that was just bound its new results.
@@ -152,12 +170,37 @@ fn set_counts(kinds: &[Kind], slots: &mut [Slot], count: usize) {
     }
 }
 
+/// The shape that a call's tensors have had so far, unless they are 0-dim, and its number of elements.
+#[derive(Clone, Copy)]
+pub(super) struct Flat<'a> {
+    shape: &'a [usize],
+    pub len: usize,
+}
+
+impl<'a> Flat<'a> {
+    pub const EMPTY: Self = Self { shape: &[], len: 1 };
+
+    /// Whether the next tensor is as a recipe wants it, and the call is still flat.
+    #[inline(always)]
+    pub fn admits(&mut self, Like { dtype, has_dims }: Like, raw: &'a Raw) -> bool {
+        let shape = raw.shape();
+        if raw.dtype != dtype || shape.is_empty() == has_dims {
+            return false;
+        }
+        if has_dims {
+            self.shape = if self.shape.is_empty() { shape } else { self.shape };
+            self.len = raw.layout.row_major_len(self.shape).unwrap_or(0);
+        }
+        // Longer calls may compute in wider lanes.
+        (1..=i32::MAX as usize).contains(&self.len)
+    }
+}
+
 /// A plan while it is given another call's operands, and what those have had in common so far.
 struct Binding<'p, 'a> {
     planned: &'p mut [IterOperand],
     slots: &'p mut [Slot],
-    shape: &'a [usize],
-    len: usize,
+    flat: Flat<'a>,
     device: Option<&'a Device>,
     has_count: bool,
 }
@@ -168,17 +211,11 @@ impl<'a> Binding<'_, 'a> {
     fn take(&mut self, kind: Kind, input: &Input<'a>) -> Option<()> {
         let fits = match (input, kind) {
             (&Input::Tensor(raw), kind) => {
-                let Kind::Tensor { operand, dtype, has_dims, is_repeat } = kind else { return None };
-                let (operand, data, shape) = (&mut self.planned[usize::from(operand)], raw.data(), raw.shape());
-                if raw.dtype != dtype || shape.is_empty() == has_dims {
-                    return None;
-                }
-                if has_dims {
-                    self.shape = if self.shape.is_empty() { shape } else { self.shape };
-                    self.len = raw.layout.row_major_len(self.shape).filter(|&len| len > 0)?;
-                }
-                let is_same = std::mem::replace(&mut operand.data, data) == data;
-                (is_same || !is_repeat) && *self.device.get_or_insert(&raw.device) == &raw.device
+                let Kind::Tensor { operand, like, is_repeat } = kind else { return None };
+                let is_same = std::mem::replace(&mut self.planned[usize::from(operand)].data, raw.data()) == raw.data();
+                self.flat.admits(like, raw)
+                    && (is_same || !is_repeat)
+                    && *self.device.get_or_insert(&raw.device) == &raw.device
             }
             (Input::Scalar(scalar), Kind::Scalar { slot, category, holder }) => {
                 let slot = &mut self.slots[usize::from(slot)];

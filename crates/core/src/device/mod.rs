@@ -1,15 +1,17 @@
 //! Devices: naming, opening and choosing them.
 
 mod backend;
+mod handle;
 pub(crate) mod pool;
 pub(crate) mod registry;
 
 use std::any::Any;
 use std::fmt;
 use std::str::FromStr;
-use std::sync::{Arc, OnceLock};
+use std::sync::OnceLock;
 
 pub use backend::{Backend, Claim, Driver, MemoryStats};
+use handle::Handle;
 
 use crate::error::{Error, Result, error};
 
@@ -21,28 +23,8 @@ use crate::error::{Error, Result, error};
 /// assert_eq!("CPU".parse::<Device>()?, Device::cpu());
 /// # Ok::<(), polyop::Error>(())
 /// ```
-#[derive(Clone)]
+#[derive(Clone, PartialEq, Eq, Hash)]
 pub struct Device(Handle);
-
-#[derive(Clone)]
-enum Handle {
-    /// Opened once and kept, so that cloning it costs nothing.
-    Named(&'static Opened),
-    Adopted(Arc<Opened>),
-}
-
-struct Opened {
-    slot: usize,
-    ordinal: usize,
-    is_cpu: bool,
-    driver: Box<dyn Driver>,
-}
-
-impl Opened {
-    fn new(slot: usize, ordinal: usize, driver: Box<dyn Driver>) -> Self {
-        Self { slot, ordinal, is_cpu: registry::entries()[slot].backend.name == "cpu", driver }
-    }
-}
 
 /// What [`Device::choose`] found.
 #[derive(Clone, Debug)]
@@ -77,9 +59,9 @@ impl Device {
     /// A device of a registered backend around a driver that the caller has made. It is distinct from
     /// every other device, and lives as long as its clones and tensors.
     pub fn from_driver(backend: &str, ordinal: usize, driver: impl Driver) -> Result<Self> {
-        let opened = Opened::new(registry::slot(backend)?, ordinal, Box::new(driver));
-        crate::error::ensure!(!opened.is_cpu, DeviceUnavailable, "there is only one cpu device");
-        Ok(Self(Handle::Adopted(Arc::new(opened))))
+        let handle = Handle::new(registry::slot(backend)?, ordinal, Box::new(driver), true);
+        crate::error::ensure!(!handle.is_cpu, DeviceUnavailable, "there is only one cpu device");
+        Ok(Self(handle))
     }
 
     /// Every device that opens, best first.
@@ -122,26 +104,18 @@ impl Device {
     }
 
     #[inline]
-    fn opened(&self) -> &Opened {
-        match &self.0 {
-            Handle::Named(opened) => opened,
-            Handle::Adopted(opened) => opened,
-        }
-    }
-
-    #[inline]
     pub(crate) fn slot(&self) -> usize {
-        self.opened().slot
+        self.0.slot
     }
 
     #[inline]
     pub(crate) fn dyn_driver(&self) -> &dyn Driver {
-        &*self.opened().driver
+        &*self.0.driver
     }
 
     #[inline]
     pub(crate) fn is_adopted(&self) -> bool {
-        matches!(self.0, Handle::Adopted(_))
+        self.0.is_adopted
     }
 
     /// Its driver, if that is a `D`. This is how a kernel reaches its backend's state.
@@ -157,13 +131,13 @@ impl Device {
 
     /// Its number among the devices of its kind.
     pub fn ordinal(&self) -> usize {
-        self.opened().ordinal
+        self.0.ordinal
     }
 
     /// Whether it is the CPU.
     #[inline]
     pub fn is_cpu(&self) -> bool {
-        self.opened().is_cpu
+        self.0.is_cpu
     }
 
     /// Whether it only imitates a GPU in software, as lavapipe does.
@@ -202,21 +176,6 @@ impl Device {
     }
 }
 
-impl PartialEq for Device {
-    #[inline]
-    fn eq(&self, other: &Self) -> bool {
-        std::ptr::eq(self.opened(), other.opened())
-    }
-}
-
-impl Eq for Device {}
-
-impl std::hash::Hash for Device {
-    fn hash<H: std::hash::Hasher>(&self, state: &mut H) {
-        std::ptr::hash(self.opened(), state);
-    }
-}
-
 impl FromStr for Device {
     type Err = Error;
 
@@ -233,10 +192,10 @@ impl FromStr for Device {
 impl fmt::Display for Device {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let (backend, ordinal) = (self.backend().name, self.ordinal());
-        match &self.0 {
-            Handle::Named(_) if self.is_cpu() => f.pad(backend),
-            Handle::Named(_) => f.pad(&format!("{backend}:{ordinal}")),
-            Handle::Adopted(opened) => f.pad(&format!("{backend}:{ordinal} (adopted, {:p})", Arc::as_ptr(opened))),
+        match self.is_adopted() {
+            false if self.is_cpu() => f.pad(backend),
+            false => f.pad(&format!("{backend}:{ordinal}")),
+            true => f.pad(&format!("{backend}:{ordinal} (adopted, {:p})", &*self.0)),
         }
     }
 }

@@ -3,12 +3,12 @@
 use std::collections::BTreeMap;
 use std::sync::{Mutex, OnceLock, PoisonError};
 
-use super::{Backend, Device, Handle, Opened};
+use super::{Backend, Device, Handle};
 use crate::error::{Result, ensure, error};
 
 pub(crate) struct Entry {
     pub backend: &'static Backend,
-    opened: Mutex<BTreeMap<usize, &'static Opened>>,
+    opened: Mutex<BTreeMap<usize, Device>>,
 }
 
 /// From the highest priority down. A backend's position is its slot in every stub.
@@ -36,11 +36,11 @@ pub(super) fn open(slot: usize, ordinal: usize) -> Result<Device> {
     let Entry { backend, opened } = &entries()[slot];
     let mut opened = opened.lock().unwrap_or_else(PoisonError::into_inner);
     if let Some(device) = opened.get(&ordinal) {
-        return Ok(Device(Handle::Named(device)));
+        return Ok(device.clone());
     }
     let (name, count) = (backend.name, (backend.count)()?);
     ensure!(ordinal < count, DeviceUnavailable, "there is no {name}:{ordinal}: this machine has {count} of that kind");
-    let device = Box::leak(Box::new(Opened::new(slot, ordinal, (backend.open)(ordinal)?)));
-    opened.insert(ordinal, device);
-    Ok(Device(Handle::Named(device)))
+    let device = Device(Handle::new(slot, ordinal, (backend.open)(ordinal)?, false));
+    opened.insert(ordinal, device.clone());
+    Ok(device)
 }

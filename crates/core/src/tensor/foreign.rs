@@ -17,7 +17,7 @@ fn layout_for(len: usize, shape: &[usize]) -> Result<Layout> {
 impl Raw {
     fn of_slice<T: Element>(data: *mut [T], shape: &[usize]) -> Result<Self> {
         let layout = named("from_slice", || layout_for(data.len(), shape))?;
-        Ok(Self { base: data.cast(), extent: Some(data.len()), dtype: T::DTYPE, device: Device::cpu(), layout })
+        Ok(Self { base: data.cast(), extent: data.len(), has_gaps: false, dtype: T::DTYPE, device: Device::cpu(), layout })
     }
 
     fn of_parts(first: *mut u8, dtype: DType, shape: &[usize], strides: &[isize], device: &Device) -> Result<Self> {
@@ -29,8 +29,8 @@ impl Raw {
             let alignment = if device.is_cpu() { dtype.real().size() } else { dtype.size() };
             let usable = numel == 0 || (!first.is_null() && first.addr().is_multiple_of(alignment));
             ensure!(usable, Argument, "{first:p} is null or not aligned to the {alignment} bytes that {dtype} needs");
-            let (base, extent) = (first.wrapping_sub(below * dtype.size()), layout.is_dense().then_some(numel));
-            Ok(Self { base, extent, dtype, device: device.clone(), layout })
+            let (base, has_gaps) = (first.wrapping_sub(below * dtype.size()), !layout.is_dense());
+            Ok(Self { base, extent: numel, has_gaps, dtype, device: device.clone(), layout })
         })
     }
 
@@ -65,7 +65,7 @@ impl Tensor {
     pub fn into_vec<T: Element>(mut self) -> Result<Vec<T>> {
         if self.dtype() == T::DTYPE
             && self.is_contiguous()
-            && self.raw.extent == Some(self.numel())
+            && (self.raw.extent, self.raw.has_gaps) == (self.numel(), false)
             && let Some(Storage { owner: Owner::Vec(data), .. }) = self.holder.0.get_mut()
             && let Some(data) = data.downcast_mut::<Vec<T>>()
         {

@@ -59,12 +59,16 @@ pub struct TensorBase<S> {
 #[derive(Clone, Debug)]
 pub struct Raw {
     base: *mut u8,
-    /// How many elements from `base` on may be reached. `None` if there is others' memory in between.
-    extent: Option<usize>,
+    /// How many elements from `base` on may be reached, unless it `has_gaps` with others' memory in them.
+    extent: usize,
+    has_gaps: bool,
     pub(crate) dtype: DType,
     pub(crate) device: Device,
     pub(crate) layout: Layout,
 }
+
+// Anything larger is moved by a call to `memcpy`, which slows small calls and lists.
+const _: () = assert!(size_of::<Tensor>() <= 128);
 
 // SAFETY: the memory is plain numbers, and the holder's borrow rules decide who may write it.
 unsafe impl Send for Raw {}
@@ -271,7 +275,7 @@ impl Tensor {
 
     #[inline(always)]
     fn over(storage: Storage, layout: Layout, extent: usize, dtype: DType, device: Device) -> Self {
-        let raw = Raw { base: storage.memory.as_ptr(), extent: Some(extent), dtype, device, layout };
+        let raw = Raw { base: storage.memory.as_ptr(), extent, has_gaps: false, dtype, device, layout };
         Self { raw, holder: Owned(SharedStorage::new(storage)) }
     }
 }

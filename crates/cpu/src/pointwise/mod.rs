@@ -99,10 +99,9 @@ impl<'a> Job<'a> {
         let bytes: usize = iter.operands().iter().map(|operand| operand.dtype().size().max(4)).sum();
         let pace = 2 * bytes + op.cost(call) * call.compute().lane_bits() as usize / 32;
         let pace = if self.passes.is_some() { pace / 4 } else { pace };
-        std::iter::once(iter.shape()).chain(call.followers().lens().chunks(1)).map(move |shape| {
-            let nanoseconds = 50 + shape.iter().product::<usize>().saturating_mul(pace) / 64;
-            (self.tiling(shape).count, nanoseconds)
-        })
+        let nanoseconds = move |numel: usize| 50 + numel.saturating_mul(pace) / 64;
+        let followers = call.followers().lens().iter().map(move |&len| (self.tiling(&[len]).count, nanoseconds(len)));
+        std::iter::once((self.tiling(iter.shape()).count, nanoseconds(iter.numel()))).chain(followers)
     }
 
     /// Runs some tiles, or else all, of the call or of one of its followers. A fault comes with that one's place in

@@ -29,6 +29,8 @@ const LONG_SCAN: usize = 2048;
 const LONG_SCAN_IN_FEW_LANES: usize = 768;
 /// Tasks for each thread, so that a late one delays little.
 const TASKS_PER_THREAD: usize = 4;
+/// The nanoseconds past which a row that can be split is, since a helper can leave for another job only between tasks.
+const LONGEST_TASK: usize = 500_000;
 
 /// What a vector's lanes hold.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -60,6 +62,8 @@ pub(super) struct Survey {
     pub is_direct_across: bool,
     pub state_bytes: usize,
     pub lanes: usize,
+    /// About how long one thread would take.
+    pub nanoseconds: usize,
 }
 
 impl Survey {
@@ -67,7 +71,7 @@ impl Survey {
         iter: &TensorIterator<'_>,
         inputs: impl Iterator<Item = &'a Slot> + Clone,
         vector: Vector,
-        state_bytes: usize,
+        (state_bytes, nanoseconds): (usize, usize),
     ) -> Self {
         let (shape, kept) = (iter.shape(), iter.reduced_dims());
         let (count, rows) = (shape[..kept].iter().product(), shape[kept..].iter().product());
@@ -96,8 +100,17 @@ impl Survey {
         let is_interleaved = is_interleaved(batch_dim);
         let inner = shape[kept..batch_dim].iter().product();
         let side = if is_spanning { rows } else { shape[batch_dim] };
-        let lanes = vector.lanes;
-        Self { count, rows, batch_dim, side, is_spanning, inner, is_interleaved, is_direct_across, state_bytes, lanes }
+        let (lanes, nanoseconds) = (vector.lanes, nanoseconds.saturating_add(rows / 4));
+        Self { count, rows, batch_dim, side, is_spanning, inner, is_interleaved, is_direct_across, state_bytes, lanes, nanoseconds }
+    }
+
+    /// The threads that it should be cut for, as a member of a list with so many elements. The others keep the rest busy.
+    pub fn threads_among(&self, elements: usize, threads: usize) -> usize {
+        let task = (elements / (2 * TASKS_PER_THREAD * threads)).max(1);
+        match self.count.saturating_mul(self.rows).div_ceil(task) {
+            ..=1 => 1,
+            tasks => tasks.div_ceil(TASKS_PER_THREAD).max(2).min(threads),
+        }
     }
 
     /// How to give each element a result, where rows from `long` elements on are worth walking along.
@@ -217,11 +230,11 @@ impl Plan {
     }
 
     fn split_for(self, threads: usize) -> Self {
-        if threads == 1 || self.batches >= TASKS_PER_THREAD * threads {
+        let tasks = (TASKS_PER_THREAD * threads).max(self.survey.nanoseconds / LONGEST_TASK);
+        if threads == 1 || self.batches >= tasks {
             return self;
         }
-        let split =
-            floor_power_of_two(self.items / (TASKS_PER_THREAD * threads).div_ceil(self.batches)).max(self.block);
+        let split = floor_power_of_two(self.items / tasks.div_ceil(self.batches)).max(self.block);
         Self { split, splits: self.items.div_ceil(split).max(1), ..self }
     }
 
@@ -292,6 +305,7 @@ mod tests {
             is_interleaved,
             is_direct_across: is_interleaved,
             state_bytes: 4,
+            nanoseconds: count * side / 8,
         }
     }
 
@@ -324,6 +338,20 @@ mod tests {
         assert_eq!(facing(2048, 2048, false), Facing::Along);
         assert_eq!([facing(49, 2048, false), facing(2048, 2048, true)], [Facing::Across; 2]);
         assert_eq!(facing(100_000, 10, true), Facing::Packed);
+    }
+
+    #[test]
+    fn a_second_of_a_reduction_is_cut_finely_enough_to_leave_in_a_millisecond() {
+        for rows in [1, 8, 64] {
+            let plan = Plan::of_reduction(survey((1 << 33) / rows, rows, false), 2, false);
+            assert!(plan.survey.nanoseconds / (plan.batches * plan.splits) < 1_000_000, "{plan:?}");
+        }
+    }
+
+    #[test]
+    fn a_member_of_a_list_is_cut_for_its_share_of_the_threads() {
+        let threads = |count| survey(count, 1, false).threads_among(1 << 24, 16);
+        assert_eq!([1 << 10, 1 << 18, 1 << 21, 1 << 24].map(threads), [1, 2, 4, 16]);
     }
 
     #[test]

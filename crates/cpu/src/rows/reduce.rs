@@ -10,7 +10,7 @@ use smallvec::SmallVec;
 
 use super::feed::Region;
 use super::loops::Tables;
-use super::plan::{Batch, Facing, LEAF, Plan};
+use super::plan::{Batch, Facing, LEAF, Plan, Survey};
 use super::states::{Combiner, States};
 use super::worker::{Job, Worker, in_parallel};
 use crate::buffer::{Axis, Scratch, check_device};
@@ -31,9 +31,10 @@ pub fn kernel<S: Stages, L: Level>(op: &'static ReductionOp, calls: &[ReductionC
 fn run(op: &ReductionOp, calls: &[ReductionCall<'_>], loops: &Tables, movers: &Movers) -> Result<()> {
     OpCall::check_all(calls, op)?;
     calls.first().map_or(Ok(()), |call| check_device(call.iter()))?;
-    let followers: Vec<_> =
-        calls.iter().flat_map(|call| (0..call.followers().lens().len()).map(|index| call.follower(index))).collect();
-    let plan = |survey, threads| Plan::of_reduction(survey, threads, false);
+    let mut followers = Vec::with_capacity(calls.iter().map(|call| call.followers().lens().len()).sum());
+    calls.iter().for_each(|call| followers.extend((0..call.followers().lens().len()).map(|index| call.follower(index))));
+    let elements = calls.iter().chain(&followers).map(|call| call.iter().numel()).fold(0, usize::saturating_add);
+    let plan = |survey: Survey, threads| Plan::of_reduction(survey, survey.threads_among(elements, threads), false);
     let (mut jobs, mut places, mut bytes) =
         (SmallVec::<[_; 1]>::with_capacity(calls.len() + followers.len()), SmallVec::<[_; 1]>::new(), 0);
     for call in calls.iter().chain(&followers) {
@@ -42,13 +43,13 @@ fn run(op: &ReductionOp, calls: &[ReductionCall<'_>], loops: &Tables, movers: &M
         bytes += jobs[jobs.len() - 1].partial_bytes();
     }
     let (memory, nanoseconds) =
-        (Scratch::shared(bytes), jobs.iter().map(|job| job.nanoseconds).fold(0, usize::saturating_add));
+        (Scratch::shared(bytes), jobs.iter().map(|job| job.nanoseconds()).fold(0, usize::saturating_add));
     let partials = |index: usize, batch| {
         let job: &Job<'_> = &jobs[index];
         job.partials(memory.bytes().part((places[index], 0), (job.partial_bytes(), 1)), batch)
     };
 
-    in_parallel(&jobs, |job| (job.plan.batches * job.plan.splits, job.nanoseconds), &|index, tasks| {
+    in_parallel(&jobs, |job| (job.plan.batches * job.plan.splits, job.nanoseconds()), &|index, tasks| {
         let (job, plan) = (&jobs[index], &jobs[index].plan);
         job.with_worker(movers, [room(plan), 0], |worker| {
             for (number, split) in tasks.map(|task| plan.task(task)) {

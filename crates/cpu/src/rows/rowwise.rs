@@ -53,14 +53,14 @@ fn run(op: &RowwiseOp, call: &RowwiseCall<'_>, loops: &Tables, apply: &Table, mo
         };
         let values: SmallVec<[_; 4]> = op.row_slots(call).enumerate().map(value).collect();
         for batch in batches.map(|number| plan.batch(number)) {
-            let total = worker.reduce(batch, 0, Lookahead::of(job.nanoseconds, job.summary.cost));
+            let total = worker.reduce(batch, 0, Lookahead::of(job.nanoseconds(), job.summary.cost));
             worker.finish_rows(total, batch.len, &values);
             worker.apply(apply, batch, &values);
         }
     };
     let memory = [room(plan), op.row_slots(call).count() * value_bytes];
     let run = |_, batches| job.with_worker(movers, memory, |worker| work(worker, batches));
-    in_parallel(std::slice::from_ref(&job), |job| (job.plan.batches, job.nanoseconds), &run).map(|()| true)
+    in_parallel(std::slice::from_ref(&job), |job| (job.plan.batches, job.nanoseconds()), &run).map(|()| true)
 }
 
 impl Worker<'_> {

@@ -40,7 +40,7 @@ fn run(op: &ScanOp, call: &ScanCall<'_>, loops: &Tables, movers: &Movers) -> Res
     };
     let (tasks, whole_splits) = (plan.batches * plan.splits, if plan.splits > 1 { plan.items / plan.split } else { 0 });
     if whole_splits > 0 {
-        phase(tasks, job.nanoseconds / 2, &|worker, tree, task| {
+        phase(tasks, job.nanoseconds() / 2, &|worker, tree, task| {
             let (number, split) = plan.task(task);
             if split < whole_splits {
                 worker.add_up(tree, plan.batch(number), split, partial(number, split));
@@ -55,7 +55,7 @@ fn run(op: &ScanOp, call: &ScanCall<'_>, loops: &Tables, movers: &Movers) -> Res
             }
         })?;
     }
-    phase(tasks, job.nanoseconds, &|worker, tree, task| {
+    phase(tasks, job.nanoseconds(), &|worker, tree, task| {
         let (number, split) = plan.task(task);
         let (start, end) =
             ((split > 0).then(|| partial(number, split - 1)), (split < whole_splits).then(|| partial(number, split)));

@@ -31,8 +31,6 @@ pub(super) struct Job<'a> {
     pub folded: u32,
     pub loops: Loops,
     pub plan: Plan,
-    /// About how long one thread would take.
-    pub nanoseconds: usize,
 }
 
 /// One thread's means to run a job's tasks.
@@ -57,15 +55,20 @@ impl<'a> Job<'a> {
     pub fn new<O>(call: &'a OpCall<'a, O>, folded: u32, loops: Loops, plan: impl Fn(Survey, usize) -> Plan) -> Self {
         let (iter, inputs, compute, summary) = (call.iter(), call.inputs(), call.compute(), call.summary());
         let read = (0..).zip(inputs).filter_map(|(index, slot)| (folded >> index & 1 == 1).then_some(slot));
-        let survey = Survey::of(iter, read, loops.fold.vector, summary.state_len * word(compute).size());
         // For 64 elements: a core moves 32 bytes or does 4 vector operations in a nanosecond.
         let moving = iter.operands().iter().filter(|operand| operand.strides()[0] != 0);
         let bytes: usize = moving.map(|operand| operand.dtype().size().max(4)).sum();
         let pace = 2 * bytes + summary.cost / MAX_RUN * word(compute).size() / 4;
-        let nanoseconds = 200 + iter.numel().saturating_mul(pace) / 64 + survey.rows / 4;
-        let plan = plan(survey, if nanoseconds < BRIEF { 1 } else { pool_threads() });
+        let sizes = (summary.state_len * word(compute).size(), 200 + iter.numel().saturating_mul(pace) / 64);
+        let survey = Survey::of(iter, read, loops.fold.vector, sizes);
+        let plan = plan(survey, if survey.nanoseconds < BRIEF { 1 } else { pool_threads() });
         let (outputs, list_index) = (call.outputs(), call.list_index());
-        Self { iter, inputs, outputs, compute, summary, list_index, folded, loops, plan, nanoseconds }
+        Self { iter, inputs, outputs, compute, summary, list_index, folded, loops, plan }
+    }
+
+    /// About how long one thread would take.
+    pub fn nanoseconds(&self) -> usize {
+        self.plan.survey.nanoseconds
     }
 
     /// The bytes that so many states take. The extra line keeps their words from sharing cache sets.

@@ -89,7 +89,7 @@ impl Linear {
     /// Makes a record of one dimension that of `numel` elements, and gives the blocks for those.
     #[inline]
     pub(super) fn resize(&self, record: &mut [u32], numel: usize) -> usize {
-        self.numel.rewrite(record, [numel]);
+        self.numel.rewrite_word(record, numel);
         (numel + (1 << self.block_bits) - 1) >> self.block_bits
     }
 }

@@ -26,16 +26,21 @@ impl Param {
     /// No numbers.
     pub const NONE: Self = Self { ty: Ty::U32, len: 0, start: 0 };
 
-    /// Gives it other values in a copy of its record.
-    #[inline]
-    pub fn rewrite(self, record: &mut [u32], values: impl IntoIterator<Item = usize>) {
-        let words = &mut record[self.start.into()..][..usize::from(self.len) * self.ty.bits() / 32];
-        if self.ty.bits() == 32 {
-            return words.iter_mut().zip(values).for_each(|(word, value)| *word = value as u32);
+    /// Gives the 64-bit values of a list others, in a copy of its record.
+    #[inline(always)]
+    pub fn rewrite(self, record: &mut [u32], values: impl ExactSizeIterator<Item = usize>) {
+        debug_assert!(self.ty.bits() == 64 && values.len() == usize::from(self.len));
+        // Indexing keeps the compiler from vectorising the loop, which would be slower for so few.
+        for (at, value) in (usize::from(self.start)..).step_by(2).zip(values) {
+            record[at..at + 2].copy_from_slice(&[value as u32, (value >> 32) as u32]);
         }
-        for (words, value) in words.as_chunks_mut().0.iter_mut().zip(values) {
-            *words = [value as u32, (value >> 32) as u32];
-        }
+    }
+
+    /// The same for one value of 32 bits.
+    #[inline(always)]
+    pub fn rewrite_word(self, record: &mut [u32], value: usize) {
+        debug_assert!(self.ty.bits() == 32 && self.len == 1);
+        record[usize::from(self.start)] = value as u32;
     }
 }
 

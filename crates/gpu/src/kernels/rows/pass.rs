@@ -214,7 +214,7 @@ impl Pass {
     /// Puts it in a record, with the addresses of its own states and of the next pass's, of which a row has `next_len`.
     #[inline]
     pub fn write(&self, template: &Rows, [own, next]: [usize; 2], next_len: usize, record: &mut [u32]) {
-        template.pass.rewrite(record, [own, next, self.len, next_len, self.sizes.packed()]);
+        template.pass.rewrite(record, [own, next, self.len, next_len, self.sizes.packed()].into_iter());
     }
 }
 
