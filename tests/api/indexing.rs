@@ -106,6 +106,35 @@ fn a_long_line_of_updates_keeps_its_order_on_many_threads() -> Result<()> {
 }
 
 #[test]
+fn a_long_line_with_few_places_gives_the_bits_of_one_thread() -> Result<()> {
+    let pools = [1, 2, 7].map(|threads| rayon::ThreadPoolBuilder::new().num_threads(threads).build().unwrap());
+    let source = Vec::from_iter((0..300_001_u64).map(|i| 1.0 + ((i * i % 1001) as f32 - 500.0) / 3e5));
+    // Place 0 has many updates, place 1 a few in the second half, place 2 only an infinity, and place 3 none.
+    let place = |i: usize| match i {
+        200_000 => 2,
+        _ if i > 160_000 && i.is_multiple_of(5000) => 1,
+        _ => (4 + i * i % 1_000_003 % 36) as i32 * (i % 3).min(1) as i32,
+    };
+    let (cpu, mut index) = (Device::cpu(), Vec::from_iter((0..source.len()).map(place)));
+    let mut values = tensor(&source, &cpu);
+    values.view_mut()?.select(0, 200_000)?.fill_(f32::NEG_INFINITY)?;
+    let x = Tensor::full([40], 0.5, DType::F32, &cpu)?;
+    for (reduce, includes_self) in
+        [Reduce::Prod, Reduce::Mean, Reduce::Amax].into_iter().flat_map(|r| [(r, true), (r, false)])
+    {
+        let run = || x.scatter_reduce(0, &tensor(&index, &cpu), &values, reduce, includes_self)?.to_vec::<f32>();
+        let [alone, two, seven] = pools.each_ref().map(|pool| pool.install(run).unwrap());
+        assert!(alone == two && alone == seven, "{reduce:?}");
+        let kept = if reduce == Reduce::Amax && includes_self { 0.5 } else { f32::NEG_INFINITY };
+        assert_eq!(alone[2..4], [kept, 0.5], "{reduce:?}");
+    }
+    (index[9], index[290_000]) = (41, 40);
+    let error = pools[2].install(|| x.index_add(0, &tensor(&index, &cpu), &values)).unwrap_err();
+    assert!(error.to_string().contains("index 40 is out of range"), "{error}");
+    Ok(())
+}
+
+#[test]
 fn a_bad_index_is_named_and_nothing_beside_the_destination_is_written() -> Result<()> {
     for (device, len) in private_devices().iter().flat_map(|device| [9, 9000].map(|len| (device, len))) {
         let mut indices = vec![1_i64; len];

@@ -3,6 +3,7 @@
 use std::cell::Cell;
 
 use bytemuck::Pod;
+use polyop_core::__private::inlined;
 use polyop_core::Result;
 use polyop_core::kernel::CompactCall;
 
@@ -74,20 +75,34 @@ where
     out.as_cells().iter().zip(set).for_each(|(out, &place)| out.set(values[usize::from(place)]));
 }
 
-/// Writes the coordinates of some places after `start`. It divides only where a row begins.
-fn coordinates(shape: &[usize], start: usize, set: &[u16], out: &[Cell<i64>]) {
-    let (last, mut row, mut outer) = (shape.len() - 1, 0..0, [0; polyop_core::MAX_RANK]);
-    for (out, &place) in out.chunks_exact(shape.len()).zip(set) {
-        let element = start + usize::from(place);
-        if element >= row.end {
-            let mut rest = element / shape[last];
-            row = rest * shape[last]..(rest + 1) * shape[last];
-            for dim in (0..last).rev() {
-                (outer[dim], rest) = ((rest % shape[dim]) as i64, rest / shape[dim]);
+/// Writes the coordinates of some places after `start`, a row of the mask at a time.
+#[inlined]
+fn coordinates(shape: &[usize], start: usize, mut set: &[u16], mut out: &[Cell<i64>]) {
+    let (rank, last, mut outer) = (shape.len(), shape.len() - 1, [0; polyop_core::MAX_RANK]);
+    while let Some(&first) = set.first() {
+        let mut rest = (start + usize::from(first)) / shape[last];
+        let offset = start as i64 - (rest * shape[last]) as i64;
+        for dim in (0..last).rev() {
+            (outer[dim], rest) = ((rest % shape[dim]) as i64, rest / shape[dim]);
+        }
+        let write = |rank: usize| {
+            let mut count = 0;
+            while let Some(column) = set.get(count).map(|&place| i64::from(place) + offset)
+                && column < shape[last] as i64
+            {
+                let entry = &out[count * rank..][..rank];
+                (0..rank).for_each(|dim| entry[dim].set(if dim + 1 == rank { column } else { outer[dim] }));
+                count += 1;
             }
-        }
-        for (dim, (out, &coordinate)) in out.iter().zip(&outer).enumerate() {
-            out.set(if dim == last { (element - row.start) as i64 } else { coordinate });
-        }
+            count
+        };
+        // With a constant rank, the inner loop is a few stores.
+        let count = match rank {
+            1 => write(1),
+            2 => write(2),
+            3 => write(3),
+            _ => write(rank),
+        };
+        (set, out) = (&set[count..], &out[count * rank..]);
     }
 }

@@ -21,10 +21,15 @@ const CHEAP: usize = 40;
 #[inlined]
 pub(crate) fn rows(row: *const u8, bytes: usize, pitch: isize) {
     if bytes <= PAGE / 2 && pitch.unsigned_abs() >= PAGE {
-        let ahead = row.wrapping_offset(pitch.wrapping_mul(4));
-        for offset in (0..bytes + LINE - 1).step_by(LINE) {
-            line(ahead.wrapping_add(offset));
-        }
+        all(row.wrapping_offset(pitch.wrapping_mul(4)), bytes);
+    }
+}
+
+/// For a short row.
+#[inlined]
+pub(crate) fn all(row: *const u8, bytes: usize) {
+    for offset in (0..bytes + LINE - 1).step_by(LINE) {
+        line(row.wrapping_add(offset));
     }
 }
 

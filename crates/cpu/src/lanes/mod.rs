@@ -89,4 +89,4 @@ pub(crate) fn turn_lines<V: Copy>(lines: &mut [V; MAX_LANES], side: usize, inter
 /// Tells the compiler that the branch which calls it is seldom taken.
 #[cold]
 #[inline]
-fn seldom() {}
+pub(crate) fn seldom() {}

@@ -35,14 +35,19 @@ impl Index<'_> {
         let (indices, places, first) =
             (&self.row.as_values::<I>()[start..][..into.len()], self.places as u64, self.first as u64);
         let bits = |index: I| index.into() as u64;
-        // Every level has vectors for the greatest of 32 bits, but not of 64.
-        let (mut high, mut greatest) = (0, 0);
+        // No level but AVX-512 has the greatest of 64 bits. There the top bit of an index, or of its distance to the last
+        // place, shows that it is out of range.
+        let (last, mut wide, mut greatest) = (places.wrapping_sub(1), 0, 0);
         for at in 0..indices.len() {
             let bits = bits(indices[at].get());
-            (high, greatest) = (high | (bits >> 32) as u32, greatest.max(bits as u32));
+            if size_of::<I>() == 8 {
+                wide |= bits | last.wrapping_sub(bits);
+            } else {
+                greatest = greatest.max(bits as u32);
+            }
             into[at] = (bits as u32).wrapping_sub(first as u32);
         }
-        if high == 0 && u64::from(greatest) < places && places >> 31 == 0 {
+        if wide >> 63 == 0 && u64::from(greatest) < places && places >> 31 == 0 {
             return None;
         }
         for (into, index) in into.iter_mut().zip(indices) {

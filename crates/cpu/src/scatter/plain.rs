@@ -7,8 +7,8 @@ use polyop_core::lanes::Number;
 use crate::lanes::{Scalar32, Scalar64};
 
 /// A compute dtype, and the lanes that hold one of its elements.
-pub(super) trait Plain: Pod {
-    type Lanes: Number;
+pub(super) trait Plain: Pod + Send {
+    type Lanes: Number + 'static;
 
     fn lanes(self) -> Self::Lanes;
     fn of(lanes: Self::Lanes) -> Self;

@@ -1,10 +1,10 @@
 //! One task of a scatter: it brings its updates to the totals, and their results to the destination.
 
+use std::cell::Cell;
 use std::ops::Range;
 
 use bytemuck::Pod;
 use polyop_core::DType;
-use polyop_core::kernel::ScatterCall;
 
 use super::places::{Index, Slots};
 use super::plan::STAGED;
@@ -13,9 +13,9 @@ use crate::buffer::Rect;
 use crate::transfer::Movers;
 
 /// The updates of one column that are taken at a time. The next indices then arrive while these are added.
-const BRIEF: usize = 256;
+const BRIEF: usize = 1024;
 /// How many updates ahead the indices and values are asked for.
-const AHEAD: usize = 2 * BRIEF;
+const AHEAD: usize = BRIEF;
 
 /// What a thread keeps for a call that combines its updates.
 pub(super) struct Reducer {
@@ -30,7 +30,6 @@ pub(super) type Room = [[u32; STAGED]; 2];
 
 /// Some columns of the destination and the source, with a row for each of the task's places and for each update.
 pub(super) struct Task<'a> {
-    pub call: &'a ScatterCall<'a>,
     pub to: Rect<'a>,
     pub source: Rect<'a>,
     pub index: Index<'a>,
@@ -40,21 +39,26 @@ pub(super) struct Task<'a> {
     /// Each holds [`STAGED`] elements of any dtype.
     pub buffers: [Rect<'a>; 3],
     pub scratch: Rect<'a>,
+    /// The values that were last converted, if they are one number.
+    pub held: Cell<Option<Rect<'a>>>,
 }
 
-impl Task<'_> {
+impl<'a> Task<'a> {
+    /// Forgets the updates of the thread's last task.
+    pub fn start(&self, Reducer { slots, totals, .. }: &mut Reducer) {
+        let (width, own) = self.to.size();
+        slots.restart();
+        totals.restart(slots.count(own), width);
+    }
+
     /// Takes some pieces of the updates, in order. It gives the least index that is out of range.
-    pub fn run(
+    pub fn take(
         &self,
         pieces: &mut dyn Iterator<Item = Range<usize>>,
         mut reducer: Option<&mut Reducer>,
         room: &mut Room,
     ) -> Option<i128> {
-        let ((width, own), mut least) = (self.to.size(), None::<i128>);
-        if let Some(Reducer { slots, totals, .. }) = &mut reducer {
-            slots.restart();
-            totals.restart(slots.count(own), width);
-        }
+        let (width, mut least) = (self.to.size().0, None::<i128>);
         let chunk = if width == 1 && reducer.is_some() { BRIEF } else { STAGED };
         for (first, end) in pieces.flat_map(|piece| piece.clone().step_by(chunk).map(move |first| (first, piece.end))) {
             let [places, picks] = room.each_mut().map(|list| &mut list[..chunk.min(end - first)]);
@@ -65,7 +69,6 @@ impl Task<'_> {
                 None => copy_rows(self.to, places, rows, false),
             }
         }
-        reducer.into_iter().for_each(|reducer| self.finish(reducer, room));
         least
     }
 
@@ -74,7 +77,7 @@ impl Task<'_> {
         &self,
         Reducer { slots, totals, source }: &mut Reducer,
         start: usize,
-        rows: Rect<'_>,
+        rows: Rect<'a>,
         places: &mut [u32],
         picks: &mut [u32],
     ) {
@@ -87,6 +90,9 @@ impl Task<'_> {
         }
         let places = if has_all { places } else { &mut places[..count] };
         slots.assign(places, own);
+        if width > 1 && rows.grid().column == 1 && rows.grid().dtype == *source {
+            return totals.add_rows(places, rows, (!has_all).then_some(picks));
+        }
         for (first, slots) in (0..).step_by(STAGED / width).zip(places.chunks(STAGED / width)) {
             let values = if has_all {
                 rows.part((0, first), (width, slots.len()))
@@ -95,8 +101,14 @@ impl Task<'_> {
                 copy_rows(rows, &picks[first..][..slots.len()], values, true);
                 values
             };
+            // One number for all updates is spread out only once.
+            let is_uniform = width == 1 && slots.len() > 1 && values.grid().row == 0;
+            let values = match self.held.replace(is_uniform.then_some(values)) {
+                Some(held) if held == values => converted.holding(*source, values.size()),
+                _ => self.packed(values, *source, converted),
+            };
             let upcoming = [self.index.row.grid(), self.source.turned().grid()].map(|row| row.at(start + AHEAD, 0));
-            totals.add(slots, self.packed(values, *source, converted), upcoming);
+            if width == 1 { totals.add_column(slots, values, upcoming) } else { totals.add_rows(slots, values, None) }
         }
     }
 
@@ -110,7 +122,8 @@ impl Task<'_> {
         buffer.holding(dtype, from.size())
     }
 
-    fn finish(&self, Reducer { slots, totals, source }: &mut Reducer, [touched, places]: &mut Room) {
+    /// Writes the results of the updates so far.
+    pub fn finish(&self, Reducer { slots, totals, source }: &mut Reducer, [touched, places]: &mut Room) {
         let ((width, own), dtype, [stored, computed, turned]) = (self.to.size(), self.to.grid().dtype, self.buffers);
         let (count, rows) = (slots.count(own), STAGED / width);
         for first in (0..count).step_by(rows) {
@@ -121,12 +134,12 @@ impl Task<'_> {
             }
             let mut update = |table: Rect<'_>, places: &[u32]| {
                 if dtype == *source && (width == 1 || table.grid().column == 1) {
-                    return totals.finish(touched, Some(places), table, self.call.includes_self());
+                    return totals.finish(touched, Some(places), table);
                 }
                 let own = stored.holding(dtype, (width, places.len()));
                 copy_rows(table, places, own, true);
                 let results = self.packed(own, *source, computed);
-                totals.finish(touched, None, results, self.call.includes_self());
+                totals.finish(touched, None, results);
                 copy_rows(table, places, self.packed(results, dtype, stored), false);
             };
             if width == 1 || self.to.grid().column == 1 || !slots.are_places() {
