@@ -29,6 +29,22 @@ fn large<T: Float>(x: T) -> T {
     (x.sin() + 2.0).pow(x.tanh()) + x.atan2(3.0) * x.exp().log1p()
 }
 
+/// A scan's loop has its steps many times over.
+#[cfg(feature = "large")]
+#[scan]
+mod log_total {
+    fn map<T: Float>(x: T) -> (T, T) {
+        (x, T::from(1))
+    }
+    fn combine<T: Float>(a: (T, T), b: (T, T)) -> (T, T) {
+        let greatest = a.0.max(b.0);
+        (greatest, a.1 * (a.0 - greatest).exp() + b.1 * (b.0 - greatest).exp())
+    }
+    fn finish<T: Float>(state: (T, T)) -> T {
+        state.0 + state.1.log()
+    }
+}
+
 /// Long enough for Rayon's threads to take part.
 const LEN: usize = 200_001;
 
@@ -49,6 +65,8 @@ fn check(device: &Device, dtype: DType) -> polyop::Result<()> {
     assert_close(&x.exp()?, values().map(f64::exp))?;
     #[cfg(feature = "large")]
     assert_close(&large(&x)?, values().map(|x| (x.sin() + 2.0).powf(x.tanh()) + x.atan2(3.0) * x.exp().ln_1p()))?;
+    #[cfg(feature = "large")]
+    assert_close(&log_total(&x, 0)?, values().scan(0.0, |sum, x| Some((*sum += x.exp(), f64::ln(*sum)).1)))?;
     Ok(())
 }
 

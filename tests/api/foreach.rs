@@ -73,6 +73,16 @@ fn increment(lens: impl Iterator<Item = usize> + Clone, device: &Device) -> Resu
 }
 
 #[test]
+fn members_whose_operands_are_one_tensor_may_stand_among_others() -> Result<()> {
+    for device in devices() {
+        let [x, y] = [[2.0_f32, 3.0], [5.0, 7.0]].map(|values| tensor(&values, &device));
+        let products = ops::foreach_mul([&x, &x, &y, &y, &x], [&x, &y, &y, &x, &x])?;
+        assert_eq!(values(&products)?, [[4.0, 9.0], [10.0, 21.0], [25.0, 49.0], [10.0, 21.0], [4.0, 9.0]]);
+    }
+    Ok(())
+}
+
+#[test]
 fn an_empty_tensor_may_stand_anywhere_in_a_list_of_several_launches() -> Result<()> {
     // A launch holds fewer than 1200 of these.
     const LEN: usize = 2400;

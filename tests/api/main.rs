@@ -28,6 +28,7 @@ mod reductions;
 mod repeats;
 mod reported;
 mod rows;
+mod scans;
 mod shapes;
 mod spellings;
 mod streams;

@@ -139,3 +139,28 @@ fn a_formula_rounds_into_halves_as_the_half_crate_does() -> Result<()> {
     }
     Ok(())
 }
+
+#[test]
+fn extremes_of_narrow_integers_are_those_of_wide_ones() -> Result<()> {
+    let pool = rayon::ThreadPoolBuilder::new().num_threads(3).build().unwrap();
+    for (dtype, shape) in [DType::U8, DType::I8, DType::U16, DType::I16, DType::Bool]
+        .into_iter()
+        .flat_map(|dtype| [[1, 131_075], [70, 16], [33, 301], [300, 2100], [2, 40_001]].map(|shape| (dtype, shape)))
+    {
+        // Most values are alike, so that a few decide each row. Casts wrap them around.
+        let value =
+            |i: usize| if i * i % 1009 < 9 { (i * 7919 % 65_536) as i32 & !1 } else { 100 } * (i % 1500).min(1) as i32;
+        let values = Vec::from_iter((0..shape[0] * shape[1]).map(value));
+        let x = Tensor::from_vec(values, shape)?.cast(dtype)?;
+        let (wide, numbers) = (x.cast(DType::I64)?, |x: Tensor| x.cast(DType::I64)?.to_vec::<i64>());
+        for dim in 0..2 {
+            let (greatest, least) = pool.install(|| (x.amax(dim), x.amin(dim)));
+            assert!(numbers(greatest?)? == numbers(wide.amax(dim)?)?, "{dtype} {shape:?} along {dim}");
+            assert!(numbers(least?)? == numbers(wide.amin(dim)?)?, "{dtype} {shape:?} along {dim}");
+            assert!(
+                numbers(x.any(dim)?)? == numbers(wide.any(dim)?)? && numbers(x.all(dim)?)? == numbers(wide.all(dim)?)?
+            );
+        }
+    }
+    Ok(())
+}

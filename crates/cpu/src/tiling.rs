@@ -9,7 +9,7 @@ const BUFFERED: usize = 1024;
 /// Elements in any other tile. It bounds how finely threads share the work.
 const LARGE: usize = 4096;
 /// A tile of fewer elements takes longer to set up than to copy, so it gets its rows from the longest dimension.
-/// Chosen on the sweep's broadcasts in a middle dimension.
+/// Narrow lanes need three times as many. Chosen on the sweep's broadcasts in a middle dimension.
 const SMALL: usize = 192;
 /// Rows of up to so many elements are slow to copy from far apart, so their tile must be smaller still.
 const SLIVER: usize = 4;
@@ -85,7 +85,14 @@ impl Tiling {
             };
         }
         let mut row_dim = transposed.unwrap_or(1);
-        if shape[0] * shape[row_dim] < if shape[0] <= SLIVER { SMALL / 3 } else { SMALL } {
+        let small = if shape[0] <= SLIVER {
+            SMALL / 3
+        } else if is_narrow {
+            3 * SMALL
+        } else {
+            SMALL
+        };
+        if shape[0] * shape[row_dim] < small {
             row_dim = (1..shape.len()).max_by_key(|&dim| shape[dim]).unwrap_or(row_dim);
         }
         let turned = || (room / shape[row_dim] / MAX_LANES * MAX_LANES).clamp(TRANSPOSED, BUFFERED);
@@ -109,17 +116,27 @@ impl Tiling {
     #[inline(always)]
     pub fn tiles(self, shape: &[usize], numbers: Range<usize>) -> impl Iterator<Item = Tile> {
         let (Self { row_dim, width, height, .. }, span) = (self, if self.joins { numbers.len().max(1) } else { 1 });
-        (numbers.start..numbers.end + 1 - span).map(#[inline(always)] move |number| {
-            if row_dim == 0 {
-                let column = number * width;
-                return Tile { row_dim, column, row: 0, outer: 0, size: ((span * width).min(shape[0] - column), 1) };
-            }
-            let (column, rest) = (number % self.across * width, number / self.across);
-            let (rest, inner) = if self.between == 1 { (rest, 0) } else { (rest / self.between, rest % self.between) };
-            let row = rest % self.down * height;
-            let size = (width.min(shape[0] - column), height.min(shape[row_dim] - row));
-            Tile { row_dim, column, row, outer: rest / self.down * self.between + inner, size }
-        })
+        (numbers.start..numbers.end + 1 - span).map(
+            #[inline(always)]
+            move |number| {
+                if row_dim == 0 {
+                    let column = number * width;
+                    return Tile {
+                        row_dim,
+                        column,
+                        row: 0,
+                        outer: 0,
+                        size: ((span * width).min(shape[0] - column), 1),
+                    };
+                }
+                let (column, rest) = (number % self.across * width, number / self.across);
+                let (rest, inner) =
+                    if self.between == 1 { (rest, 0) } else { (rest / self.between, rest % self.between) };
+                let row = rest % self.down * height;
+                let size = (width.min(shape[0] - column), height.min(shape[row_dim] - row));
+                Tile { row_dim, column, row, outer: rest / self.down * self.between + inner, size }
+            },
+        )
     }
 }
 

@@ -120,7 +120,9 @@ impl<'a, O: Op> Members<'_, 'a, O> {
     unsafe fn add_followers(&mut self, mut recipe: Recipe<O>, start: usize) -> Result<()> {
         let (device, operands) = (recipe.call.iter.device(), recipe.call.iter.operands().len());
         let mut members = Vec::with_capacity(self.follows.len() - start);
-        members.extend((start..self.follows.len()).filter(|&index| !self.follows[index]).map(|index| (index, Flat::EMPTY)));
+        members.extend(
+            (start..self.follows.len()).filter(|&index| !self.follows[index]).map(|index| (index, Flat::EMPTY)),
+        );
         let mut sources: SmallVec<[Option<&[Option<&Raw>]>; 8]> = smallvec![None; operands];
         for ((operand, like), column) in recipe.tensors().zip(&self.columns) {
             members.retain_mut(|(index, flat)| {

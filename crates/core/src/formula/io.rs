@@ -117,7 +117,7 @@ pub trait Formula: 'static {
     const SERVES: [bool; 4];
     const INPUTS: usize;
     const OUTPUTS: usize;
-    /// A bit for each input that is an option. That is a number, unless a foreach call by name gives it tensors.
+    /// A bit for each input that is an option or a count. That is a number, unless a foreach call by name gives it tensors.
     const OPTIONS: u32 = 0;
 
     fn mask<M: Machine>(io: &impl Io<M>) {}

@@ -26,6 +26,9 @@ pub enum Stage {
 /// The formula of each stage.
 #[allow(missing_docs)]
 pub trait Stages: 'static {
+    /// A bit for each operand or position that the fold reads.
+    const FOLDED: u32;
+
     type Fold: Formula;
     type Combine: Formula;
     type Empty: Formula;

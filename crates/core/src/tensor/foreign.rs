@@ -17,7 +17,14 @@ fn layout_for(len: usize, shape: &[usize]) -> Result<Layout> {
 impl Raw {
     fn of_slice<T: Element>(data: *mut [T], shape: &[usize]) -> Result<Self> {
         let layout = named("from_slice", || layout_for(data.len(), shape))?;
-        Ok(Self { base: data.cast(), extent: data.len(), has_gaps: false, dtype: T::DTYPE, device: Device::cpu(), layout })
+        Ok(Self {
+            base: data.cast(),
+            extent: data.len(),
+            has_gaps: false,
+            dtype: T::DTYPE,
+            device: Device::cpu(),
+            layout,
+        })
     }
 
     fn of_parts(first: *mut u8, dtype: DType, shape: &[usize], strides: &[isize], device: &Device) -> Result<Self> {

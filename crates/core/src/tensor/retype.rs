@@ -9,8 +9,7 @@ impl Raw {
     fn cut(&self, dtype: DType) -> Self {
         let (mut raw, parts) = (Self { dtype, ..self.clone() }, self.dtype.size() / dtype.size());
         raw.layout.strides.iter_mut().for_each(|stride| *stride = stride.wrapping_mul(parts as isize));
-        (raw.layout.offset, raw.extent) =
-            (raw.layout.offset.wrapping_mul(parts), raw.extent * parts);
+        (raw.layout.offset, raw.extent) = (raw.layout.offset.wrapping_mul(parts), raw.extent * parts);
         raw
     }
 

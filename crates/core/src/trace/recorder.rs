@@ -194,6 +194,7 @@ fn repeat([state, start]: [Vec<Value>; 2], [unfinished, step]: [&dyn Fn() -> Vec
     }
     let cost = test_cost.saturating_add(step_cost).saturating_mul(LOOP_TURNS);
     push(cost, Step::Repeat { state, start, unfinished, step });
+    RECORDING.with_borrow_mut(|recording| recording.summary.can_loop = true);
 }
 
 /// A part of a loop's state as the present block sees it. That is its value in one turn, which must not outlive the turn.

@@ -14,6 +14,8 @@ pub struct Summary {
     pub steps: usize,
     /// Whether it can meet a fault.
     pub can_fail: bool,
+    /// Whether it has a loop, whose turns depend on the values.
+    pub can_loop: bool,
     /// The number of integers in a reduction's state.
     pub state_len: usize,
     /// Whether it uses a value outside the branch or the turn of a loop that made it.
@@ -27,6 +29,7 @@ impl Summary {
             cost: self.cost.saturating_add(other.cost.saturating_mul(times)),
             steps: self.steps + other.steps,
             can_fail: self.can_fail || other.can_fail,
+            can_loop: self.can_loop || other.can_loop,
             leaks: self.leaks || other.leaks,
             ..self
         }

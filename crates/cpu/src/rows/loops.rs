@@ -8,7 +8,7 @@ use polyop_core::DType;
 use polyop_core::kernel::MAX_RUN;
 use polyop_core::kernel::order::LEAF_RUNS;
 
-use crate::dense::{Body, Input, Loop, Pairing, Plain, Table, Vectors, step};
+use crate::dense::{Body, Input, Loop, MAX_SLOTS, Pairing, Plain, Table, Vectors, step};
 use crate::lanes::Memory;
 use crate::lanes::isa::prefetch;
 use crate::level::{Level, Scalar};
@@ -38,10 +38,7 @@ pub(super) struct Tables {
 impl Tables {
     /// Those of a reduction.
     pub const fn of<S: Stages, L: Level>() -> Self {
-        Self {
-            fold_leaves: Some(Table::of::<S::Fold, L, WholeLeaves<S::Combine>>()),
-            ..Self::with::<S, L, Plain<false>>()
-        }
+        Self { fold_leaves: Some(Table::of::<S::Fold, L, WholeLeaves<S>>()), ..Self::with::<S, L, Plain<false>>() }
     }
 
     /// Those of a scan, or of any op with `B` as the body of `finish`.
@@ -64,11 +61,11 @@ impl Tables {
     }
 }
 
-/// A fold that is unrolled, prefetches, and combines the lowest levels with `C` while it waits for memory. The general
+/// A fold that is unrolled, prefetches, and combines the lowest levels while it waits for memory. The general
 /// loops spend more on addresses, and on a pass for each level, than on the arithmetic of a sum.
 ///
 /// Its output is a stack of vectors. Each new one is pushed, and the top two are paired as a counter carries.
-struct WholeLeaves<C>(PhantomData<C>);
+struct WholeLeaves<S>(PhantomData<S>);
 
 /// The most inputs with which [`WholeLeaves`] takes halves.
 const WIDENED: usize = 8;
@@ -82,7 +79,7 @@ struct Unrolled<'a, M: Memory> {
 }
 
 #[inlined]
-impl<C: Formula> Body for WholeLeaves<C> {
+impl<S: Stages> Body for WholeLeaves<S> {
     const HALVES_UP_TO: usize = WIDENED;
     const IS_UNROLLED: bool = true;
 
@@ -93,6 +90,7 @@ impl<C: Formula> Body for WholeLeaves<C> {
             let run = at.items(input);
             // With the run in a buffer, the unrolled fold needs no branch at each item.
             if const { M::HALVES }
+                && S::FOLDED >> input & 1 == 1
                 && let Some(dtype) = run.half
             {
                 widen::<M>(run.first, dtype, &mut widened[input % WIDENED]);
@@ -107,7 +105,7 @@ impl<C: Formula> Body for WholeLeaves<C> {
         let ask = |half: usize| {
             for input in 0..F::INPUTS - 2 {
                 let (run, bytes) = (at.items(input), MAX_RUN / 2 * LEAF_RUNS * M::BITS as usize / 8);
-                if run.half.is_none() && run.item != 0 && at.column == 0 {
+                if S::FOLDED >> input & 1 == 1 && run.half.is_none() && run.item != 0 && at.column == 0 {
                     at.extent.lookahead.ask(run.first.wrapping_add(half * bytes), bytes);
                 }
             }
@@ -117,7 +115,7 @@ impl<C: Formula> Body for WholeLeaves<C> {
         ask(1);
         while carries & 1 == 1 {
             (carries, place) = (carries >> 1, place - 1);
-            step::<C, M, KIND>(&Unrolled { at, place, widened });
+            step::<S::Combine, M, KIND>(&Unrolled { at, place, widened });
         }
         // In place of its first state, a row-wise op has the output that it will write next.
         let (output, first) = (at.cursor(F::INPUTS - 2), at.items(F::INPUTS - 2).first);
@@ -195,6 +193,21 @@ impl<M: Memory> Items<M> for Leaf {
     }
     fn complex(self, item: usize) -> [M::Float; 2] {
         Items::<M>::complex(self.items(M::BITS as usize / 4), item)
+    }
+}
+
+/// The body of a row-wise op's `apply`. It has many inputs and little else to do, so a branch on each one's dtype would be
+/// much of its time.
+pub(super) struct Applying<S>(PhantomData<S>);
+
+#[inlined]
+impl<S: Stages> Body for Applying<S> {
+    const HALVES_UP_TO: usize = MAX_SLOTS;
+    // A fold has the same parameters, and then two states in place of the row's values.
+    const OPERANDS: Option<usize> = Some(S::Fold::INPUTS - 2);
+
+    fn step<F: Formula, M: Memory, const KIND: char>(at: &Vectors<'_, M>) {
+        step::<F, M, KIND>(at);
     }
 }
 

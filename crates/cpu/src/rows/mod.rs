@@ -2,7 +2,9 @@
 //!
 //! `plan` cuts a call into tasks. In a task, `feed` brings the elements to the loops, `runner` calls those with checked
 //! memory, and `states` and `tree` combine what they give. `reduce`, `rowwise` and `scan` put these together.
+//! `squares` and `extremes` are quicker ways for most scans and for a few reductions.
 
+mod extremes;
 mod feed;
 mod loops;
 mod plan;
@@ -10,6 +12,7 @@ mod reduce;
 mod rowwise;
 mod runner;
 mod scan;
+mod squares;
 mod states;
 mod tree;
 mod worker;

@@ -6,9 +6,10 @@
 use std::ops::Range;
 
 use polyop_core::kernel::order::{LEAF_RUNS, run_count};
-use polyop_core::kernel::{MAX_RUN, Slot, Source, TensorIterator};
+use polyop_core::kernel::{IterOperand, MAX_RUN, Slot, Source, TensorIterator};
 
-use crate::dense::Vector;
+use super::extremes::FEW;
+use crate::dense::{Vector, Way};
 use crate::lanes::MAX_LANES;
 
 /// The elements in a leaf of the common order.
@@ -21,6 +22,8 @@ const STATE_BYTES: usize = 32 << 10;
 /// The rows in a batch that is read in place with a lane for each, and in one whose leaves go through a buffer.
 const WIDE_BATCH: usize = 512;
 const STAGED_BATCH: usize = 64;
+/// Long rows are read fastest side by side, but a wide batch has more splits to merge.
+pub(super) const WIDEST_BATCH: usize = 4 * WIDE_BATCH;
 /// The fewest elements that are worth a copy of their own, as a part of a batch.
 const PATCH: usize = 256;
 /// From this length on, a scan takes a row alone. Shorter ones would spend too long on the top of their tree. Vectors of few
@@ -56,6 +59,8 @@ pub(super) struct Survey {
     pub is_spanning: bool,
     /// The rows in the kept dimensions before it, which are too short for batches.
     pub inner: usize,
+    /// Whether a row is one dimension.
+    pub is_straight: bool,
     /// Whether neighbouring rows lie nearer than a row's neighbouring elements.
     pub is_interleaved: bool,
     /// Whether a loop can take whole vectors of rows from each input as it is, or one value for all of them.
@@ -101,7 +106,20 @@ impl Survey {
         let inner = shape[kept..batch_dim].iter().product();
         let side = if is_spanning { rows } else { shape[batch_dim] };
         let (lanes, nanoseconds) = (vector.lanes, nanoseconds.saturating_add(rows / 4));
-        Self { count, rows, batch_dim, side, is_spanning, inner, is_interleaved, is_direct_across, state_bytes, lanes, nanoseconds }
+        Self {
+            count,
+            rows,
+            batch_dim,
+            side,
+            is_spanning,
+            inner,
+            is_straight: kept == 1,
+            is_interleaved,
+            is_direct_across,
+            state_bytes,
+            lanes,
+            nanoseconds,
+        }
     }
 
     /// The threads that it should be cut for, as a member of a list with so many elements. The others keep the rest busy.
@@ -154,6 +172,10 @@ pub(super) struct Plan {
     pub splits: usize,
     /// The most elements of an operand that are in a buffer at a time.
     pub buffered: usize,
+    /// How a scan takes squares, if it does.
+    pub way: Option<Way>,
+    /// Whether it is for a reduction that needs no order.
+    pub is_unordered: bool,
 }
 
 fn floor_power_of_two(value: usize) -> usize {
@@ -175,8 +197,7 @@ impl Plan {
         let (facing, batch_len) = match count {
             LEAF.. if is_interleaved && side < STAGED_BATCH => (Facing::Packed, side),
             _ if is_interleaved && is_direct_across => {
-                // Long rows are read fastest side by side, but a wide batch has more splits to merge.
-                let most = if count < LEAF { WIDE_BATCH } else { 4 * WIDE_BATCH };
+                let most = if count < LEAF { WIDE_BATCH } else { WIDEST_BATCH };
                 (Facing::Across, whole_vectors(2 * rows / threads).clamp(WIDE_BATCH, most))
             }
             ..LEAF => (Facing::Across, whole_vectors(STAGED / count.max(1)).min(WIDE_BATCH)),
@@ -201,6 +222,27 @@ impl Plan {
         if is_rowwise { plan.split_if_idle(threads) } else { plan.split_for(threads) }
     }
 
+    /// The plan for [`Extremes`](super::extremes::Extremes), if the input lies as that needs. Its items are elements.
+    pub fn of_extremes(survey: Survey, input: &IterOperand, threads: usize) -> Option<Self> {
+        let Survey { count, rows, side, batch_dim, .. } = survey;
+        let is_contiguous = |dim: usize, len: usize| input.strides()[dim] == 1 && len >= FEW;
+        let share = (count.saturating_mul(rows) / (TASKS_PER_THREAD * threads)).clamp(4 * STAGED, 16 * BLOCK);
+        let (facing, batch_len) = match count {
+            _ if count == 0 || !survey.is_straight || survey.is_spanning => return None,
+            _ if is_contiguous(0, count) => (Facing::Along, (share / count).clamp(1, WIDE_BATCH)),
+            _ if is_contiguous(batch_dim, side / 4) => (Facing::Across, WIDEST_BATCH),
+            _ => return None,
+        };
+        let batch_len = batch_len.min(side);
+        let block = if batch_len > 1 && facing == Facing::Along {
+            count.next_power_of_two()
+        } else {
+            floor_power_of_two(share / batch_len)
+        };
+        let survey = Survey { is_direct_across: false, ..survey };
+        Some(Self { is_unordered: true, ..Self::unsplit(survey, facing, batch_len, count, block) }.split_for(threads))
+    }
+
     pub fn of_scan(survey: Survey, threads: usize) -> Self {
         let Survey { count, rows, lanes, .. } = survey;
         let facing = survey.facing_for_results(if lanes < MAX_LANES { LONG_SCAN_IN_FEW_LANES } else { LONG_SCAN });
@@ -221,12 +263,52 @@ impl Plan {
         Self::unsplit(survey, facing, batch_len, count, block).split_if_idle(threads)
     }
 
+    /// The plan of a scan in squares, unless too much of those would be padding.
+    pub fn of_squares(survey: Survey, threads: usize) -> Option<Self> {
+        let Survey { count, rows, lanes, .. } = survey;
+        let padded = count.next_multiple_of(lanes);
+        // A square in one row takes longer, since the lanes' totals wait for each other. But threads can share fewer rows.
+        let long = if rows < 2 * MAX_LANES * threads { lanes * lanes } else { STAGED };
+        let (way, batch_len) = match survey.facing_for_results(long) {
+            Facing::Along => (Way::Along, (STAGED / padded).max(1)),
+            _ if survey.is_interleaved && !survey.is_spanning => {
+                (Way::Down, whole_vectors(rows / threads).clamp(STAGED_BATCH, WIDE_BATCH))
+            }
+            _ if survey.is_interleaved || (padded != count && count < 4 * lanes) => {
+                (Way::Down, whole_vectors(STAGED / padded))
+            }
+            _ => (Way::Beside, whole_vectors(STAGED / padded)),
+        };
+        let (facing, unit) = (if way == Way::Down { Facing::Across } else { Facing::Along }, way.elements(lanes));
+        let batch_len = batch_len.min(survey.side);
+        let width = if facing == Facing::Along { batch_len } else { batch_len.next_multiple_of(MAX_LANES) };
+        let block =
+            if count <= STAGED / width { count.next_power_of_two() } else { floor_power_of_two(STAGED / width) };
+        let plan = Self::unsplit(survey, facing, batch_len, count, block.max(unit));
+        let buffered = STAGED.max(width * plan.block.min(count.next_multiple_of(lanes)));
+        (count.next_multiple_of(unit) <= 2 * count)
+            .then(|| Self { way: Some(way), buffered, ..plan }.split_if_idle(threads))
+    }
+
     fn unsplit(survey: Survey, facing: Facing, batch_len: usize, items: usize, block: usize) -> Self {
         let is_in_place = facing == Facing::Across && survey.is_direct_across && survey.side >= MAX_LANES;
         let even = if is_in_place { whole_vectors(survey.side) } else { survey.side };
         let batches = (even.div_ceil(batch_len) + usize::from(even < survey.side)) * (survey.rows / survey.side);
         let split = items.next_power_of_two().max(block);
-        Self { survey, facing, batch_len, batches, even, items, block, split, splits: 1, buffered: STAGED }
+        Self {
+            survey,
+            facing,
+            batch_len,
+            batches,
+            even,
+            items,
+            block,
+            split,
+            splits: 1,
+            buffered: STAGED,
+            way: None,
+            is_unordered: false,
+        }
     }
 
     fn split_for(self, threads: usize) -> Self {
@@ -302,6 +384,7 @@ mod tests {
             side,
             is_spanning: false,
             inner: 1,
+            is_straight: true,
             is_interleaved,
             is_direct_across: is_interleaved,
             state_bytes: 4,
@@ -317,7 +400,11 @@ mod tests {
             (is_interleaved, is_scan, threads, words) in (any::<bool>(), any::<bool>(), 1..20_usize, 1..40_usize),
         ) {
             let survey = Survey { rows: side * outer, inner: outer.min(words), is_spanning: outer == 1 && words > 30, state_bytes: 8 * words, ..survey(count, side, is_interleaved) };
-            let plan = if is_scan { Plan::of_scan(survey, threads) } else { Plan::of_reduction(survey, threads, false) };
+            let plan = match is_scan {
+                true => Plan::of_squares(survey, threads).filter(|_| words <= 20).unwrap_or(Plan::of_scan(survey, threads)),
+                false => Plan::of_reduction(survey, threads, false),
+            };
+            prop_assert!(plan.way.is_none_or(|way| plan.block.is_multiple_of(way.elements(survey.lanes))));
             prop_assert!(plan.block.is_power_of_two() && plan.split.is_power_of_two() && plan.split >= plan.block);
             let mut next = vec![0; survey.rows];
             for (batch, split) in (0..plan.batches * plan.splits).map(|task| plan.task(task)) {

@@ -8,6 +8,7 @@ use polyop_core::kernel::order::LEAF_RUNS;
 use polyop_core::kernel::{MAX_RUN, OpCall, ReductionCall, ReductionOp};
 use smallvec::SmallVec;
 
+use super::extremes::Extremes;
 use super::feed::Region;
 use super::loops::Tables;
 use super::plan::{Batch, Facing, LEAF, Plan, Survey};
@@ -32,15 +33,24 @@ fn run(op: &ReductionOp, calls: &[ReductionCall<'_>], loops: &Tables, movers: &M
     OpCall::check_all(calls, op)?;
     calls.first().map_or(Ok(()), |call| check_device(call.iter()))?;
     let mut followers = Vec::with_capacity(calls.iter().map(|call| call.followers().lens().len()).sum());
-    calls.iter().for_each(|call| followers.extend((0..call.followers().lens().len()).map(|index| call.follower(index))));
+    calls
+        .iter()
+        .for_each(|call| followers.extend((0..call.followers().lens().len()).map(|index| call.follower(index))));
     let elements = calls.iter().chain(&followers).map(|call| call.iter().numel()).fold(0, usize::saturating_add);
-    let plan = |survey: Survey, threads| Plan::of_reduction(survey, survey.threads_among(elements, threads), false);
     let (mut jobs, mut places, mut bytes) =
         (SmallVec::<[_; 1]>::with_capacity(calls.len() + followers.len()), SmallVec::<[_; 1]>::new(), 0);
     for call in calls.iter().chain(&followers) {
+        let (extremes, input) = (Extremes::of(op, call)?, call.iter().operands().last());
+        let plan = |survey: Survey, threads| {
+            let threads = survey.threads_among(elements, threads);
+            let in_place = extremes.zip(input).and_then(|(_, input)| Plan::of_extremes(survey, input, threads));
+            in_place.unwrap_or_else(|| Plan::of_reduction(survey, threads, false))
+        };
         jobs.push(Job::new(call, u32::MAX, loops.get(call.compute()), plan));
+        let job = jobs.last_mut().expect("it was just added");
+        job.extremes = extremes.filter(|_| job.plan.is_unordered);
         places.push(bytes);
-        bytes += jobs[jobs.len() - 1].partial_bytes();
+        bytes += job.partial_bytes();
     }
     let (memory, nanoseconds) =
         (Scratch::shared(bytes), jobs.iter().map(|job| job.nanoseconds()).fold(0, usize::saturating_add));
@@ -100,6 +110,9 @@ fn run_columns(plan: &Plan) -> usize {
 
 /// The columns of states that [`Worker::reduce`] needs.
 pub(super) fn room(plan: &Plan) -> usize {
+    if plan.is_unordered {
+        return plan.width();
+    }
     line_columns(plan) + run_columns(plan) * if plan.facing == Facing::Packed { 2 } else { 1 }
 }
 
@@ -123,6 +136,12 @@ impl<'a> Worker<'a> {
     /// The line with the states of a block's runs.
     fn block(&mut self, batch: Batch, runs: Range<usize>, lookahead: Lookahead) -> States<'a> {
         let (lines, pitch) = (self.states, self.plan.width());
+        if let Some(extremes) = self.extremes {
+            let region = Region::new(batch, runs, Facing::Along);
+            let own = self.feeder.inputs_in(region, 1).next().expect("the rows lie in a rectangle");
+            extremes.find(own, lines.first(batch.len).as_cells());
+            return lines;
+        }
         let leaves_end = if self.plan.facing == Facing::Across { 0 } else { self.plan.survey.count / LEAF * LEAF_RUNS };
         let middle = leaves_end.clamp(runs.start, runs.end);
         if middle == runs.start {

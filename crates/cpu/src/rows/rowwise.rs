@@ -7,13 +7,13 @@ use polyop_core::kernel::{OpCall, RowwiseOp, Slot};
 use smallvec::SmallVec;
 
 use super::feed::Region;
-use super::loops::Tables;
+use super::loops::{Applying, Tables};
 use super::plan::{Batch, Facing, Plan};
 use super::reduce::room;
 use super::states::{Combiner, States};
 use super::worker::{Job, Worker, in_parallel};
 use crate::buffer::{Axis, Rect, check_device};
-use crate::dense::{Loop, Plain, Table};
+use crate::dense::{Loop, Table};
 use crate::lanes::MAX_LANES;
 use crate::level::Level;
 use crate::prefetch::Lookahead;
@@ -21,7 +21,7 @@ use crate::transfer::Movers;
 
 /// The one-pass kernel of row-wise op `S` at level `L`.
 pub fn kernel<S: Stages + Formula, L: Level>(op: &'static RowwiseOp, calls: &RowwiseCall<'_>) -> Result<bool> {
-    run(op, calls, &const { Tables::of::<S, L>() }, &const { Table::of::<S, L, Plain<true>>() }, L::movers())
+    run(op, calls, &const { Tables::of::<S, L>() }, &const { Table::of::<S, L, Applying<S>>() }, L::movers())
 }
 
 /// One of the values that a row's state gives, for each row of a batch.

@@ -8,8 +8,9 @@ use polyop_core::kernel::{MAX_RUN, Slot, Source};
 use smallvec::{SmallVec, smallvec};
 
 use super::plan::LEAF;
+use super::squares::{Ledger, WORDS};
 use crate::buffer::{Axis, Lattice, Rect};
-use crate::dense::{Cursor, Extent, Loop, Pairing, half};
+use crate::dense::{Cursor, Extent, Loop, Pairing, Squares, Way, half};
 use crate::lanes::{MAX_LANES, context};
 use crate::prefetch::{Lookahead, Upcoming};
 use crate::transfer::Movers;
@@ -255,6 +256,31 @@ impl<'r> Pass<'r, '_> {
         assert!(dtype == self.runner.word);
     }
 
+    /// Makes it a scan in squares, and gives it so many lines of a ledger, `pitch` columns apart, in place of its two states. All of
+    /// its lanes count.
+    #[inline(always)]
+    pub fn in_squares(&mut self, squares: Squares, ledger: Rect<'r>, (lines, pitch): (usize, usize)) {
+        let (Extent { width, rows, .. }, lanes, words) = (self.extent, self.code.vector.lanes, self.runner.words);
+        let (elements, columns) = match squares.way {
+            Way::Down => (rows, width),
+            Way::Beside => (width, rows.next_multiple_of(lanes)),
+            Way::Along => (width, lanes),
+        };
+        let count = squares.done + elements.div_ceil(squares.way.elements(lanes));
+        assert!(self.code.takes_squares && words <= WORDS && lines >= Ledger::lines(count));
+        let axes = [Axis::down(words, 1), Axis::right(lines, pitch), Axis::NONE];
+        let (first, [item, row, _]) = ledger.lattice(columns, axes).walk([words, lines, 1], true);
+        assert!(first.dtype == self.runner.word && self.next == self.runner.inputs && self.planes == 1);
+        let column = first.dtype.size() as isize;
+        self.runner.cursors[self.next] = Cursor { start: first.start, column, row, item, half: None };
+        (self.width, self.extent.squares, self.next) = (width, squares, self.next + 1);
+        self.states(None, 0);
+        if !squares.writes {
+            self.runner.cursors[self.next..self.code.slots].fill(Cursor::UNUSED);
+            self.next = self.code.slots;
+        }
+    }
+
     /// Gives a fold, in place of its first state, memory that it only asks for.
     #[inline(always)]
     pub fn announce(&mut self, lattice: Option<Lattice<'r>>) {
@@ -269,8 +295,16 @@ impl<'r> Pass<'r, '_> {
         assert!(
             missing == 0 && next == code.slots && (!code.is_unrolled || (runner.has_leaves && extent.run == MAX_RUN))
         );
+        assert!(code.options & (runner.operands | runner.absent) == 0);
         runner.upcoming.step();
+        extent.squares.upcoming = &raw mut runner.upcoming;
         let cursors = &mut runner.cursors[..next];
+        // The items of a square are its vectors.
+        for index in (0..next).filter(|&index| code.takes_squares && index != runner.inputs) {
+            let Cursor { column, row, .. } = cursors[index];
+            cursors[index].item =
+                if extent.squares.way == Way::Along { column * code.vector.lanes as isize } else { row };
+        }
         // An unrolled fold finds the place of a state by counting, so planes that adjoin are simply more rows.
         let adjoins = |(cursor, &plane): (&Cursor, &isize)| cursor.row * extent.rows as isize == plane;
         if code.is_unrolled && cursors[..next - 1].iter().zip(&runner.planes).all(adjoins) {

@@ -1,38 +1,49 @@
-//! Scans. A task takes its blocks one after the other, each through a tree.
+//! Scans. A task takes its blocks one after the other, in [squares](super::squares) where the op allows, and else
+//! each through a tree of passes.
 //!
 //! Where rows are split among threads, a first pass finds each split's total, and a second the prefixes of those.
 
 use std::ops::Range;
 
-use polyop_core::__private::Stages;
+use polyop_core::__private::{Stages, Summary};
 use polyop_core::Result;
 use polyop_core::kernel::{OpCall, ScanCall, ScanOp};
 
 use super::feed::Region;
 use super::loops::Tables;
-use super::plan::{Batch, Plan};
+use super::plan::{Batch, Facing, Plan};
+use super::squares::{InSquares, Ledger, WORDS};
 use super::states::{Combiner, States};
 use super::tree::{Block, Tree};
 use super::worker::{Job, Worker, in_parallel};
 use crate::buffer::{Axis, Scratch, check_device};
-use crate::dense::Plain;
+use crate::dense::{Loop, Plain, Squares, Table, Way};
+use crate::lanes::MAX_LANES;
 use crate::level::Level;
 use crate::transfer::Movers;
 
 /// The kernel of scan `S` at level `L`.
 pub fn kernel<S: Stages, L: Level>(op: &'static ScanOp, calls: &ScanCall<'_>) -> Result<()> {
-    run(op, calls, &const { Tables::with::<S, L, Plain<true>>() }, L::movers())
+    let in_squares = &const { Table::of::<S::Finish, L, InSquares<S>>() };
+    run(op, calls, &const { Tables::with::<S, L, Plain<true>>() }, in_squares, L::movers())
 }
 
-fn run(op: &ScanOp, call: &ScanCall<'_>, loops: &Tables, movers: &Movers) -> Result<()> {
+fn run(op: &ScanOp, call: &ScanCall<'_>, loops: &Tables, in_squares: &Table, movers: &Movers) -> Result<()> {
     OpCall::check_all(std::slice::from_ref(&**call), op)?;
     check_device(call.iter())?;
-    let job = Job::new(call, u32::MAX, loops.get(call.compute()), Plan::of_scan);
+    let Summary { can_fail, can_loop, state_len, .. } = *call.summary();
+    let one_pass = in_squares.find(call.compute()).filter(|_| !can_fail && !can_loop && state_len <= WORDS);
+    let plan = |survey, threads| {
+        one_pass.and_then(|_| Plan::of_squares(survey, threads)).unwrap_or_else(|| Plan::of_scan(survey, threads))
+    };
+    let job = Job::new(call, u32::MAX, loops.get(call.compute()), plan);
+    let one_pass = one_pass.filter(|_| job.plan.way.is_some());
     let (plan, width, memory) = (&job.plan, job.plan.width(), Scratch::shared(job.partial_bytes()));
     let partial = |batch, split: usize| job.partials(memory.bytes(), batch).from(split * width);
+    let room = if one_pass.is_some() { Ledger::lines(squares_in_split(plan)) * width } else { Tree::room(plan) };
     let phase = |tasks, nanoseconds, task: &dyn for<'a> Fn(&mut Worker<'a>, &mut Tree<'a>, usize)| {
         in_parallel(std::slice::from_ref(&job), |_| (tasks, nanoseconds), &|_, tasks| {
-            job.with_worker(movers, [Tree::room(plan), 0], |worker| {
+            job.with_worker(movers, [room, 0], |worker| {
                 let mut tree = Tree::new(worker.plan, worker.states);
                 tasks.for_each(|number| task(worker, &mut tree, number));
             });
@@ -42,8 +53,15 @@ fn run(op: &ScanOp, call: &ScanCall<'_>, loops: &Tables, movers: &Movers) -> Res
     if whole_splits > 0 {
         phase(tasks, job.nanoseconds() / 2, &|worker, tree, task| {
             let (number, split) = plan.task(task);
-            if split < whole_splits {
-                worker.add_up(tree, plan.batch(number), split, partial(number, split));
+            let (batch, into) = (plan.batch(number), partial(number, split));
+            match one_pass {
+                _ if split >= whole_splits => {}
+                Some(code) => {
+                    worker.scan_squares(code, batch, split, None, Squares::NONE);
+                    let total = worker.states.from(Ledger::own(squares_in_split(plan).ilog2()) * width);
+                    worker.combiner.copy(total, into, batch.len);
+                }
+                None => worker.add_up(tree, batch, split, into),
             }
         })?;
         phase(plan.batches, job.partial_bytes() / 4, &|Worker { combiner, tower, .. }, _, number| {
@@ -59,11 +77,53 @@ fn run(op: &ScanOp, call: &ScanCall<'_>, loops: &Tables, movers: &Movers) -> Res
         let (number, split) = plan.task(task);
         let (start, end) =
             ((split > 0).then(|| partial(number, split - 1)), (split < whole_splits).then(|| partial(number, split)));
-        worker.scan(tree, plan.batch(number), split, [start, end], call.is_exclusive());
+        let (batch, is_exclusive) = (plan.batch(number), call.is_exclusive());
+        let Some(code) = one_pass else { return worker.scan(tree, batch, split, [start, end], is_exclusive) };
+        worker.scan_squares(code, batch, split, start, Squares { writes: true, is_exclusive, ..Squares::NONE });
+        // The state at the end of a whole split belongs to the tree above it.
+        if let Some(end) = end.filter(|_| !is_exclusive) {
+            let last = (split + 1) * plan.split - 1;
+            worker.finish(Region::new(batch, last..last + 1, Facing::Across), end, 0);
+        }
     })
 }
 
+/// The squares in a whole split.
+fn squares_in_split(plan: &Plan) -> usize {
+    plan.way.map_or(0, |way| plan.split / way.elements(plan.survey.lanes))
+}
+
 impl<'a> Worker<'a> {
+    /// Takes a split through the loop that does all of a scan, given the state before it if there is one.
+    fn scan_squares(&mut self, code: &Loop, batch: Batch, split: usize, start: Option<States<'_>>, squares: Squares) {
+        let (plan, way) = (self.plan, self.plan.way.expect("the plan takes squares"));
+        let ledger = self.states.from(Ledger::START * plan.width());
+        match start {
+            Some(start) if way == Way::Along => {
+                let lanes = ledger.first(MAX_LANES);
+                self.combiner.movers.copy(start.first(1).stretched(lanes.size()), lanes);
+            }
+            Some(start) => self.combiner.copy(start, ledger, batch.len),
+            None if squares.is_exclusive => self.combiner.empty(ledger, plan.width()),
+            None => {}
+        }
+        for elements in plan.blocks(split) {
+            let done = (elements.start - split * plan.split) / way.elements(code.vector.lanes);
+            if let Some((batch, elements)) = plan.after(batch, elements.end) {
+                let next = Region::new(batch, elements, plan.facing);
+                let outputs = self.feeder.outputs_in(next).filter(|_| squares.writes);
+                let steps = (next.len * batch.len).div_ceil(code.vector.lanes.pow(2));
+                self.combiner.runner.upcoming.expect(self.feeder.inputs_in(next, u32::MAX).chain(outputs), steps);
+            }
+            let region = Region::new(batch, elements, plan.facing);
+            let mut pass = self.combiner.runner.pass(code, region.size(), u32::MAX);
+            self.feeder.read(&mut pass, region, u32::MAX, [Axis::NONE, Axis::down(region.size().1, 1), Axis::NONE]);
+            let squares = Squares { way, done, has_start: start.is_some(), ..squares };
+            pass.in_squares(squares, self.states.0, (Ledger::lines(squares_in_split(plan)), plan.width()));
+            if squares.writes { self.feeder.write(pass, region) } else { pass.run() }
+        }
+    }
+
     /// Has the passes over a block ask for its outputs if it `writes` them, and then for the next block's inputs.
     fn expect(&mut self, batch: Batch, elements: &Range<usize>, writes: bool) {
         let (facing, passes) = (self.plan.facing, (elements.len().ilog2() as usize + 1) << u32::from(writes));

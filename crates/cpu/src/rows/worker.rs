@@ -6,6 +6,7 @@ use polyop_core::__private::{Summary, pool_threads};
 use polyop_core::kernel::{MAX_RUN, OpCall, Slot, TensorIterator};
 use polyop_core::{DType, Result};
 
+use super::extremes::Extremes;
 use super::feed::{Feeder, Region};
 use super::loops::Loops;
 use super::plan::{Facing, Plan, Survey};
@@ -30,6 +31,8 @@ pub(super) struct Job<'a> {
     /// A bit for each input that the fold reads.
     pub folded: u32,
     pub loops: Loops,
+    /// What finds its states in place of the loops.
+    pub extremes: Option<Extremes>,
     pub plan: Plan,
 }
 
@@ -37,6 +40,7 @@ pub(super) struct Job<'a> {
 pub(super) struct Worker<'a> {
     pub plan: &'a Plan,
     pub folded: u32,
+    pub extremes: Option<Extremes>,
     pub feeder: Feeder<'a>,
     pub combiner: Combiner<'a>,
     /// Room for the states of a block.
@@ -63,7 +67,7 @@ impl<'a> Job<'a> {
         let survey = Survey::of(iter, read, loops.fold.vector, sizes);
         let plan = plan(survey, if survey.nanoseconds < BRIEF { 1 } else { pool_threads() });
         let (outputs, list_index) = (call.outputs(), call.list_index());
-        Self { iter, inputs, outputs, compute, summary, list_index, folded, loops, plan }
+        Self { iter, inputs, outputs, compute, summary, list_index, folded, loops, extremes: None, plan }
     }
 
     /// About how long one thread would take.
@@ -113,6 +117,7 @@ impl<'a> Job<'a> {
         work(&mut Worker {
             plan,
             folded: self.folded,
+            extremes: self.extremes,
             feeder: Feeder::new((self.iter, plan.survey.batch_dim), [inputs, outputs], [buffers, scratch], movers),
             combiner: Combiner { runner, loops: &self.loops, movers },
             states: self.states(states, columns),

@@ -59,7 +59,9 @@ pub fn glue(Module { kind, op, steps, finished }: &Module) -> TokenStream {
         store_results(finished, &call(&steps.finish, lanes, &states[..1], false), 0, lanes)
     });
     let apply = steps.apply.as_ref().map(|apply| {
-        formula_impl(&quote!(#name), op.serves(), (params + finished.len(), op.result_count(), 0), |category, lanes| {
+        let numbers = (0..).zip(&op.params).filter(|(_, param)| matches!(param.mode, Mode::Option(_) | Mode::Count));
+        let slots = (params + finished.len(), op.result_count(), numbers.map(|(index, _)| 1 << index).sum());
+        formula_impl(&quote!(#name), op.serves(), slots, |category, lanes| {
             let types = finished.iter().map(|role| role.lanes(category, &lanes));
             let row: Vec<_> =
                 (params..).zip(types).map(|(index, ty)| quote!(<#ty as #path::Value<_>>::load(#io, #index))).collect();
@@ -67,10 +69,13 @@ pub fn glue(Module { kind, op, steps, finished }: &Module) -> TokenStream {
             store_results(results, &call(apply, (category, &lanes), &[tuple(&row)], false), 0, (category, &lanes))
         })
     });
+    let operands = steps.first.params.iter().filter(|param| param.is_operand() || matches!(param.mode, Mode::Position));
+    let folded: u32 = operands.map(|param| 1 << op.index_of(param)).sum();
     quote! {
         const _: () = {
             #fold #combine #empty #finish #apply
             impl #path::Stages for #name {
+                const FOLDED: u32 = #folded;
                 type Fold = __Fold;
                 type Combine = __Combine;
                 type Empty = __Empty;

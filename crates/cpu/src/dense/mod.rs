@@ -2,9 +2,12 @@
 //!
 //! More loops would multiply the build time, so operands of other layouts and dtypes are copied into buffers for this one.
 
+mod extent;
+
 use std::marker::PhantomData;
 use std::mem::MaybeUninit;
 
+pub(crate) use extent::{Cursor, Extent, Pairing, Squares, Way};
 use polyop_core::__private::{Entries, Formula, Io, Items, inlined};
 use polyop_core::DType;
 use polyop_core::kernel::order::LEAF_RUNS;
@@ -12,62 +15,9 @@ use polyop_core::kernel::{Slot, Source};
 
 use crate::lanes::{Memory, context};
 use crate::level::Level;
-use crate::prefetch::Lookahead;
 
 /// The most inputs and outputs that the macros allow a formula.
 pub(crate) const MAX_SLOTS: usize = 64;
-
-/// Where a slot's values lie. The steps are in bytes.
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct Cursor {
-    pub start: *mut u8,
-    /// The size of an element, or 0 for one vector that stands for a whole row.
-    pub column: isize,
-    pub row: isize,
-    /// From one item of a run, or word of a state, to the next. Of a lookup, this is the length.
-    pub item: isize,
-    /// Whether floats lie there as `f16` or `bf16`, for a loop that takes [`halves`](Vector::halves).
-    pub half: Option<DType>,
-}
-
-impl Cursor {
-    pub const UNUSED: Self = Self { start: std::ptr::null_mut(), column: 0, row: 0, item: 0, half: None };
-}
-
-/// Rows of elements for a loop.
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct Extent {
-    /// A multiple of the loop's lanes.
-    pub width: usize,
-    pub rows: usize,
-    pub run: usize,
-    /// A bit for each absent input.
-    pub absent: u32,
-    pub pairing: Pairing,
-    /// How an unrolled fold prefetches.
-    pub lookahead: Lookahead,
-}
-
-impl Extent {
-    #[inline(always)]
-    pub fn new(width: usize, rows: usize) -> Self {
-        Self { width, rows, run: 1, absent: 0, pairing: Pairing::Apart, lookahead: Lookahead::Sparse }
-    }
-}
-
-/// Where the loop of `combine` finds its two states.
-#[derive(Clone, Copy, Debug)]
-pub(crate) enum Pairing {
-    /// Each has its cursor.
-    Apart,
-    /// They are neighbours at the second cursor.
-    Neighbours,
-    /// The first has its cursor, and the second is the first of two neighbours. The result replaces that, and the state
-    /// after the first replaces its neighbour.
-    Woven,
-    /// They are neighbours among what a fold has just written, which combines this many levels of them as it goes.
-    Levels(u8),
-}
 
 /// A formula's loop.
 #[derive(Clone, Copy, Debug)]
@@ -79,6 +29,7 @@ pub(crate) struct Loop {
     pub slots: usize,
     pub options: u32,
     pub is_unrolled: bool,
+    pub takes_squares: bool,
 }
 
 /// What a loop takes at a time.
@@ -122,6 +73,11 @@ pub(crate) trait Body: 'static {
     /// Such a loop takes the leaves of a reduction, whose items are 16 elements apart, and its scalars are a whole leaf
     /// long. It is slow to compile, so it exists only for vectors of `f32`, `f64` and `i64`.
     const IS_UNROLLED: bool = false;
+    /// Such a loop takes a square of lanes at each step, as the extent's [`Squares`] says. It exists for the same dtypes.
+    const TAKES_SQUARES: bool = false;
+    /// If it is set, then only so many inputs can be halves. The loop then has a copy without branches for each dtype, for
+    /// calls whose operands all have it.
+    const OPERANDS: Option<usize> = None;
 
     fn step<F: Formula, M: Memory, const KIND: char>(at: &Vectors<'_, M>);
 }
@@ -148,11 +104,11 @@ impl Table {
         type Rare64<L> = <<L as Level>::Rare as Level>::Lanes64;
         macro_rules! loops {
             ($($dtype:ident: $category:literal, $machine:ty, $kind:literal, $unrolls:literal;)*) => {[$(
-                if F::SERVES[$category] && (!B::IS_UNROLLED || ($unrolls && <$machine>::LANES > 1)) {
+                if F::SERVES[$category] && (!(B::IS_UNROLLED || B::TAKES_SQUARES) || ($unrolls && <$machine>::LANES > 1)) {
                     let vector = Vector { lanes: <$machine>::LANES, halves: takes_halves::<F, $machine, $kind, B>() };
                     assert!(F::INPUTS + F::OUTPUTS <= MAX_SLOTS);
                     let (run, slots) = (run::<F, $machine, $kind, B>, F::INPUTS + F::OUTPUTS);
-                    Some((DType::$dtype, Loop { run, vector, slots, options: F::OPTIONS, is_unrolled: B::IS_UNROLLED }))
+                    Some((DType::$dtype, Loop { run, vector, slots, options: F::OPTIONS, is_unrolled: B::IS_UNROLLED, takes_squares: B::TAKES_SQUARES }))
                 } else {
                     None
                 }
@@ -204,10 +160,11 @@ pub(crate) struct Vectors<'a, M> {
     cursors: *const Cursor,
     pub column: isize,
     pub row: isize,
+    item: usize,
     pub extent: &'a Extent,
     /// These are constants, so that only some loops have a branch for halves.
     pub inputs: usize,
-    halves: bool,
+    stored: Stored,
     machine: PhantomData<M>,
 }
 
@@ -239,17 +196,72 @@ unsafe fn run<F: Formula, M: Memory, const KIND: char, B: Body>(given: *const Cu
             }
         }
         let (cursors, halves) = (cursors.as_ptr().cast(), const { takes_halves::<F, M, KIND, B>() });
-        let (width, mut row) = (if B::IS_UNROLLED { LEAF_RUNS } else { extent.width } as isize, 0);
-        while row < extent.rows as isize {
-            let mut column = 0;
-            while column < width {
-                let at = Vectors { cursors, column, row, extent, inputs: F::INPUTS, halves, machine: PhantomData };
-                B::step::<F, M, KIND>(&at);
-                column += M::LANES as isize;
+        let (columns, rows) = match B::TAKES_SQUARES {
+            false => (M::LANES, 1),
+            true if matches!(extent.squares.way, Way::Along) => (M::LANES * M::LANES, 1),
+            true => (M::LANES, M::LANES),
+        };
+        let cover = |stored: Stored| {
+            let (width, mut row) = (if B::IS_UNROLLED { LEAF_RUNS } else { extent.width } as isize, 0);
+            while row < extent.rows as isize {
+                let mut column = 0;
+                while column < width {
+                    let at = Vectors {
+                        cursors,
+                        column,
+                        row,
+                        item: 0,
+                        extent,
+                        inputs: F::INPUTS,
+                        stored,
+                        machine: PhantomData,
+                    };
+                    B::step::<F, M, KIND>(&at);
+                    column += columns as isize;
+                }
+                row += rows as isize;
             }
-            row += 1;
+        };
+        if const { takes_halves::<F, M, KIND, B>() && B::OPERANDS.is_some() } {
+            let operands =
+                const { first_bits(B::OPERANDS) & !(F::OPTIONS as u64) | first_bits(Some(F::OUTPUTS)) << F::INPUTS };
+            // SAFETY: the caller gives a cursor for each slot.
+            let given = unsafe { std::slice::from_raw_parts(given, F::INPUTS + F::OUTPUTS) };
+            // Without optimisation, each copy then has a stack frame of its own.
+            match shared_dtype(given, operands & !u64::from(extent.absent)) {
+                Some(None) => M::enter(|| cover(Stored::NO_HALVES)),
+                Some(Some(DType::F16)) => M::enter(|| cover(Stored { halves: operands, dtype: Some(DType::F16) })),
+                Some(Some(_)) => M::enter(|| cover(Stored { halves: operands, dtype: Some(DType::BF16) })),
+                None => M::enter(|| cover(Stored { halves: operands, dtype: None })),
+            }
+        } else {
+            cover(if halves { Stored { halves: u64::MAX, dtype: None } } else { Stored::NO_HALVES });
         }
     });
+}
+
+/// What a loop knows about its floats when it is compiled.
+#[derive(Clone, Copy)]
+struct Stored {
+    /// A bit for each slot that can be halves.
+    halves: u64,
+    /// Their dtype, or `None` if each cursor says whether it has halves.
+    dtype: Option<DType>,
+}
+
+impl Stored {
+    const NO_HALVES: Self = Self { halves: 0, dtype: None };
+}
+
+const fn first_bits(count: Option<usize>) -> u64 {
+    if let Some(count) = count { (1 << count) - 1 } else { 0 }
+}
+
+/// The kind of halves of all cursors that have a bit in `slots`, if they agree. The last has one.
+#[inline(never)]
+fn shared_dtype(cursors: &[Cursor], slots: u64) -> Option<Option<DType>> {
+    let last = cursors.last()?.half;
+    cursors.iter().enumerate().all(|(slot, cursor)| slots >> slot & 1 == 0 || cursor.half == last).then_some(last)
 }
 
 #[inlined]
@@ -260,13 +272,34 @@ impl<M> Vectors<'_, M> {
         unsafe { &*self.cursors.add(slot) }
     }
 
+    /// The vectors of a later item.
+    pub fn later(&self, item: usize) -> Self {
+        Self { item, ..*self }
+    }
+
+    /// The same for a loop that takes no halves, with that and its inputs as constants in a function of its own.
+    pub fn without_halves(self, inputs: usize) -> Self {
+        Self { inputs, stored: Stored::NO_HALVES, ..self }
+    }
+
+    /// Those at another column and row, with every slot as an output.
+    pub fn moved(&self, column: usize, row: usize) -> Self {
+        Self { column: column as isize, row: row as isize, inputs: 0, ..*self }
+    }
+
     fn half(&self, slot: usize) -> Option<DType> {
-        if self.halves { self.cursor(slot).half } else { None }
+        match self.stored {
+            Stored { halves, .. } if halves >> slot & 1 == 0 => None,
+            Stored { dtype: None, .. } => self.cursor(slot).half,
+            Stored { dtype, .. } => dtype,
+        }
     }
 
     fn at(&self, slot: usize, item: usize) -> *mut u8 {
         let cursor = self.cursor(slot);
-        cursor.start.wrapping_offset(self.row * cursor.row + self.column * cursor.column + item as isize * cursor.item)
+        cursor.start.wrapping_offset(
+            self.row * cursor.row + self.column * cursor.column + (self.item + item) as isize * cursor.item,
+        )
     }
 
     pub fn items(&self, input: usize) -> Input {
