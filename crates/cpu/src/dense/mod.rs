@@ -229,13 +229,13 @@ unsafe fn run<F: Formula, M: Memory, const KIND: char, B: Body>(given: *const Cu
             let given = unsafe { std::slice::from_raw_parts(given, F::INPUTS + F::OUTPUTS) };
             // Without optimisation, each copy then has a stack frame of its own.
             match shared_dtype(given, operands & !u64::from(extent.absent)) {
-                Some(None) => M::enter(|| cover(Stored::NO_HALVES)),
+                Some(None) => M::enter(|| cover(Stored::of(false))),
                 Some(Some(DType::F16)) => M::enter(|| cover(Stored { halves: operands, dtype: Some(DType::F16) })),
                 Some(Some(_)) => M::enter(|| cover(Stored { halves: operands, dtype: Some(DType::BF16) })),
                 None => M::enter(|| cover(Stored { halves: operands, dtype: None })),
             }
         } else {
-            cover(if halves { Stored { halves: u64::MAX, dtype: None } } else { Stored::NO_HALVES });
+            cover(Stored::of(halves));
         }
     });
 }
@@ -250,7 +250,11 @@ struct Stored {
 }
 
 impl Stored {
-    const NO_HALVES: Self = Self { halves: 0, dtype: None };
+    /// For a loop in which any slot can be halves, or none.
+    #[inline(always)]
+    fn of(halves: bool) -> Self {
+        Self { halves: if halves { u64::MAX } else { 0 }, dtype: None }
+    }
 }
 
 const fn first_bits(count: Option<usize>) -> u64 {
@@ -277,9 +281,9 @@ impl<M> Vectors<'_, M> {
         Self { item, ..*self }
     }
 
-    /// The same for a loop that takes no halves, with that and its inputs as constants in a function of its own.
-    pub fn without_halves(self, inputs: usize) -> Self {
-        Self { inputs, stored: Stored::NO_HALVES, ..self }
+    /// The same with what the loop knows stated again, so that those are constants in a function of its own too.
+    pub fn restated(self, inputs: usize, halves: bool) -> Self {
+        Self { inputs, stored: Stored::of(halves), ..self }
     }
 
     /// Those at another column and row, with every slot as an output.

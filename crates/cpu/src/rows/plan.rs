@@ -286,7 +286,8 @@ impl Plan {
             if count <= STAGED / width { count.next_power_of_two() } else { floor_power_of_two(STAGED / width) };
         let plan = Self::unsplit(survey, facing, batch_len, count, block.max(unit));
         let buffered = STAGED.max(width * plan.block.min(count.next_multiple_of(lanes)));
-        (count.next_multiple_of(unit) <= 2 * count)
+        // A tree along a row has many short passes, so more padding pays there.
+        (count.next_multiple_of(unit) <= count + if way == Way::Along { count } else { count / 4 })
             .then(|| Self { way: Some(way), buffered, ..plan }.split_if_idle(threads))
     }
 

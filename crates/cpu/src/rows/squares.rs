@@ -11,7 +11,7 @@ use std::marker::PhantomData;
 
 use polyop_core::__private::{Formula, Io, Items, Stages, inlined};
 
-use crate::dense::{Body, Squares, Vectors, Way, step};
+use crate::dense::{Body, MAX_SLOTS, Squares, Vectors, Way, step};
 use crate::lanes::{MAX_LANES, Memory};
 
 /// The most words in a state.
@@ -46,6 +46,7 @@ pub(super) struct InSquares<S>(PhantomData<S>);
 
 #[inlined]
 impl<S: Stages> Body for InSquares<S> {
+    const HALVES_UP_TO: usize = MAX_SLOTS;
     const TAKES_SQUARES: bool = true;
 
     fn step<F: Formula, M: Memory, const KIND: char>(at: &Vectors<'_, M>) {
@@ -137,7 +138,7 @@ impl<S: Stages> Body for InSquares<S> {
         each::<MAX_LANES>(side, |index| {
             if index < left {
                 let (at, state) = (at.later(index), square.get(index));
-                M::enter(move || step::<F, M, KIND>(&Finishing(Stage::of::<F>(at, [state; 2]))));
+                M::enter(move || step::<F, M, KIND>(&Finishing(Stage::of::<F, KIND>(at, [state; 2]))));
             }
         });
     }
@@ -150,7 +151,7 @@ impl<S: Stages> Body for InSquares<S> {
 #[inlined]
 fn advance<F: Formula, M: Memory, const KIND: char>(at: Vectors<'_, M>, pair: [State<M>; 2]) -> (State<M>, usize) {
     M::enter(move || {
-        let io = Stage::of::<F>(at, pair);
+        let io = Stage::of::<F, KIND>(at, pair);
         step::<F, M, KIND>(&io);
         (io.result.get(), io.words.get())
     })
@@ -252,8 +253,13 @@ struct Stage<'a, M: Memory> {
 
 #[inlined]
 impl<'a, M: Memory> Stage<'a, M> {
-    fn of<F: Formula>(at: Vectors<'a, M>, pair: [State<M>; 2]) -> Self {
-        Self { at: at.without_halves(F::INPUTS), pair, result: Cell::new(State::zero()), words: Cell::new(0) }
+    fn of<F: Formula, const KIND: char>(at: Vectors<'a, M>, pair: [State<M>; 2]) -> Self {
+        Self {
+            at: at.restated(F::INPUTS, M::HALVES && KIND == 'f'),
+            pair,
+            result: Cell::new(State::zero()),
+            words: Cell::new(0),
+        }
     }
 }
 
