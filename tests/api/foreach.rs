@@ -83,6 +83,17 @@ fn members_whose_operands_are_one_tensor_may_stand_among_others() -> Result<()> 
 }
 
 #[test]
+fn some_members_may_lack_an_optional_operand() -> Result<()> {
+    for device in devices() {
+        let [x, bound] = [[1.0_f32, 5.0], [2.0, 3.0]].map(|values| tensor(&values, &device));
+        let (none, some) = (polyop::Operand::NONE, polyop::Operand::optional(Some(&bound)));
+        let clamped = ops::foreach_clamp([&x; 4], [none, some, none, some], [some, none, some, some])?;
+        assert_eq!(values(&clamped)?, [[1.0, 3.0], [2.0, 5.0], [1.0, 3.0], [2.0, 3.0]]);
+    }
+    Ok(())
+}
+
+#[test]
 fn an_empty_tensor_may_stand_anywhere_in_a_list_of_several_launches() -> Result<()> {
     // A launch holds fewer than 1200 of these.
     const LEN: usize = 2400;

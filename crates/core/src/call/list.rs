@@ -85,7 +85,10 @@ impl<'a, O: Op> Members<'_, 'a, O> {
         for recipe in &mut self.recipes {
             let operands = self.changing.iter().map(|&(_, list)| AsOperandList::list_item(list, index));
             let Some(shape) = recipe.bind(self.targets.iter().map(|list| &list[index]), operands) else { continue };
-            self.op.kernels().kernel(recipe.call.iter.device())?;
+            // It may have come to another device, whose kernel takes followers.
+            if may_lead(recipe)? {
+                break;
+            }
             // SAFETY: passed on to the caller.
             unsafe { recipe.allocate(shape, distribute(&mut self.results, index))? };
             self.calls.push(OpCall { list_index: Some(index), ..recipe.call.duplicate() });
@@ -97,12 +100,12 @@ impl<'a, O: Op> Members<'_, 'a, O> {
         // SAFETY: passed on to the caller.
         let (call, is_reusable) =
             unsafe { self.op.plan(&operands, &targets, &mut distribute(&mut self.results, index))? };
-        let takes_followers = self.op.kernels().takes_followers(call.iter.device())?;
+        self.op.kernels().kernel(call.iter.device())?;
         let changing = self.changing.iter().map(|&(param, _)| param);
         let recipe = is_reusable.then(|| Recipe::of(&call, &operands, &targets, changing)).flatten();
         self.calls.extend(Some(OpCall { list_index: Some(index), ..call }).filter(OpCall::has_work));
         match recipe {
-            Some(recipe) if !(takes_followers && recipe.changes_only_tensors()) => {
+            Some(recipe) if !may_lead(&recipe)? => {
                 self.recipes.truncate(MAX_RECIPES - 1);
                 self.recipes.insert(0, recipe);
                 Ok(None)
@@ -124,7 +127,14 @@ impl<'a, O: Op> Members<'_, 'a, O> {
             (start..self.follows.len()).filter(|&index| !self.follows[index]).map(|index| (index, Flat::EMPTY)),
         );
         let mut sources: SmallVec<[Option<&[Option<&Raw>]>; 8]> = smallvec![None; operands];
-        for ((operand, like), column) in recipe.tensors().zip(&self.columns) {
+        for (number, (tensor, column)) in recipe.tensors().zip(&self.columns).enumerate() {
+            let Some((operand, like)) = tensor else {
+                // The leader has nothing there, or its destination, and so must they.
+                let (_, list) = self.changing[number - self.targets.len()];
+                let kind = |index: usize| std::mem::discriminant(&AsOperandList::list_item(list, index).0);
+                members.retain(|&(index, _)| kind(index) == kind(start - 1));
+                continue;
+            };
             members.retain_mut(|(index, flat)| {
                 column[*index].is_some_and(|raw| flat.admits(like, raw) && raw.device == *device)
             });
@@ -140,19 +150,26 @@ impl<'a, O: Op> Members<'_, 'a, O> {
             }
         }
         members.iter().for_each(|&(index, _)| self.follows[index] = true);
-        for (follower, &(index, flat)) in if self.results.is_empty() { &[] } else { &members[..] }.iter().enumerate() {
-            let (shape, mut keep) = (recipe.resize(flat), distribute(&mut self.results, index));
-            let mut places = followers.row_mut(follower)[self.targets.len()..].iter_mut();
-            let created = |tensor: Tensor| {
-                *places.next().expect("each result is an operand") = tensor.raw.data();
-                keep(tensor);
-            };
-            // SAFETY: passed on to the caller.
-            unsafe { recipe.allocate(shape, created) }.map_err(|error| error.at_index(index))?;
+        if !self.results.is_empty() {
+            for (follower, &(index, flat)) in members.iter().enumerate() {
+                let (shape, mut keep) = (recipe.resize(flat), distribute(&mut self.results, index));
+                let mut places = followers.row_mut(follower)[self.targets.len()..].iter_mut();
+                let created = |tensor: Tensor| {
+                    *places.next().expect("each result is an operand") = tensor.raw.data();
+                    keep(tensor);
+                };
+                // SAFETY: passed on to the caller.
+                unsafe { recipe.allocate(shape, created) }.map_err(|error| error.at_index(index))?;
+            }
         }
         self.calls.last_mut().expect("a call with a recipe has work").followers = followers;
         Ok(())
     }
+}
+
+/// Whether a recipe's later calls can be followers of its present one. It is an error if the device has no kernel.
+fn may_lead<O: Op>(recipe: &Recipe<O>) -> Result<bool> {
+    Ok(recipe.call.op.kernels().takes_followers(recipe.call.iter.device())? && !recipe.changes_scalars())
 }
 
 /// Puts a member's new results into one list each.

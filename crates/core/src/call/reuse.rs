@@ -94,14 +94,14 @@ impl<O: Op> Recipe<O> {
         recipe.bind(targets.iter(), changing.map(|param| operands[param])).map(|_| recipe)
     }
 
-    /// Whether its calls can differ in nothing but their tensors.
-    pub fn changes_only_tensors(&self) -> bool {
-        self.kinds.iter().all(|kind| matches!(kind, Kind::Tensor { .. }))
+    /// Whether two of its calls may differ in a scalar.
+    pub fn changes_scalars(&self) -> bool {
+        self.kinds.iter().any(|kind| matches!(kind, Kind::Scalar { .. } | Kind::Count { .. }))
     }
 
-    /// For each of those, its operand in the plan and what it has to be like.
-    pub(super) fn tensors(&self) -> impl Iterator<Item = (usize, Like)> {
-        self.kinds.iter().filter_map(|kind| match *kind {
+    /// For each destination and changing operand that is a tensor, its operand in the plan and what it has to be like.
+    pub(super) fn tensors(&self) -> impl Iterator<Item = Option<(usize, Like)>> {
+        self.kinds.iter().map(|kind| match *kind {
             Kind::Tensor { operand, like, .. } => Some((operand.into(), like)),
             _ => None,
         })

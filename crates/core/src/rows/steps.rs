@@ -26,8 +26,8 @@ pub enum Stage {
 /// The formula of each stage.
 #[allow(missing_docs)]
 pub trait Stages: 'static {
-    /// A bit for each operand or position that the fold reads.
-    const FOLDED: u32;
+    /// A bit for each input of the fold that can differ between elements: an operand or a position, but no option.
+    const STREAMED: u32;
 
     type Fold: Formula;
     type Combine: Formula;

@@ -19,8 +19,7 @@ impl Raw {
         let layout = named("from_slice", || layout_for(data.len(), shape))?;
         Ok(Self {
             base: data.cast(),
-            extent: data.len(),
-            has_gaps: false,
+            extent: super::Extent::of(Some(data.len())),
             dtype: T::DTYPE,
             device: Device::cpu(),
             layout,
@@ -36,8 +35,8 @@ impl Raw {
             let alignment = if device.is_cpu() { dtype.real().size() } else { dtype.size() };
             let usable = numel == 0 || (!first.is_null() && first.addr().is_multiple_of(alignment));
             ensure!(usable, Argument, "{first:p} is null or not aligned to the {alignment} bytes that {dtype} needs");
-            let (base, has_gaps) = (first.wrapping_sub(below * dtype.size()), !layout.is_dense());
-            Ok(Self { base, extent: numel, has_gaps, dtype, device: device.clone(), layout })
+            let (base, extent) = (first.wrapping_sub(below * dtype.size()), layout.is_dense().then_some(numel));
+            Ok(Self { base, extent: super::Extent::of(extent), dtype, device: device.clone(), layout })
         })
     }
 
@@ -72,7 +71,7 @@ impl Tensor {
     pub fn into_vec<T: Element>(mut self) -> Result<Vec<T>> {
         if self.dtype() == T::DTYPE
             && self.is_contiguous()
-            && (self.raw.extent, self.raw.has_gaps) == (self.numel(), false)
+            && self.raw.extent.get() == Some(self.numel())
             && let Some(Storage { owner: Owner::Vec(data), .. }) = self.holder.0.get_mut()
             && let Some(data) = data.downcast_mut::<Vec<T>>()
         {

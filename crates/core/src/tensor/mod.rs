@@ -59,12 +59,30 @@ pub struct TensorBase<S> {
 #[derive(Clone, Debug)]
 pub struct Raw {
     base: *mut u8,
-    /// How many elements from `base` on may be reached, unless it `has_gaps` with others' memory in them.
-    extent: usize,
-    has_gaps: bool,
+    extent: Extent,
     pub(crate) dtype: DType,
     pub(crate) device: Device,
     pub(crate) layout: Layout,
+}
+
+/// How many elements from a tensor's base on may be reached, or `None` if there is others' memory in between. It takes one
+/// word, since no memory has `usize::MAX` elements.
+#[derive(Clone, Copy, Debug)]
+struct Extent(usize);
+
+impl Extent {
+    #[inline]
+    fn of(elements: Option<usize>) -> Self {
+        Self(elements.unwrap_or(usize::MAX))
+    }
+
+    fn get(self) -> Option<usize> {
+        (self.0 != usize::MAX).then_some(self.0)
+    }
+
+    fn map(self, change: impl FnOnce(usize) -> usize) -> Self {
+        Self::of(self.get().map(change))
+    }
 }
 
 // Anything larger is moved by a call to `memcpy`, which slows small calls and lists.
@@ -275,7 +293,7 @@ impl Tensor {
 
     #[inline(always)]
     fn over(storage: Storage, layout: Layout, extent: usize, dtype: DType, device: Device) -> Self {
-        let raw = Raw { base: storage.memory.as_ptr(), extent, has_gaps: false, dtype, device, layout };
+        let raw = Raw { base: storage.memory.as_ptr(), extent: Extent::of(Some(extent)), dtype, device, layout };
         Self { raw, holder: Owned(SharedStorage::new(storage)) }
     }
 }

@@ -56,10 +56,10 @@ impl TensorView<'_> {
 }
 
 impl TensorViewMut<'_> {
-    /// With gaps, `as_strided` cannot lead from one part to another.
+    /// Without an extent, `as_strided` cannot lead from one part to another.
     fn cut(self, op: &'static str, cut: Cut<'_>) -> Result<Vec<Self>> {
         let part = |layout| TensorBase {
-            raw: Raw { has_gaps: true, ..self.raw.with_layout(layout) },
+            raw: Raw { extent: super::Extent::of(None), ..self.raw.with_layout(layout) },
             holder: BorrowedMut(PhantomData),
         };
         Ok(named(op, || self.raw.layout.check_writable().and_then(|()| cut(&self.raw.layout)))?

@@ -9,7 +9,8 @@ impl Raw {
     fn cut(&self, dtype: DType) -> Self {
         let (mut raw, parts) = (Self { dtype, ..self.clone() }, self.dtype.size() / dtype.size());
         raw.layout.strides.iter_mut().for_each(|stride| *stride = stride.wrapping_mul(parts as isize));
-        (raw.layout.offset, raw.extent) = (raw.layout.offset.wrapping_mul(parts), raw.extent * parts);
+        (raw.layout.offset, raw.extent) =
+            (raw.layout.offset.wrapping_mul(parts), raw.extent.map(|extent| extent * parts));
         raw
     }
 
@@ -50,7 +51,7 @@ impl Raw {
                 self.layout.offset
             );
             raw.layout.strides.iter_mut().for_each(|stride| *stride /= parts as isize);
-            (raw.layout.offset, raw.extent) = (raw.layout.offset / parts, raw.extent / parts);
+            (raw.layout.offset, raw.extent) = (raw.layout.offset / parts, raw.extent.map(|extent| extent / parts));
             (raw.layout.shape[last], raw.layout.strides[last]) =
                 (shape[last].saturating_mul(from.size().div_ceil(dtype.size())) / parts, 1);
             crate::layout::checked_numel(raw.shape())?;
@@ -58,7 +59,7 @@ impl Raw {
         let alignment = if self.device.is_cpu() { dtype.real().size() } else { dtype.size() };
         // An empty view is no exception, since `as_strided` may lead from it to the rest of its memory.
         ensure!(
-            raw.base.addr().is_multiple_of(alignment) || self.extent == 0,
+            raw.base.addr().is_multiple_of(alignment) || self.extent.get() == Some(0),
             Argument,
             "the memory is not aligned for {dtype}; copy it first"
         );

@@ -15,7 +15,7 @@ impl Raw {
                 "the view has gaps or is one part of a split, so the memory around its elements may not be read"
             )
         };
-        Layout::checked(shape, strides, offset, (!self.has_gaps).then_some(self.extent).ok_or_else(gaps)?)
+        Layout::checked(shape, strides, offset, self.extent.get().ok_or_else(gaps)?)
     }
 }
 

@@ -75,9 +75,9 @@ pub(crate) trait Body: 'static {
     const IS_UNROLLED: bool = false;
     /// Such a loop takes a square of lanes at each step, as the extent's [`Squares`] says. It exists for the same dtypes.
     const TAKES_SQUARES: bool = false;
-    /// If it is set, then only so many inputs can be halves. The loop then has a copy without branches for each dtype, for
-    /// calls whose operands all have it.
-    const OPERANDS: Option<usize> = None;
+    /// If it is set, the loop has a copy without branches for each dtype, for calls whose operands all have that. The
+    /// operands are then the outputs and so many inputs, less the options, and no other input can be halves.
+    const BY_DTYPE: Option<usize> = None;
 
     fn step<F: Formula, M: Memory, const KIND: char>(at: &Vectors<'_, M>);
 }
@@ -222,9 +222,9 @@ unsafe fn run<F: Formula, M: Memory, const KIND: char, B: Body>(given: *const Cu
                 row += rows as isize;
             }
         };
-        if const { takes_halves::<F, M, KIND, B>() && B::OPERANDS.is_some() } {
+        if const { takes_halves::<F, M, KIND, B>() && B::BY_DTYPE.is_some() } {
             let operands =
-                const { first_bits(B::OPERANDS) & !(F::OPTIONS as u64) | first_bits(Some(F::OUTPUTS)) << F::INPUTS };
+                const { first_bits(B::BY_DTYPE) & !(F::OPTIONS as u64) | first_bits(Some(F::OUTPUTS)) << F::INPUTS };
             // SAFETY: the caller gives a cursor for each slot.
             let given = unsafe { std::slice::from_raw_parts(given, F::INPUTS + F::OUTPUTS) };
             // Without optimisation, each copy then has a stack frame of its own.

@@ -90,7 +90,7 @@ impl<S: Stages> Body for WholeLeaves<S> {
             let run = at.items(input);
             // With the run in a buffer, the unrolled fold needs no branch at each item.
             if const { M::HALVES }
-                && S::FOLDED >> input & 1 == 1
+                && S::STREAMED >> input & 1 == 1
                 && let Some(dtype) = run.half
             {
                 widen::<M>(run.first, dtype, &mut widened[input % WIDENED]);
@@ -105,7 +105,7 @@ impl<S: Stages> Body for WholeLeaves<S> {
         let ask = |half: usize| {
             for input in 0..F::INPUTS - 2 {
                 let (run, bytes) = (at.items(input), MAX_RUN / 2 * LEAF_RUNS * M::BITS as usize / 8);
-                if S::FOLDED >> input & 1 == 1 && run.half.is_none() && run.item != 0 && at.column == 0 {
+                if S::STREAMED >> input & 1 == 1 && run.half.is_none() && run.item != 0 && at.column == 0 {
                     at.extent.lookahead.ask(run.first.wrapping_add(half * bytes), bytes);
                 }
             }
@@ -204,7 +204,7 @@ pub(super) struct Applying<S>(PhantomData<S>);
 impl<S: Stages> Body for Applying<S> {
     const HALVES_UP_TO: usize = MAX_SLOTS;
     // A fold has the same parameters, and then two states in place of the row's values.
-    const OPERANDS: Option<usize> = Some(S::Fold::INPUTS - 2);
+    const BY_DTYPE: Option<usize> = Some(S::Fold::INPUTS - 2);
 
     fn step<F: Formula, M: Memory, const KIND: char>(at: &Vectors<'_, M>) {
         step::<F, M, KIND>(at);

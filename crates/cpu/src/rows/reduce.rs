@@ -43,8 +43,8 @@ fn run(op: &ReductionOp, calls: &[ReductionCall<'_>], loops: &Tables, movers: &M
         let (extremes, input) = (Extremes::of(op, call)?, call.iter().operands().last());
         let plan = |survey: Survey, threads| {
             let threads = survey.threads_among(elements, threads);
-            let in_place = extremes.zip(input).and_then(|(_, input)| Plan::of_extremes(survey, input, threads));
-            in_place.unwrap_or_else(|| Plan::of_reduction(survey, threads, false))
+            let unordered = extremes.zip(input).and_then(|(_, input)| Plan::of_extremes(survey, input, threads));
+            unordered.unwrap_or_else(|| Plan::of_reduction(survey, threads, false))
         };
         jobs.push(Job::new(call, u32::MAX, loops.get(call.compute()), plan));
         let job = jobs.last_mut().expect("it was just added");

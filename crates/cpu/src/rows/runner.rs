@@ -256,8 +256,8 @@ impl<'r> Pass<'r, '_> {
         assert!(dtype == self.runner.word);
     }
 
-    /// Makes it a scan in squares, and gives it so many lines of a ledger, `pitch` columns apart, in place of its two states. All of
-    /// its lanes count.
+    /// Makes it a scan in squares, and gives it so many lines of a ledger, `pitch` columns apart, in place of its two states. The
+    /// lanes that only fill a vector count too, which does no harm, since such a scan cannot fail or loop.
     #[inline(always)]
     pub fn in_squares(&mut self, squares: Squares, ledger: Rect<'r>, (lines, pitch): (usize, usize)) {
         let (Extent { width, rows, .. }, lanes, words) = (self.extent, self.code.vector.lanes, self.runner.words);

@@ -157,9 +157,10 @@ fn advance<F: Formula, M: Memory, const KIND: char>(at: Vectors<'_, M>, pair: [S
     })
 }
 
-/// A loop of up to `MOST` turns, and 16 at most, that is always unrolled, since a square can stay in registers only if its places are constants.
+/// A loop of up to `MOST` turns that is always unrolled, since a square can stay in registers only if its places are constants.
 #[inlined]
 fn each<const MOST: usize>(count: usize, mut turn: impl FnMut(usize)) {
+    const { assert!(MOST <= 16) };
     macro_rules! turns {
         ($($index:literal)*) => { $(if const { $index < MOST } && $index < count { turn($index) })* };
     }

@@ -32,6 +32,13 @@ pub(super) struct Survey {
     pub merging: Option<usize>,
 }
 
+impl Survey {
+    /// About how long one thread would take.
+    pub fn nanoseconds(self) -> usize {
+        self.elements.saturating_mul(self.updates)
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) struct Plan {
     /// The columns that share an index, and how many of them a task takes.

@@ -4,33 +4,69 @@
 //! that end an earlier run to whoever merges the stretches.
 
 use std::ops::Range;
+use std::sync::{Mutex, PoisonError};
 
 use polyop_core::{DType, Result};
 
+use super::job::Job;
 use super::places::Index;
 use super::plan::STAGED;
-use crate::buffer::Temporary;
+use super::task::{Reducer, Room, Task};
+use super::totals::is_exact;
+use crate::buffer::{Temporary, Value};
 use crate::prefetch::LINE;
 use crate::schedule::share;
-use crate::team::{self, Lent};
+use crate::team;
 
 /// The pieces in which a stretch is counted, so that all threads have some.
 const PIECES: usize = 4;
 
+/// Runs a job whose tasks are stretches, and gives the least index that is out of range.
+pub(super) fn run(job: &Job<'_>) -> Result<Option<i128>> {
+    let stretches = job.plan.stretches;
+    let counts = (!is_exact(job.call)).then(|| Counts::new(&job.whole_index(), stretches)).transpose()?;
+    let add_up = |stretch: usize, task: &Task<'_>, room: &mut Room| -> Result<(Reducer, Option<i128>)> {
+        let mut reducer = job.reducer()?.expect("only updates that are combined can be merged");
+        task.start(&mut reducer);
+        if let Some(counts) = &counts
+            && stretch > 0
+        {
+            reducer.totals.resume(counts.before(stretch))?;
+        }
+        let own = share(job.survey.updates, stretch, stretches);
+        let least = task.take(&mut std::iter::once(own), Some(&mut reducer), room);
+        Ok((reducer, least))
+    };
+    let done = Mutex::new(Vec::new());
+    team::run_tasks(stretches, job.survey.nanoseconds(), &|tasks| {
+        job.with_tasks(tasks, |stretch, task, room| {
+            let outcome = add_up(stretch, task, room);
+            done.lock().unwrap_or_else(PoisonError::into_inner).push((stretch, outcome));
+        });
+    });
+
+    let mut done = done.into_inner().unwrap_or_else(PoisonError::into_inner);
+    done.sort_unstable_by_key(|&(stretch, _)| stretch);
+    let mut done = done.into_iter().map(|(_, outcome)| outcome).collect::<Result<Vec<_>>>()?;
+    let ((first, _), later) = done.split_first_mut().expect("there are stretches");
+    later.iter().for_each(|(next, _)| first.totals.merge(&*next.totals));
+    job.with_tasks(0..1, |_, task, room| task.finish(first, room));
+    Ok(done.iter().filter_map(|&(_, least)| least).min())
+}
+
 /// How many updates each place has before each stretch, in numbers that wrap.
-pub(super) struct Counts {
+struct Counts {
     /// A row for each piece of each stretch but the last, with the counts up to its end.
     rows: Temporary,
     places: usize,
 }
 
 impl Counts {
-    pub fn new(index: &Index<'_>, stretches: usize) -> Result<Self> {
+    fn new(index: &Index<'_>, stretches: usize) -> Result<Self> {
         let (updates, places, pieces) = (index.row.size().0, index.places, PIECES * (stretches - 1));
         let counts = Self { rows: Temporary::of(pieces * places, DType::U8)?, places };
-        let lent = Lent((index, &counts));
         team::run_tasks(pieces, updates / 2, &|pieces| {
-            let (&(index, counts), mut room) = (lent.get(), [0; STAGED]);
+            let mut room = [0; STAGED];
             for piece in pieces {
                 let stretch = share(updates, piece / PIECES, stretches);
                 let Range { start, end } = share(stretch.len(), piece % PIECES, PIECES);
@@ -41,7 +77,7 @@ impl Counts {
                     let mut count = |place: u32| {
                         own.get_mut(place as usize).into_iter().for_each(|count| *count = count.wrapping_add(1));
                     };
-                    // They are read together for the reason that the totals give.
+                    // Some are read together, for the reason that `add_column` gives.
                     let (groups, rest) = located.as_chunks::<8>();
                     groups.iter().for_each(|&group| group.into_iter().for_each(&mut count));
                     rest.iter().copied().for_each(count);
@@ -56,8 +92,7 @@ impl Counts {
     }
 
     /// Those before a stretch other than the first.
-    pub fn before(&self, stretch: usize) -> Vec<u8> {
-        let row = self.rows.rect().part(((PIECES * stretch - 1) * self.places, 0), (self.places, 1));
-        row.as_values().iter().map(|count| count.get()).collect()
+    fn before(&self, stretch: usize) -> &[Value<u8>] {
+        self.rows.rect().part(((PIECES * stretch - 1) * self.places, 0), (self.places, 1)).as_values()
     }
 }

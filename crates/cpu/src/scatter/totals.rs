@@ -5,12 +5,13 @@ use std::marker::PhantomData;
 
 use bytemuck::bytes_of;
 use polyop_core::__private::inlined;
-use polyop_core::Result;
 use polyop_core::kernel::ScatterCall;
 use polyop_core::ops::__internal::Fold;
+use polyop_core::ops::Reduce;
+use polyop_core::{Category, Result};
 
 use super::plain::{Plain, Stored};
-use crate::buffer::{Grid, Rect, Value, reserve};
+use crate::buffer::{Grid, Rect, Value, grow, reserve};
 use crate::lanes::{Memory, isa, seldom};
 use crate::prefetch::{self, LINE};
 
@@ -31,9 +32,9 @@ pub(super) trait Totals: Any + Send {
     fn add_rows(&mut self, slots: &[u32], values: Rect<'_>, picks: Option<&[u32]>);
     /// The same for a single column without gaps. It asks for as many elements of the `upcoming` rows meanwhile.
     fn add_column(&mut self, slots: &[u32], values: Rect<'_>, upcoming: [Grid; 2]);
-    /// Makes it the totals of a later stretch of one column, before which each slot has had so many updates, less any
+    /// Makes it the totals of a later stretch of one column whose order counts, before which each slot has had so many updates, less any
     /// multiple of [`RUN`].
-    fn resume(&mut self, counts: &[u8]);
+    fn resume(&mut self, counts: &[Value<u8>]) -> Result<()>;
     /// Takes over the totals of the next stretch.
     fn merge(&mut self, next: &dyn Totals);
     /// Lists the slots that an update may have changed, among as many from `first` on as `room` holds.
@@ -68,6 +69,14 @@ struct Open<'a, State> {
     heads: &'a mut Vec<(u32, State)>,
 }
 
+/// Whether no order of a call's updates could change its result.
+pub(super) fn is_exact(call: &ScatterCall<'_>) -> bool {
+    match call.reduce() {
+        Some(Reduce::Sum | Reduce::Prod) => call.compute().category() == Category::Int,
+        reduce => matches!(reduce, Some(Reduce::Amax | Reduce::Amin)),
+    }
+}
+
 /// Room for so many slots, updates and columns.
 pub(super) fn new<M, S, T, F, const IS_EXACT: bool>(
     neutral: Option<T>,
@@ -80,6 +89,7 @@ where
     T: Plain,
     F: Fold<T::Lanes, State: Send> + 'static,
 {
+    assert!(IS_EXACT == is_exact(call));
     // A slot's last run joins its earlier ones in the end.
     let runs = if IS_EXACT { 0 } else { 2 * (updates / usize::from(RUN)) };
     // The spare room keeps the few slots of two threads out of one cache line.
@@ -230,8 +240,8 @@ impl<M: Memory + 'static, S: Stored<T>, T: Plain, F: Fold<T::Lanes, State: Send>
         }
         // Marking the slots takes as long as combining. But a place that keeps its own value needs no mark: if its state
         // is still neutral, then it does not change.
-        for &slot in if IS_EXACT && !self.includes_self { slots } else { &[] } {
-            self.lens.get_mut(slot as usize).into_iter().for_each(|len| *len = 1);
+        if IS_EXACT && !self.includes_self {
+            slots.iter().for_each(|&slot| self.lens.get_mut(slot as usize).into_iter().for_each(|len| *len = 1));
         }
         let (values, open) = (values.as_values(), &mut self.open());
         // With one column, this leaves one check of a slot.
@@ -252,17 +262,19 @@ impl<M: Memory + 'static, S: Stored<T>, T: Plain, F: Fold<T::Lanes, State: Send>
         (4 * fours.len()..slots.len()).for_each(|update| add(slots[update], &values[update..][..1]));
     }
 
-    fn resume(&mut self, counts: &[u8]) {
-        for (len, count) in
-            self.lens.iter_mut().zip(counts).filter(|(_, count)| !IS_EXACT && !count.is_multiple_of(RUN))
-        {
-            *len = 2 * RUN - count % RUN;
+    fn resume(&mut self, counts: &[Value<u8>]) -> Result<()> {
+        let mut heads = 0;
+        for (len, count) in self.lens.iter_mut().zip(counts) {
+            let missing = count.get().wrapping_neg() % RUN;
+            *len = if missing > 0 { RUN + missing } else { *len };
+            heads += usize::from(missing);
         }
+        grow(&mut self.heads, heads)
     }
 
     fn merge(&mut self, next: &dyn Totals) {
         let next: &Self = (next as &dyn Any).downcast_ref().expect("a call has one kind of totals");
-        for &(slot, state) in if IS_EXACT { &[] } else { &next.heads[..] } {
+        for &(slot, state) in &next.heads {
             self.states[slot as usize] = F::join(self.states[slot as usize], state);
             self.lens[slot as usize] += 1;
         }

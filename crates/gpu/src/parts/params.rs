@@ -26,7 +26,7 @@ impl Param {
     /// No numbers.
     pub const NONE: Self = Self { ty: Ty::U32, len: 0, start: 0 };
 
-    /// Gives the 64-bit values of a list others, in a copy of its record.
+    /// Replaces its values, which have 64 bits, in a copy of its record.
     #[inline(always)]
     pub fn rewrite(self, record: &mut [u32], values: impl ExactSizeIterator<Item = usize>) {
         debug_assert!(self.ty.bits() == 64 && values.len() == usize::from(self.len));

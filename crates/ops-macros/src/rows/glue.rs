@@ -70,12 +70,12 @@ pub fn glue(Module { kind, op, steps, finished }: &Module) -> TokenStream {
         })
     });
     let operands = steps.first.params.iter().filter(|param| param.is_operand() || matches!(param.mode, Mode::Position));
-    let folded: u32 = operands.map(|param| 1 << op.index_of(param)).sum();
+    let streamed: u32 = operands.map(|param| 1 << op.index_of(param)).sum();
     quote! {
         const _: () = {
             #fold #combine #empty #finish #apply
             impl #path::Stages for #name {
-                const FOLDED: u32 = #folded;
+                const STREAMED: u32 = #streamed;
                 type Fold = __Fold;
                 type Combine = __Combine;
                 type Empty = __Empty;
