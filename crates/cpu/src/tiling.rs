@@ -9,7 +9,7 @@ const BUFFERED: usize = 1024;
 /// Elements in any other tile. It bounds how finely threads share the work.
 const LARGE: usize = 4096;
 /// A tile of fewer elements takes longer to set up than to copy, so it gets its rows from the longest dimension.
-/// Narrow lanes need three times as many. Chosen on the sweep's broadcasts in a middle dimension.
+/// Narrow lanes and buffers need three times as many. Chosen on the sweep's broadcasts in a middle dimension.
 const SMALL: usize = 192;
 /// Rows of up to so many elements are slow to copy from far apart, so their tile must be smaller still.
 const SLIVER: usize = 4;
@@ -87,7 +87,7 @@ impl Tiling {
         let mut row_dim = transposed.unwrap_or(1);
         let small = if shape[0] <= SLIVER {
             SMALL / 3
-        } else if is_narrow {
+        } else if is_narrow || feed != Feed::InPlace {
             3 * SMALL
         } else {
             SMALL

@@ -70,7 +70,8 @@ impl Plan {
         }
         let filling = (STAGED / 4 / places.max(updates)).next_power_of_two();
         // Picking the updates of a range is slow in columns that lie apart, so threads share the columns first.
-        let apart = elements.div_ceil(threads).min(WIDE_APART);
+        // With many places, the states of even a few such columns would miss the cache.
+        let apart = if places >= UNCACHED / 2 { 1 } else { elements.div_ceil(threads).min(WIDE_APART) };
         let width = columns.min(filling.max(if is_apart { apart } else { WIDE }));
         let strips = elements / columns * columns.div_ceil(width);
         let cached = if is_apart || places > 2 * updates { 1 } else { places * width / (2 * CACHED) };
