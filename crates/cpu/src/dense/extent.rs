@@ -33,6 +33,8 @@ pub(crate) struct Extent {
     pub pairing: Pairing,
     /// How an unrolled fold prefetches.
     pub lookahead: Lookahead,
+    /// Whether it first copies each run into a leaf, so that the items may lie anywhere.
+    pub gathers: bool,
     pub squares: Squares,
 }
 
@@ -40,7 +42,7 @@ impl Extent {
     #[inline(always)]
     pub fn new(width: usize, rows: usize) -> Self {
         let (pairing, lookahead) = (Pairing::Apart, Lookahead::Sparse);
-        Self { width, rows, run: 1, absent: 0, pairing, lookahead, squares: Squares::NONE }
+        Self { width, rows, run: 1, absent: 0, pairing, lookahead, gathers: false, squares: Squares::NONE }
     }
 }
 

@@ -71,7 +71,7 @@ pub(crate) trait Body: 'static {
     /// A formula with at most this many inputs takes halves.
     const HALVES_UP_TO: usize = 0;
     /// Such a loop takes the leaves of a reduction, whose items are 16 elements apart, and its scalars are a whole leaf
-    /// long. It is slow to compile, so it exists only for vectors of `f32`, `f64` and `i64`.
+    /// long, unless its extent `gathers`. It is slow to compile, so it exists only for vectors of `f32`, `f64` and `i64`.
     const IS_UNROLLED: bool = false;
     /// Such a loop takes a square of lanes at each step, as the extent's [`Squares`] says. It exists for the same dtypes.
     const TAKES_SQUARES: bool = false;

@@ -199,7 +199,9 @@ impl<'a> Feeder<'a> {
         }
         // What repeats is staged once: a vector for a constant row, and one row for all that are alike.
         let may_repeat = region.facing != Facing::Packed;
-        let is_splat = may_repeat && !code.is_unrolled && (own.grid().column == 0 || width == 1);
+        let is_splat = may_repeat
+            && !(code.is_unrolled && region.facing == Facing::Along)
+            && (own.grid().column == 0 || width == 1);
         let rows = if may_repeat && own.grid().row == 0 { 1 } else { height };
         let (filled, padded) = if is_splat { (vector.lanes, vector.lanes) } else { (width, padded) };
         let own = own.part((0, 0), (if is_splat { 1 } else { width }, rows));

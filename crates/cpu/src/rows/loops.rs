@@ -5,9 +5,10 @@ use std::mem::MaybeUninit;
 
 use polyop_core::__private::{Formula, Io, Items, Stages, inlined};
 use polyop_core::DType;
-use polyop_core::kernel::MAX_RUN;
 use polyop_core::kernel::order::LEAF_RUNS;
+use polyop_core::kernel::{MAX_RUN, Slot, Source};
 
+use super::plan::LEAF;
 use crate::dense::{Body, Input, Loop, MAX_SLOTS, Pairing, Plain, Table, Vectors, step};
 use crate::lanes::Memory;
 use crate::lanes::isa::prefetch;
@@ -21,15 +22,27 @@ pub(super) struct Loops {
     pub fold: Loop,
     /// For whole leaves along rows.
     pub fold_leaves: Loop,
+    /// A bit for each input of a fold that can differ between elements.
+    streamed: u32,
     pub combine: Loop,
     pub empty: Loop,
     pub finish: Loop,
+}
+
+impl Loops {
+    /// Whether `fold_leaves` can gather the runs of these inputs, which takes a `word` for each element.
+    pub fn can_gather(&self, inputs: &[Slot], word: DType) -> bool {
+        let is_word = |slot: &Slot| slot.source != Source::Absent && slot.dtype.size() == word.size();
+        let has_words = (0..).zip(inputs).all(|(index, slot)| self.streamed >> index & 1 == 0 || is_word(slot));
+        self.fold_leaves.is_unrolled && has_words && inputs.len() + 2 <= GATHERED
+    }
 }
 
 /// The loops of an op's stages, in every compute dtype.
 pub(super) struct Tables {
     fold: Table,
     fold_leaves: Option<Table>,
+    streamed: u32,
     combine: Table,
     empty: Table,
     finish: Table,
@@ -46,6 +59,7 @@ impl Tables {
         Self {
             fold: Table::of::<S::Fold, L, Plain<true>>(),
             fold_leaves: None,
+            streamed: S::STREAMED,
             combine: Table::of::<S::Combine, L, Pairs>(),
             // It is too rare to be compiled for each level.
             empty: Table::of::<S::Empty, Scalar, Plain<false>>(),
@@ -57,7 +71,7 @@ impl Tables {
         let [fold, combine, empty, finish] =
             [&self.fold, &self.combine, &self.empty, &self.finish].map(|table| *table.get(compute));
         let unrolled = self.fold_leaves.as_ref().and_then(|table| table.find(compute));
-        Loops { fold, fold_leaves: unrolled.copied().unwrap_or(fold), combine, empty, finish }
+        Loops { fold, fold_leaves: unrolled.copied().unwrap_or(fold), streamed: self.streamed, combine, empty, finish }
     }
 }
 
@@ -65,57 +79,65 @@ impl Tables {
 /// loops spend more on addresses, and on a pass for each level, than on the arithmetic of a sum.
 ///
 /// Its output is a stack of vectors. Each new one is pushed, and the top two are paired as a counter carries.
+///
+/// It also takes runs whose items lie far apart, which it [gathers](gather) into leaves. Each item then has a load of its own,
+/// whose next address a processor foresees. One load that goes round all items is half as fast.
 struct WholeLeaves<S>(PhantomData<S>);
 
-/// The most inputs with which [`WholeLeaves`] takes halves.
-const WIDENED: usize = 8;
+/// The most inputs with which [`WholeLeaves`] can gather.
+const GATHERED: usize = 8;
 
-/// A whole run of each input, where those of `f16` or `bf16` are widened.
+/// Room for a leaf of real numbers.
+#[repr(align(64))]
+struct Buffer([MaybeUninit<u64>; LEAF]);
+
+/// A whole run of each input, as it lies in a leaf.
 struct Unrolled<'a, M: Memory> {
     at: &'a Vectors<'a, M>,
     /// The place on the stack that it writes. A combination reads that and the next.
     place: usize,
-    widened: &'a [[MaybeUninit<M::Float>; MAX_RUN]; WIDENED],
+    /// A bit for each input that is among the gathered.
+    buffered: u32,
+    gathered: &'a [Buffer; GATHERED],
 }
 
 #[inlined]
 impl<S: Stages> Body for WholeLeaves<S> {
-    const HALVES_UP_TO: usize = WIDENED;
+    const HALVES_UP_TO: usize = GATHERED;
     const IS_UNROLLED: bool = true;
 
     fn step<F: Formula, M: Memory, const KIND: char>(at: &Vectors<'_, M>) {
-        let mut widened = [const { [const { MaybeUninit::uninit() }; MAX_RUN] }; WIDENED];
+        let mut gathered = [const { Buffer([MaybeUninit::uninit(); _]) }; GATHERED];
+        let mut buffered = 0;
         // The last two inputs are states.
         for input in 0..F::INPUTS - 2 {
             let run = at.items(input);
-            // With the run in a buffer, the unrolled fold needs no branch at each item.
-            if const { M::HALVES }
-                && S::STREAMED >> input & 1 == 1
-                && let Some(dtype) = run.half
-            {
-                widen::<M>(run.first, dtype, &mut widened[input % WIDENED]);
+            // With halves in a buffer too, the fold needs no branch at each item.
+            if S::STREAMED >> input & 1 == 1 && (at.extent.gathers || (M::HALVES && run.half.is_some())) {
+                gather::<M>(run.first, run.item, run.half, &mut gathered[input % GATHERED]);
+                buffered |= 1 << input;
             }
         }
         let levels = if let Pairing::Levels(levels) = at.extent.pairing { levels.into() } else { 0_u32 };
         let index = (at.row as usize * LEAF_RUNS + at.column as usize) / M::LANES;
         let low = index & ((1 << levels) - 1);
         let top = (index >> levels) + low.count_ones() as usize;
-        let (mut carries, mut place, widened) = (low, top, &widened);
+        let (mut carries, mut place, gathered) = (low, top, &gathered);
         // Inside the fold, the test of the lookahead at each item would keep the compiler from moving its loads.
         let ask = |half: usize| {
             for input in 0..F::INPUTS - 2 {
                 let (run, bytes) = (at.items(input), MAX_RUN / 2 * LEAF_RUNS * M::BITS as usize / 8);
-                if S::STREAMED >> input & 1 == 1 && run.half.is_none() && run.item != 0 && at.column == 0 {
+                if (S::STREAMED & !buffered) >> input & 1 == 1 && run.item != 0 && at.column == 0 {
                     at.extent.lookahead.ask(run.first.wrapping_add(half * bytes), bytes);
                 }
             }
         };
         ask(0);
-        step::<F, M, KIND>(&Unrolled { at, place, widened });
+        step::<F, M, KIND>(&Unrolled { at, place, buffered, gathered });
         ask(1);
         while carries & 1 == 1 {
             (carries, place) = (carries >> 1, place - 1);
-            step::<S::Combine, M, KIND>(&Unrolled { at, place, widened });
+            step::<S::Combine, M, KIND>(&Unrolled { at, place, buffered, gathered });
         }
         // In place of its first state, a row-wise op has the output that it will write next.
         let (output, first) = (at.cursor(F::INPUTS - 2), at.items(F::INPUTS - 2).first);
@@ -127,19 +149,26 @@ impl<S: Stages> Body for WholeLeaves<S> {
     }
 }
 
-/// Widens the items of a run in a leaf of halves. All folds share it.
+/// Copies the items of a run to where they lie in a leaf, and widens halves. All folds share it.
 #[inlined]
 #[inline(never)]
-fn widen<M: Memory>(first: *const u8, dtype: DType, buffer: &mut [MaybeUninit<M::Float>; MAX_RUN]) {
+fn gather<M: Memory>(first: *const u8, item: isize, half: Option<DType>, buffer: &mut Buffer) {
     M::enter(move || {
-        Lookahead::EveryLine.ask(first, MAX_RUN * LEAF_RUNS * 2);
-        let mut fill = |dtype| {
-            let run = Input { first, item: 2 * LEAF_RUNS as isize, half: Some(dtype) };
-            for (item, place) in buffer.iter_mut().enumerate() {
-                place.write(Items::<M>::float(run, item));
+        if item == 2 * LEAF_RUNS as isize {
+            Lookahead::EveryLine.ask(first, MAX_RUN * LEAF_RUNS * 2);
+        }
+        let mut fill = |half| {
+            for index in 0..MAX_RUN {
+                let place = buffer.0.as_mut_ptr().wrapping_byte_add(index * LEAF_RUNS * M::BITS as usize / 8);
+                // SAFETY: the buffer is aligned, and has room for a leaf, each of whose items holds at least a vector.
+                unsafe { place.cast::<M::Float>().write(Items::<M>::float(Input { first, item, half }, index)) }
             }
         };
-        if matches!(dtype, DType::F16) { fill(DType::F16) } else { fill(DType::BF16) }
+        match half {
+            Some(DType::F16) if const { M::HALVES } => fill(Some(DType::F16)),
+            Some(_) if const { M::HALVES } => fill(Some(DType::BF16)),
+            _ => fill(None),
+        }
     });
 }
 
@@ -152,8 +181,8 @@ impl<M: Memory> Io<M> for Unrolled<'_, M> {
         MAX_RUN
     }
     fn input(&self, input: usize) -> impl Items<M> {
-        let (run, first) = (self.at.items(input), self.widened[input % WIDENED].as_ptr().cast());
-        Leaf(if run.half.is_some() { first } else { run.first })
+        let (run, first) = (self.at.items(input), self.gathered[input % GATHERED].0.as_ptr().cast());
+        Leaf(if self.buffered >> input & 1 == 1 { first } else { run.first })
     }
     fn word(&self, input: usize, index: usize) -> M::Int {
         let stack = self.at.items(self.at.inputs);

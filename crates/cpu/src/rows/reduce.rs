@@ -191,9 +191,16 @@ impl<'a> Worker<'a> {
                 Some(single) => (whole_runs * MAX_RUN + single, 1, 1, left),
             };
             let Combiner { runner, loops, .. } = &mut self.combiner;
-            let mut pass = runner.pass(&loops.fold, (batch.len, together), self.folded).folding(len, 1);
+            let (items, runs_down) = (Axis::down(len, step), Axis::down(together, 1));
+            let (mut pass, axes) = if self.gathers && len == MAX_RUN && batch.len == pitch {
+                let leaves = pitch / LEAF_RUNS;
+                let pass = runner.pass(&loops.fold_leaves, (LEAF_RUNS, leaves), self.folded).gathering();
+                (pass.folding(len, together), [items, Axis::right(leaves, LEAF_RUNS), runs_down])
+            } else {
+                let pass = runner.pass(&loops.fold, (batch.len, together), self.folded);
+                (pass.folding(len, 1), [items, runs_down, Axis::NONE])
+            };
             let region = Region::new(batch, start..start + (len - 1) * step + together, Facing::Across);
-            let axes = [Axis::down(len, step), Axis::down(together, 1), Axis::NONE];
             self.feeder.read(&mut pass, region, self.folded, axes);
             [None, None, Some(into.from((next - runs.start) * pitch).0)]
                 .into_iter()

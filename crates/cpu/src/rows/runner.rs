@@ -58,7 +58,8 @@ pub(super) struct Combination<'a> {
 }
 
 impl<'a> Runner<'a> {
-    /// `scalars` has [`SCALAR_BYTES`] for each input. Only a runner that `has_leaves` can run an unrolled loop.
+    /// `scalars` has [`SCALAR_BYTES`] for each input. Only a runner that `has_leaves` can run an unrolled loop that
+    /// does not gather.
     pub fn new(
         slots: &[Slot],
         (word, words): (DType, usize),
@@ -178,6 +179,12 @@ impl<'r> Pass<'r, '_> {
         Self { extent: Extent { lookahead, ..self.extent }, ..self }
     }
 
+    /// Makes an unrolled fold gather its runs. It leaves their states as they are, one after the other.
+    #[inline(always)]
+    pub fn gathering(self) -> Self {
+        Self { extent: Extent { gathers: true, pairing: Pairing::Levels(0), ..self.extent }, ..self }
+    }
+
     #[inline(always)]
     pub fn pairing(self, pairing: Pairing) -> Self {
         Self { extent: Extent { pairing, ..self.extent }, ..self }
@@ -217,7 +224,11 @@ impl<'r> Pass<'r, '_> {
     pub fn input(&mut self, index: usize, slot: &Slot, lattice: Lattice<'r>) {
         self.set_values(index, slot, lattice, false);
         let cursor = &self.runner.cursors[index];
-        assert!(!self.code.is_unrolled || (cursor.item == LEAF_RUNS as isize * cursor.column && cursor.item > 0));
+        if self.extent.gathers {
+            assert!(slot.dtype.size() == self.runner.word.size());
+        } else {
+            assert!(!self.code.is_unrolled || (cursor.item == LEAF_RUNS as isize * cursor.column && cursor.item > 0));
+        }
         self.missing &= !(1 << index);
     }
 
@@ -293,7 +304,9 @@ impl<'r> Pass<'r, '_> {
     pub fn run(self) {
         let Self { runner, code, width, mut planes, mut extent, missing, next } = self;
         assert!(
-            missing == 0 && next == code.slots && (!code.is_unrolled || (runner.has_leaves && extent.run == MAX_RUN))
+            missing == 0
+                && next == code.slots
+                && (!code.is_unrolled || ((runner.has_leaves || extent.gathers) && extent.run == MAX_RUN))
         );
         assert!(code.options & (runner.operands | runner.absent) == 0);
         runner.upcoming.step();

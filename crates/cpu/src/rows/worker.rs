@@ -41,6 +41,8 @@ pub(super) struct Worker<'a> {
     pub plan: &'a Plan,
     pub folded: u32,
     pub extremes: Option<Extremes>,
+    /// Whether whole runs with a lane for each row are gathered for the unrolled fold.
+    pub gathers: bool,
     pub feeder: Feeder<'a>,
     pub combiner: Combiner<'a>,
     /// Room for the states of a block.
@@ -118,6 +120,7 @@ impl<'a> Job<'a> {
             plan,
             folded: self.folded,
             extremes: self.extremes,
+            gathers: plan.survey.is_direct_across && self.loops.can_gather(inputs, state.0),
             feeder: Feeder::new((self.iter, plan.survey.batch_dim), [inputs, outputs], [buffers, scratch], movers),
             combiner: Combiner { runner, loops: &self.loops, movers },
             states: self.states(states, columns),
