@@ -73,6 +73,7 @@ pub mod __private {
 
     pub use crate::__schema as schema;
     pub use crate::call::unpack;
+    pub use crate::device::cached::Cached;
     pub use crate::device::pool::Pool;
     pub use crate::dispatch::Registration;
     pub use crate::dtype::element::ToOdd;

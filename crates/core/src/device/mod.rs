@@ -1,6 +1,7 @@
 //! Devices: naming, opening and choosing them.
 
 mod backend;
+pub(crate) mod cached;
 mod handle;
 pub(crate) mod pool;
 pub(crate) mod registry;

@@ -12,9 +12,9 @@ use std::marker::PhantomData;
 
 use bytemuck::Pod;
 pub(crate) use lattice::{Axis, Lattice};
-use polyop_core::{Category, DType, Device, Element, Error, ErrorKind, Result, Tensor};
+use polyop_core::{Category, DType, Device, Element, Result, Tensor};
 pub(crate) use rows::{RowOperands, Spot};
-pub(crate) use scratch::{Scratch, Temporary};
+pub(crate) use scratch::{List, Scratch, Temporary, grow, reserve};
 pub(crate) use window::{Layers, Matrices, Operands, Window, check_device};
 
 use crate::lanes::isa::prefetch;
@@ -143,23 +143,6 @@ impl<T> Loose<T, true> {
     pub fn set(&self, value: T) {
         self.0.set(Unaligned(value));
     }
-}
-
-/// Makes room in a vector for `more` items.
-pub(crate) fn grow<T>(items: &mut Vec<T>, more: usize) -> Result<()> {
-    let no_room = |_| {
-        Error::new(
-            ErrorKind::OutOfMemory,
-            format!("the cpu has no room for {} bytes", more.saturating_mul(size_of::<T>())),
-        )
-    };
-    items.try_reserve(more).map_err(no_room)
-}
-
-/// An empty vector with room for `len` items.
-pub(crate) fn reserve<T>(len: usize) -> Result<Vec<T>> {
-    let mut items = Vec::new();
-    grow(&mut items, len).map(|()| items)
 }
 
 fn unwritten(len: usize, dtype: DType) -> Result<Tensor> {

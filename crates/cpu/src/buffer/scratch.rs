@@ -3,7 +3,8 @@
 use std::cell::Cell;
 use std::marker::PhantomData;
 
-use polyop_core::{DType, Result, Tensor};
+use polyop_core::__private::Cached;
+use polyop_core::{DType, Error, ErrorKind, Result, Tensor};
 
 use super::{Content, Grid, Rect};
 
@@ -83,4 +84,23 @@ impl Temporary {
         let grid = Grid::dense(self.0.as_ptr().cast_mut(), self.0.dtype(), self.0.numel());
         Rect { grid, size: (self.0.numel(), 1), content: Content::Writable, memory: PhantomData }
     }
+}
+
+/// A vector in memory from the device's cache.
+pub(crate) type List<T> = allocator_api2::vec::Vec<T, Cached>;
+
+/// An empty list with room for `len` items.
+pub(crate) fn reserve<T>(len: usize) -> Result<List<T>> {
+    let mut items = List::new_in(Cached);
+    items.try_reserve_exact(len).map(|()| items).map_err(|_| no_room::<T>(len))
+}
+
+/// Makes room for more items in a vector, or says that there is none.
+pub(crate) fn grow<T>(items: &mut Vec<T>, more: usize) -> Result<()> {
+    items.try_reserve(more).map_err(|_| no_room::<T>(more))
+}
+
+#[cold]
+fn no_room<T>(len: usize) -> Error {
+    Error::new(ErrorKind::OutOfMemory, format!("the cpu has no room for {} bytes", len.saturating_mul(size_of::<T>())))
 }

@@ -5,7 +5,7 @@ use polyop_core::__private::inlined;
 use polyop_core::kernel::dispatch_dtype;
 use polyop_core::{Error, ErrorKind, Result};
 
-use crate::buffer::{Rect, Value, reserve};
+use crate::buffer::{List, Rect, Value, reserve};
 use crate::lanes::Memory;
 
 /// A place that is beyond those of any task.
@@ -61,7 +61,7 @@ impl Index<'_> {
 pub(super) struct Slots {
     /// For each place, its slot plus 1, or 0. Zeroed memory costs nothing until it is touched.
     of_place: Vec<u32>,
-    places: Vec<u32>,
+    places: List<u32>,
     updates: usize,
 }
 

@@ -11,7 +11,7 @@ use polyop_core::ops::Reduce;
 use polyop_core::{Category, Result};
 
 use super::plain::{Plain, Stored};
-use crate::buffer::{Grid, Rect, Value, grow, reserve};
+use crate::buffer::{Grid, List, Rect, Value, reserve};
 use crate::lanes::{Memory, isa, seldom};
 use crate::prefetch::{self, LINE};
 
@@ -52,12 +52,12 @@ struct Runs<M, S, T: Plain, F: Fold<T::Lanes>, const IS_EXACT: bool> {
     includes_self: bool,
     width: usize,
     /// For each slot, the length of its last run and a row of that run's states.
-    lens: Vec<u8>,
-    states: Vec<F::State>,
+    lens: List<u8>,
+    states: List<F::State>,
     /// The earlier runs in their order: each one's slot, and a row of states.
-    earlier: (Vec<u32>, Vec<F::State>),
+    earlier: (List<u32>, List<F::State>),
     /// The updates that belong to runs of earlier stretches.
-    heads: Vec<(u32, F::State)>,
+    heads: List<(u32, F::State)>,
     source: PhantomData<fn(M, S)>,
 }
 
@@ -65,8 +65,8 @@ struct Runs<M, S, T: Plain, F: Fold<T::Lanes>, const IS_EXACT: bool> {
 struct Open<'a, State> {
     lens: &'a mut [u8],
     states: &'a mut [State],
-    earlier: &'a mut (Vec<u32>, Vec<State>),
-    heads: &'a mut Vec<(u32, State)>,
+    earlier: &'a mut (List<u32>, List<State>),
+    heads: &'a mut List<(u32, State)>,
 }
 
 /// Whether no order of a call's updates could change its result.
@@ -102,7 +102,7 @@ where
         lens,
         states,
         earlier,
-        heads: Vec::new(),
+        heads: reserve(0)?,
         source: PhantomData,
     }))
 }
@@ -170,11 +170,12 @@ impl<M: Memory, S: Stored<T>, T: Plain, F: Fold<T::Lanes>, const IS_EXACT: bool>
 
 /// Combines each slot's earlier runs into its last. The runs' states are taken as updates, again and again.
 #[inline(never)]
-fn settle<T: Copy>(
+fn settle<T: Copy, const IS_SINGLE: bool>(
     (lens, states, width): (&mut [u8], &mut [T], usize),
-    (slots, rows): &mut (Vec<u32>, Vec<T>),
+    (slots, rows): &mut (List<u32>, List<T>),
     join: impl Fn(T, T) -> T,
 ) {
+    let width = if IS_SINGLE { 1 } else { width };
     while !slots.is_empty() {
         for run in 0..slots.len() {
             let slot = slots[run] as usize;
@@ -209,7 +210,7 @@ impl<M: Memory + 'static, S: Stored<T>, T: Plain, F: Fold<T::Lanes, State: Send>
     for Runs<M, S, T, F, IS_EXACT>
 {
     fn restart(&mut self, slots: usize, width: usize) {
-        fn refill<T: Copy>(items: &mut Vec<T>, len: usize, item: T) {
+        fn refill<T: Copy>(items: &mut List<T>, len: usize, item: T) {
             items.clear();
             items.resize(len, item);
         }
@@ -269,7 +270,7 @@ impl<M: Memory + 'static, S: Stored<T>, T: Plain, F: Fold<T::Lanes, State: Send>
             *len = if missing > 0 { RUN + missing } else { *len };
             heads += usize::from(missing);
         }
-        grow(&mut self.heads, heads)
+        reserve(heads).map(|room| self.heads = room)
     }
 
     fn merge(&mut self, next: &dyn Totals) {
@@ -308,8 +309,11 @@ impl<M: Memory + 'static, S: Stored<T>, T: Plain, F: Fold<T::Lanes, State: Send>
     }
 
     fn finish(&mut self, slots: &[u32], rows: Option<&[u32]>, results: Rect<'_>) {
-        if !IS_EXACT {
-            settle((&mut self.lens, &mut self.states, self.width), &mut self.earlier, F::join);
+        let last = (&mut self.lens[..], &mut self.states[..], self.width);
+        match self.width {
+            _ if IS_EXACT => {}
+            1 if Self::IS_COMMON => settle::<_, true>(last, &mut self.earlier, F::join),
+            _ => settle::<_, false>(last, &mut self.earlier, F::join),
         }
         match self.width {
             1 if Self::IS_COMMON => self.finish_rows::<true>(slots, rows, results),
