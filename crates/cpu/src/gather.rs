@@ -87,8 +87,11 @@ fn gather<'a, T: Pod>(mut out: Rect<'a>, mut indices: Rect<'a>, mut x: Layers<'a
         let (out, picks) = (row_of(out, row), row_of(indices, row).line::<usize, false>());
         is_valid &= if x.grid().column == 0 {
             let table = x.across(0, row).line::<T, false>();
-            table.ask_for_all(width);
-            fill(out, move |column| table.get(number(picks.get(column))))
+            let element = move |column| table.get(number(picks.get(column)));
+            match table.ask_for_all(width).filter(|_| x.grid().row != 0) {
+                Some(next) => fill(out, move |column| (next(column), element(column)).1),
+                None => fill(out, element),
+            }
         } else if let Some(x) = x.layer(number(picks.get(0))).filter(|_| indices.grid().column == 0) {
             let own = row_of(x, row).line::<T, false>();
             fill(out, move |column| own.get(column))

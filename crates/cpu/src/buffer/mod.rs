@@ -68,12 +68,18 @@ impl<T: Pod, const WRITES: bool> Line<'_, T, WRITES> {
     }
 
     /// Asks for all of it in order, if it is contiguous and so many accesses would likely reach each cache line.
+    ///
+    /// Those would still wait for a long line. So it then gives a function to call with the number of each access, which asks
+    /// for what follows the line in memory. That is most often the next one.
     #[inline(always)]
-    pub fn ask_for_all(self, accesses: usize) {
+    pub fn ask_for_all(self, accesses: usize) -> Option<impl Fn(usize)> {
         let each = 64 / size_of::<T>();
-        if self.stride == 1 && self.len <= (each * accesses).min(each << 9) {
-            (0..self.len).step_by(each).for_each(|index| self.ask(index));
+        if self.stride != 1 || self.len > each * accesses.min(512) {
+            return None;
         }
+        (0..self.len).step_by(each).for_each(|index| self.ask(index));
+        let step = (self.len >= 16 * each).then(|| self.len.div_ceil(accesses))?;
+        Some(move |access: usize| prefetch(self.start.wrapping_add(self.len + access * step).cast()))
     }
 }
 

@@ -175,8 +175,11 @@ fn copy_rows(table: Rect<'_>, places: &[u32], rows: Rect<'_>, is_back: bool) {
                 places.for_each(|(row, place)| own.set(row, placed.get(place).unwrap_or(T::zeroed())));
             } else {
                 let (placed, own) = (placed.line::<T, true>(), own.line::<T, false>());
-                placed.ask_for_all(places.len());
-                places.for_each(|(row, place)| placed.set(place, own.get(row).unwrap_or(T::zeroed())));
+                let set = |row, place| placed.set(place, own.get(row).unwrap_or(T::zeroed()));
+                match placed.ask_for_all(places.len()) {
+                    Some(next) => places.for_each(|(row, place)| (next(row), set(row, place)).1),
+                    None => places.for_each(|(row, place)| set(row, place)),
+                }
             }
         }
     }
