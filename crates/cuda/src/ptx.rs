@@ -207,6 +207,7 @@ impl Printer {
                 Instruction::AwaitTurn if self.features.overlaps => emit!(self, "griddepcontrol.wait"),
                 Instruction::AwaitTurn => {}
                 Instruction::Barrier => emit!(self, "bar.sync 0"),
+                Instruction::SubgroupBarrier => emit!(self, "bar.warp.sync -1"),
                 Instruction::When { mask, body } => self.when(*mask, body, None),
                 Instruction::Repeat { test, mask, body } => {
                     let start = self.label();
@@ -336,6 +337,7 @@ impl Printer {
                 return define!(self, 32, "bfi.b32", "{high}, {low}, 16, 16");
             }
             Op::ShuffleDown => return define!(self, 32, "shfl.sync.down.b32", "{all}, 31, -1"),
+            Op::Vote => return define!(self, 32, "vote.sync.ballot.b32", "{all}, -1"),
         };
         define!(self, result.bits(), "{instruction}", "{all}")
     }

@@ -8,8 +8,8 @@ use polyop_core::{Category, DType};
 pub struct Limits {
     /// The most threads in a block: 128 or 256.
     pub threads: usize,
-    /// How many neighbouring threads [`Op::ShuffleDown`](crate::ir::Op::ShuffleDown) reaches: a power of two from 4
-    /// to 128.
+    /// How many neighbouring threads a [shuffle](crate::ir::Op::ShuffleDown) and a [vote](crate::ir::Op::Vote) reach: a power
+    /// of two from 4 to 32.
     pub subgroup: usize,
     /// The bytes of a block's own memory: at least 16 KiB.
     pub shared_bytes: usize,

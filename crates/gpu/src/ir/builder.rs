@@ -247,6 +247,10 @@ impl Builder {
         self.function.body.push(Instruction::Barrier);
     }
 
+    pub fn subgroup_barrier(&mut self) {
+        self.function.body.push(Instruction::SubgroupBarrier);
+    }
+
     /// Gives the loads and stores of `body` a guard.
     pub fn guarded<R>(&mut self, mask: Value, body: impl FnOnce(&mut Self) -> R) -> R {
         let outer = self.guard.replace(mask);

@@ -178,6 +178,8 @@ pub enum Instruction {
     AwaitTurn,
     /// Waits for the block's threads, and for their writes to its memory.
     Barrier,
+    /// The same for the threads of a subgroup.
+    SubgroupBarrier,
     /// `if mask { body }`.
     When { mask: Value, body: Vec<Instruction> },
     /// `while { test; mask } { body }`.

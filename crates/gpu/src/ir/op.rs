@@ -86,4 +86,6 @@ pub enum Op {
     PackBf16,
     /// The word `a` of the thread `b` further on in the subgroup. All its threads must come here.
     ShuffleDown,
+    /// A `U32` with a bit for the mask `a` of each thread in the subgroup, and any bits above those. All must come here.
+    Vote,
 }

@@ -12,18 +12,19 @@ use crate::settings::Settings;
 use crate::spirv::{Dialect, FloatControls};
 
 /// The features that polyop needs, and then those that it uses if they are there.
-const FEATURES: [&str; 9] = [
+const FEATURES: [&str; 10] = [
     "shaderInt64",
     "bufferDeviceAddress",
     "storageBuffer8BitAccess",
     "storageBuffer16BitAccess",
     "timelineSemaphore",
     "subgroupShuffleRelative",
+    "subgroupBallot",
     "shaderFloat64",
     "shaderBufferInt64Atomics",
     "shaderFma",
 ];
-const NEEDED: usize = 6;
+const NEEDED: usize = 7;
 const FMA: &CStr = c"VK_KHR_shader_fma";
 
 /// `VkPhysicalDeviceShaderFmaFeaturesKHR`, which is newer than `ash`.
@@ -143,20 +144,20 @@ impl Adapter {
         // Where the size of subgroups varies, the least is the one that always holds.
         let subgroup =
             [first.subgroup_size, third.min_subgroup_size].into_iter().filter(|&size| size > 0).min().unwrap_or(0);
-        let shuffles =
-            subgroup >= 4 && first.subgroup_supported_operations.contains(vk::SubgroupFeatureFlags::SHUFFLE_RELATIVE);
+        let subgroups_can = |flag| (subgroup >= 4 && first.subgroup_supported_operations.contains(flag)).into();
         let present = [
             basic.shader_int64,
             late.buffer_device_address,
             late.storage_buffer8_bit_access,
             early.storage_buffer16_bit_access,
             late.timeline_semaphore,
-            shuffles.into(),
+            subgroups_can(vk::SubgroupFeatureFlags::SHUFFLE_RELATIVE),
+            subgroups_can(vk::SubgroupFeatureFlags::BALLOT),
             basic.shader_float64,
             late.shader_buffer_int64_atomics,
             fma.widths[1],
         ];
-        let has: [_; 9] =
+        let has: [_; 10] =
             std::array::from_fn(|index| present[index] == vk::TRUE && !settings.hidden.contains(&FEATURES[index]));
         let missing: Vec<_> = (0..NEEDED).filter(|&index| !has[index]).map(|index| FEATURES[index]).collect();
         let family = families.iter().position(|family| family.queue_flags.contains(vk::QueueFlags::COMPUTE));
@@ -177,7 +178,7 @@ impl Adapter {
         let threads = or_least(own.max_compute_work_group_invocations.min(own.max_compute_work_group_size[0]), 128);
         let limits = Limits {
             threads: if threads >= 256 { 256 } else { 128 },
-            subgroup: or_least(subgroup, 4) as usize,
+            subgroup: or_least(subgroup.min(32), 4) as usize,
             shared_bytes: or_least(own.max_compute_shared_memory_size, 16 << 10).min(48 << 10) as usize,
             // With twice as much, a variance takes twice as long on NVIDIA's driver, though not through CUDA.
             modest_shared_bytes: 14_000,

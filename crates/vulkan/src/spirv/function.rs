@@ -187,10 +187,11 @@ impl<'a, 'b> Body<'a, 'b> {
                 }
                 // The queue puts a barrier between dispatches.
                 Instruction::AwaitTurn => {}
-                Instruction::Barrier => {
+                Instruction::Barrier | Instruction::SubgroupBarrier => {
+                    let scope =
+                        if matches!(instruction, Instruction::Barrier) { Scope::Workgroup } else { Scope::Subgroup };
                     let semantics = MemorySemantics::ACQUIRE_RELEASE | MemorySemantics::WORKGROUP_MEMORY;
-                    let [scope, semantics] =
-                        [Scope::Workgroup as u32, semantics.bits()].map(|word| self.word(word as usize));
+                    let [scope, semantics] = [scope as u32, semantics.bits()].map(|word| self.word(word as usize));
                     self.code.push(Op::ControlBarrier, &[scope, scope, semantics]);
                 }
                 Instruction::When { mask, ref body } => self.when(mask, |this| this.block(body)).0,

@@ -21,17 +21,35 @@ impl Body<'_, '_> {
         self.emit(Op::Bitcast, long, &[words])
     }
 
-    /// The first coordinate of a built-in vector. A kernel may name each only once.
-    fn built_in(&mut self, name: BuiltIn) -> Id {
-        let word = self.bits(Ty::U32);
-        let vector = self.module().vector(word, 3);
+    /// A built-in value of some type. A kernel may name each only once.
+    fn built_in(&mut self, name: BuiltIn, ty: Id) -> Id {
         let variable = *self.printer.built_ins.entry(name).or_insert_with(|| {
-            let variable = self.printer.module.variable(StorageClass::Input, vector);
+            let variable = self.printer.module.variable(StorageClass::Input, ty);
             self.printer.module.decorate(variable, Decoration::BuiltIn, &[name as u32]);
             variable
         });
-        let coordinates = self.emit(Op::Load, vector, &[variable]);
+        self.emit(Op::Load, ty, &[variable])
+    }
+
+    /// The first coordinate of a built-in vector.
+    fn coordinate(&mut self, name: BuiltIn) -> Id {
+        let word = self.bits(Ty::U32);
+        let vector = self.module().vector(word, 3);
+        let coordinates = self.built_in(name, vector);
         self.emit(Op::CompositeExtract, word, &[coordinates, 0])
+    }
+
+    /// The device's subgroup may be several of those in the limits, so a thread picks the votes of its own.
+    fn vote(&mut self, mask: Id) -> Id {
+        self.module().require(Capability::GroupNonUniformBallot);
+        let (word, size) = (self.bits(Ty::U32), self.printer.dialect.limits.subgroup);
+        let (words, member) = (self.module().vector(word, 4), self.built_in(BuiltIn::SubgroupLocalInvocationId, word));
+        let [scope, five, starts] = [Scope::Subgroup as usize, 5, 32 - size].map(|number| self.word(number));
+        let all = self.emit(Op::GroupNonUniformBallot, words, &[scope, mask]);
+        let [index, first] = [(Op::ShiftRightLogical, five), (Op::BitwiseAnd, starts)]
+            .map(|(op, by)| self.emit(op, word, &[member, by]));
+        let own = self.emit(Op::VectorExtractDynamic, word, &[all, index]);
+        self.emit(Op::ShiftRightLogical, word, &[own, first])
     }
 
     /// An operation whose first operand has the type `first`.
@@ -43,9 +61,9 @@ impl Body<'_, '_> {
         let by_kind = |bitwise, logical| if first == Ty::Mask { logical } else { bitwise };
         let op = match kind {
             Kind::Copy => return x[0],
-            Kind::Thread => return self.built_in(BuiltIn::LocalInvocationId),
+            Kind::Thread => return self.coordinate(BuiltIn::LocalInvocationId),
             Kind::Block => {
-                let parts = [self.built_in(BuiltIn::WorkgroupId), self.push_constant(0)];
+                let parts = [self.coordinate(BuiltIn::WorkgroupId), self.push_constant(0)];
                 return self.emit(Op::IAdd, ty, &parts);
             }
             Kind::Params => {
@@ -102,6 +120,7 @@ impl Body<'_, '_> {
             Kind::Field => by_sign(Op::BitFieldUExtract, Op::BitFieldSExtract),
             Kind::WithField => return self.emit(Op::BitFieldInsert, ty, &[x[1], x[0], x[2], x[3]]),
             Kind::Join => return self.join([x[0], x[1]]),
+            Kind::Vote => return self.vote(x[0]),
             Kind::ShuffleDown => {
                 self.module().require(Capability::GroupNonUniformShuffleRelative);
                 let scope = self.word(Scope::Subgroup as usize);

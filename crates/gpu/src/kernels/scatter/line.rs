@@ -14,6 +14,8 @@ const LOADED_TOGETHER: usize = 8;
 /// The parts that a search of the keys tells apart at each step, since each step waits for memory. Chosen on the
 /// race's `index_add rows of 64`.
 const SEARCHED_PARTS: usize = 4;
+/// How far a thread first looks for the end of a segment, where places have several updates each.
+const FIRST_STEP: usize = 16;
 
 /// A thread's view of one element of the plan.
 pub(super) struct Line<'a> {
@@ -75,8 +77,8 @@ impl Line<'_> {
 
     /// The end of the segment of `key`, from its start. Most segments are short, so the steps start small and double.
     fn end(&self, b: &mut Builder, start: Value, key: Value) -> Value {
-        let one = b.word(1);
-        let (step, left) = (b.variable(one), b.sub(self.updates, start));
+        let first = [0, if self.template.unit == Unit::Place { FIRST_STEP } else { 1 }].map(|step| b.word(step));
+        let ([known, step], left) = (first.map(|step| b.variable(step)), b.sub(self.updates, start));
         let is_within = |b: &mut Builder| {
             let step = b.get(step);
             let (exists, position) = (b.lt(step, left), b.add(start, step));
@@ -86,10 +88,10 @@ impl Line<'_> {
         };
         b.repeat(is_within, |b, short| {
             let long = b.add(short, short);
-            b.set(step, long);
+            b.set_all(&[known, step], &[short, long]);
         });
         let step = b.get(step);
-        let bounds = [b.shr(step, 1_usize), b.min(step, left)].map(|step| b.add(start, step));
+        let bounds = [b.get(known), b.min(step, left)].map(|step| b.add(start, step));
         self.search(b, bounds, |b, own| b.eq(own, key))
     }
 
@@ -194,15 +196,17 @@ impl Line<'_> {
         let size = b.shl(one, level);
         let mask = b.sub(size, 1_usize);
         let last = b.add(first, mask);
+        // Such a run reaches half its length to one side, which spares short segments the search for their start. Only
+        // one that began before the window needs a long search.
         let (key, half, greatest) = (self.key(b, last), b.shr(size, 1_usize), b.sub(self.updates, 1_usize));
-        // Such a run reaches half its length to one side, which spares short segments the search for their start.
         let (before, after) = (b.sub(last, half), b.add(last, half));
-        let [before, after] = [before, b.min(after, greatest)].map(|position| {
+        let earlier = b.max(first, 1_usize);
+        let [has_begun, before, after] = [b.sub(earlier, 1_usize), before, b.min(after, greatest)].map(|position| {
             let own = self.key(b, position);
             b.eq(own, key)
         });
-        let is_long = b.or(before, after);
-        let lowest = b.select(is_long, zero, last);
+        let (is_long, bound) = (b.or(before, after), b.select(has_begun, zero, first));
+        let lowest = b.select(is_long, bound, last);
         let segment = self.search(b, [lowest, last], |b, own| b.lt(own, key));
         let within = b.and(segment, mask);
         let start = b.add(first, within);

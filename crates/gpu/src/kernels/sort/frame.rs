@@ -1,7 +1,8 @@
 //! How a block of a pass finds its tile, loads the items, and stores them.
 
+use super::digit::Digit;
 use super::keys::load_unsigned;
-use super::pass::{Digit, Job, Pass};
+use super::pass::{Job, Pass};
 use super::tile::{Deal, ITEMS, Item};
 use crate::ir::{Builder, Space, Ty, Value};
 use crate::kernels::Entry;
@@ -21,8 +22,6 @@ pub(super) struct Frame {
     pub split: Value,
     /// The shift of the digit, or else the bits in a key.
     pub shift: Value,
-    /// The greatest digit.
-    pub mask: Value,
     /// The first place to write in a row, and how many.
     pub first: Value,
     pub count: Value,
@@ -34,10 +33,17 @@ pub(super) struct Frame {
     pub pivot: Option<Value>,
 }
 
+/// A row, and the addresses of its first results.
+#[derive(Clone, Copy)]
+pub(super) struct Destination {
+    row: Value,
+    pub starts: [Value; 2],
+}
+
 impl Pass {
     pub(super) fn frame(&self, b: &mut Builder, &Entry { block, reader, .. }: &Entry<'_>) -> Frame {
         let [tensor, keys, tags, to_keys, to_tags, counts, pivots] = reader.array(b, self.addresses);
-        let ([argument, rows], [pitch, len, split, shift, mask, first, count]) =
+        let ([argument, rows], [pitch, len, split, shift, first, count]) =
             (reader.array(b, self.longs), reader.array(b, self.numbers));
         let (size, zero) = (b.limits.threads * ITEMS, b.word(0));
         let (row, tile, start, items) = if self.job == Job::Rows {
@@ -50,7 +56,9 @@ impl Pass {
         } else {
             let row = b.div(block, split);
             let whole = b.mul(row, split);
-            let tile = b.sub(block, whole);
+            let (tile, last) = (b.sub(block, whole), b.sub(split, 1_usize));
+            // Counting goes backwards, so that it leaves in the cache what the move reads first.
+            let tile = if matches!(self.job, Job::Count(_)) { b.sub(last, tile) } else { tile };
             let start = b.mul(tile, size);
             let left = b.sub(len, start);
             (b.convert(Ty::U64, row), tile, start, b.min(left, size))
@@ -74,7 +82,6 @@ impl Pass {
             len,
             split,
             shift,
-            mask,
             first,
             count,
             row,
@@ -88,6 +95,9 @@ impl Pass {
     /// The tile's items, striped. Where they are sorted, those beyond its end have the greatest key, and so stay there.
     pub(super) fn load(&self, b: &mut Builder, frame: &Frame, faults: Faults) -> Vec<Item> {
         let loaded = if self.job == Job::Collect { self.load_groups(b, frame) } else { self.load_tile(b, frame) };
+        // A loop that never runs. Without it, a compiler waits for the first items before it starts the last loads.
+        let zero = b.word(0);
+        b.repeat(|b| (b.eq(frame.items, zero), ()), |b, ()| b.barrier());
         let item = |(exists, [key, tag]): (Value, Item)| {
             let key = if self.is_first { self.keys.encode(b, key, frame.argument, (faults, exists)) } else { key };
             [if matches!(self.job, Job::Count(_)) { key } else { b.select(exists, key, -1_i64) }, tag]
@@ -95,27 +105,27 @@ impl Pass {
         loaded.into_iter().map(item).collect()
     }
 
-    /// Starts the loads of a stretch of the row, and says whether each exists.
+    /// Starts the loads of a stretch of the row, and says whether each exists. One that does not reads the last again: a GPU has
+    /// few registers for masks, so guarded loads would go a few at a time.
     fn load_tile(&self, b: &mut Builder, frame: &Frame) -> Vec<(Value, Item)> {
-        let (thread, threads, tag_bytes) = (b.thread(), b.limits.threads, usize::from(self.tag_bytes));
+        let (places, tag_bytes) = (Deal::Striped.places(b), usize::from(self.tag_bytes));
         let (keys, key_bytes) = match self.is_first {
             true => (frame.tensor, self.keys.dtype().size()),
             false => (frame.from[0], self.keys.ty().bits() / 8),
         };
-        let (own, left) = (b.add(frame.start, thread), b.sub(frame.items, thread).read_as(Ty::S32));
-        let first = element(b, frame.row, frame.len, own);
-        let start_load = |gap: usize| {
-            // `guard` and `exists` are one test, in two forms so that the compiler keeps them apart. A GPU has few registers
-            // for masks, and if a guard lived on after its load, the loads would go a few at a time.
-            let (place, distance) = (b.add(thread, gap), b.constant(Ty::S32, gap as u64));
-            let (guard, exists, index) = (b.lt(place, frame.items), b.lt(distance, left), b.add(own, gap));
-            let mut read = |array: Value, bytes: usize| {
-                let address = b.address(array, first, bytes);
-                b.guarded(guard, |b| load_unsigned(b, address, gap * bytes, bytes))
+        let (first, last) = (element(b, frame.row, frame.len, frame.start), b.sub(frame.items, 1_usize));
+        let arrays = [(keys, key_bytes), (frame.from[1], tag_bytes)]
+            .map(|(array, bytes)| (b.address(array, first, bytes), bytes));
+        let start_load = |place: Value| {
+            let (inside, index) = (b.min(place, last), b.add(frame.start, place));
+            let read = |(array, bytes): (Value, usize)| {
+                let address = b.address(array, inside, bytes);
+                if bytes > 0 { load_unsigned(b, address, bytes) } else { index }
             };
-            (exists, [read(keys, key_bytes), if tag_bytes > 0 { read(frame.from[1], tag_bytes) } else { index }])
+            let item = arrays.map(read);
+            (b.lt(place, frame.items), item)
         };
-        (0..ITEMS * threads).step_by(threads).map(start_load).collect()
+        places.into_iter().map(start_load).collect()
     }
 
     /// The same for the tensor's elements in the groups that `counts` numbers.
@@ -135,25 +145,33 @@ impl Pass {
         places.into_iter().map(start_load).collect()
     }
 
+    /// The sizes of what it writes: keys and tags, or values and indices.
+    fn sizes(&self) -> [usize; 2] {
+        if self.is_last { [self.keys.dtype().size(), 8] } else { [self.keys.ty().bits() / 8, 4] }
+    }
+
+    /// Where a row's results start.
+    pub(super) fn destination(&self, b: &mut Builder, frame: &Frame, row: Value) -> Destination {
+        let count = b.convert(Ty::U64, frame.count);
+        let first = b.mul(row, count);
+        Destination { row, starts: [0, 1].map(|part| b.address(frame.to[part], first, self.sizes()[part])) }
+    }
+
     /// Writes the item at a place in the sorted tile, if it exists and its rank in its row is wanted.
     pub(super) fn store(
         &self,
         b: &mut Builder,
         frame: &Frame,
-        [place, row, rank]: [Value; 3],
+        Destination { row, starts }: Destination,
+        [place, rank]: [Value; 2],
         key: Value,
         tag: impl FnOnce(&mut Builder) -> Value,
     ) {
         let (exists, column) = (b.lt(place, frame.items), b.sub(rank, frame.first));
         let is_wanted = b.lt(column, frame.count);
         let stores = b.and(exists, is_wanted);
-        let sizes = if self.is_last { [self.keys.dtype().size(), 8] } else { [key.ty.bits() / 8, 4] };
-        let [count, column] = [frame.count, column].map(|value| b.convert(Ty::U64, value));
-        let row_start = b.mul(row, count);
-        let addresses = [0, 1].map(|part| {
-            let row = b.address(frame.to[part], row_start, sizes[part]);
-            b.address(row, column, sizes[part])
-        });
+        let sizes = self.sizes();
+        let addresses = [0, 1].map(|part| b.address(starts[part], column, sizes[part]));
         b.when(stores, |b| {
             let mut values = [key, tag(b)];
             if self.is_last {

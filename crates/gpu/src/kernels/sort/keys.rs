@@ -33,7 +33,7 @@ impl Keys {
 
     /// The bits of an element, extended with zeros.
     pub fn load(self, b: &mut Builder, address: Value) -> Value {
-        load_unsigned(b, address, 0, self.dtype().size())
+        load_unsigned(b, address, self.dtype().size())
     }
 
     /// Both zeros have one key, and so do all NaNs. Only an element that `exists` can fail.
@@ -77,8 +77,8 @@ impl Keys {
     }
 }
 
-pub(super) fn load_unsigned(b: &mut Builder, address: Value, offset: usize, bytes: usize) -> Value {
-    b.load(Space::ReadOnly, if bytes == 8 { Ty::U64 } else { Ty::U32 }, address, offset, bytes)[0]
+pub(super) fn load_unsigned(b: &mut Builder, address: Value, bytes: usize) -> Value {
+    b.load(Space::ReadOnly, if bytes == 8 { Ty::U64 } else { Ty::U32 }, address, 0, bytes)[0]
 }
 
 /// All the bits of an element, and its top bit.

@@ -1,12 +1,13 @@
 //! The kernels of `sort`, `topk` and `median`, which scatters use too. They sort by radix, so they are stable.
 //!
-//! Rows that fit a block's tile are sorted there. A longer row takes a round for each eight bits of its keys: its tiles count
+//! Rows that fit a block's tile are sorted there. A longer row takes a round for each digit of its keys: its tiles count
 //! their digits, `cumsum` adds the counts up, and the tiles move their items. To select from a long row, such counts
 //! find the key at the last wanted rank byte by byte, and one move keeps what is up to it.
 //!
 //! For a small `k`, one pass finds the least key of each group of neighbours. The first `k` elements lie in the `k` groups
 //! with the least keys, so only those are sorted.
 
+mod digit;
 mod frame;
 mod keys;
 mod narrow;
@@ -15,14 +16,15 @@ mod tile;
 
 use std::ops::Range;
 
+use digit::Digit;
 pub(super) use keys::Keys;
 pub(super) use narrow::Narrow;
+use pass::Job;
 pub(super) use pass::Pass;
-use pass::{DIGITS, Digit, Job};
 use polyop_core::__private::flipped_bits;
 use polyop_core::kernel::SortCall;
 use polyop_core::{DType, Device, Result, Tensor};
-use tile::ITEMS;
+use tile::{FEWEST_BITS, ITEMS, digit_bits};
 
 use super::operands::Operands;
 use super::{Spec, Walk};
@@ -98,15 +100,14 @@ pub(super) struct Output {
 struct Round {
     from: Option<[usize; 2]>,
     len: usize,
-    /// Where the digit starts, and its bits. For rows that fit a tile, `shift` is instead where the key ends.
+    /// Where the digit starts. For rows that fit a tile, `shift` is instead where the key ends.
     shift: usize,
-    width: usize,
     pivots: usize,
 }
 
 impl Round {
     fn over(from: Option<[usize; 2]>, len: usize) -> Self {
-        Self { from, len, shift: 0, width: 8, pivots: 0 }
+        Self { from, len, shift: 0, pivots: 0 }
     }
 }
 
@@ -168,26 +169,28 @@ impl Sorter<'_> {
 
     /// Sorts rows of `len` items, which come from an earlier pass or else from the tensor.
     pub fn sort(&self, mut from: Option<[usize; 2]>, len: usize, to: &Output) -> Result<()> {
+        let most = digit_bits(self.queue.limits());
         if len <= self.tile() {
             assert!(self.carried.is_none());
             return self.launch(
                 Job::Rows,
-                Round { shift: self.bits.next_multiple_of(4), ..Round::over(from, len) },
+                Round { shift: self.bits.next_multiple_of(most), ..Round::over(from, len) },
                 0,
                 Some(to),
             );
         }
-        let rounds = self.bits.div_ceil(8).max(1);
+        let rounds = self.bits.div_ceil(most).max(1);
         // With fewer digits a tile writes longer pieces, so the rounds share the bits evenly.
-        let width = self.bits.div_ceil(rounds);
+        let width = self.bits.div_ceil(rounds).max(FEWEST_BITS);
+        let digit = Digit::Bits(width as u8);
         let buffers = (1..rounds.min(3)).map(|_| self.pairs(len)).collect::<Result<Vec<_>>>()?;
         for number in 0..rounds {
             let (round, output) = (
-                Round { from, len, shift: width * number, width, pivots: 0 },
+                Round { from, len, shift: width * number, pivots: 0 },
                 if number + 1 < rounds { buffers[number % 2].output(0..len) } else { to.clone() },
             );
-            let sums = self.count(Digit::Bits, round)?;
-            self.launch(Job::Move(Digit::Bits), round, sums.as_ptr().addr(), Some(&output))?;
+            let sums = self.count(digit, round)?;
+            self.launch(Job::Move(digit), round, sums.as_ptr().addr(), Some(&output))?;
             from = Some(output.arrays);
         }
         Ok(())
@@ -215,8 +218,8 @@ impl Sorter<'_> {
 
     /// For each digit, the running sums of its counts in the tiles.
     fn count(&self, digit: Digit, round: Round) -> Result<Tensor> {
-        let tiles = round.len.div_ceil(self.tile());
-        let room = || self.unwritten(tiles * DIGITS, DType::I32)?.reshape([self.rows, tiles, DIGITS]);
+        let (tiles, values) = (round.len.div_ceil(self.tile()), 1 << digit.bits());
+        let room = || self.unwritten(tiles * values, DType::I32)?.reshape([self.rows, tiles, values]);
         let (counts, mut sums) = (room()?, room()?);
         self.launch(Job::Count(digit), round, counts.as_ptr().addr(), None)?;
         polyop_core::ops::cumsum_out(&counts, 1, &mut sums).map(|()| sums)
@@ -225,7 +228,7 @@ impl Sorter<'_> {
     fn launch(
         &self,
         job: Job,
-        Round { from, len, shift, width, pivots }: Round,
+        Round { from, len, shift, pivots }: Round,
         counts: usize,
         to: Option<&Output>,
     ) -> Result<()> {
@@ -245,7 +248,7 @@ impl Sorter<'_> {
             tag_bytes: if matches!(job, Job::Move(_)) { tag_bytes as u8 } else { 0 },
             addresses: record.list(Ty::U64, [self.tensor, keys, tags, arrays[0], arrays[1], counts, pivots]),
             longs: record.list(Ty::U64, [self.argument, self.rows]),
-            numbers: record.list(Ty::U32, [self.pitch, len, split, shift, (1 << width) - 1, ranks.start, ranks.len()]),
+            numbers: record.list(Ty::U32, [self.pitch, len, split, shift, ranks.start, ranks.len()]),
         };
         Spec::named(self.name, self.keys.dtype(), Walk::Sort(pass), Operands::none()).launch(
             self.queue,

@@ -1,6 +1,7 @@
 //! Finds one more byte of each row's *pivot*: the key at a wanted rank.
 
-use super::pass::{counted, own_digits};
+use super::digit::Digit;
+use super::tile::own_digits;
 use crate::ir::{Builder, Space, Ty};
 use crate::kernels::{Entry, Template};
 use crate::parts::{Param, Prefix};
@@ -21,12 +22,15 @@ impl Template for Narrow {
 
     fn generate(&self, b: &mut Builder, Entry { block, reader, .. }: Entry<'_>) {
         let ([sums, old, new], [tiles, shift, rank]) = (reader.array(b, self.addresses), reader.array(b, self.numbers));
-        let (row, digits, last) = (b.convert(Ty::U64, block), own_digits(b), b.sub(tiles, 1_usize));
+        let (row, last, kind) = (b.convert(Ty::U64, block), b.sub(tiles, 1_usize), Digit::ByteUnderPivot);
+        // No block has more threads than a byte has values.
+        let (first, each, _) = own_digits(b, kind.bits());
+        let digits: Vec<_> = (0..each).map(|number| b.add(first, number)).collect();
         let [old, new] = [old, new].map(|pivots| b.address(pivots, row, 16));
         let (key, below) =
             (b.load(Space::ReadOnly, Ty::U64, old, 0, 8)[0], b.load(Space::ReadOnly, Ty::U32, old, 8, 4)[0]);
         let rank = b.sub(rank, below);
-        let counts: Vec<_> = digits.iter().map(|&digit| counted(b, sums, [row, tiles], digit, last)).collect();
+        let counts: Vec<_> = digits.iter().map(|&digit| kind.counted(b, sums, [row, tiles], digit, last)).collect();
         let (starts, _) = Prefix::new(b).each(b, &counts);
         for ((digit, count), start) in digits.into_iter().zip(counts).zip(starts) {
             let end = b.add(start, count);

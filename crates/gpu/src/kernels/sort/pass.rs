@@ -1,14 +1,12 @@
 //! A kernel that makes one pass over the tiles of some rows. Its [`Job`] says what it does with each tile.
 
+use super::digit::Digit;
 use super::frame::{Frame, element};
 use super::keys::Keys;
-use super::tile::{Deal, Item, Places, Tile};
+use super::tile::{Deal, Item, Tile, digit_bits, own_digits};
 use crate::ir::{Builder, Space, Ty, Value};
 use crate::kernels::{Entry, Template};
 use crate::parts::Param;
-
-/// The digits of a pass over long rows.
-pub(super) const DIGITS: usize = 256;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(super) enum Job {
@@ -22,17 +20,6 @@ pub(super) enum Job {
     Least,
     /// Copies out the items of some groups. The parameter `counts` holds the numbers of those groups.
     Collect,
-}
-
-/// What a pass over long rows orders by.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(super) enum Digit {
-    /// At most eight bits of the key.
-    Bits,
-    /// A byte, but only for keys whose higher bytes are those of the row's pivot.
-    ByteUnderPivot,
-    /// 0 below the pivot, 1 at it and 2 above it.
-    Side,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -72,16 +59,19 @@ impl Template for Pass {
         let (frame, checks) = (self.frame(b, &entry), self.is_first && matches!(self.keys, Keys::Places(..)));
         let index = if self.keys.dtype().is_signed() { Ty::S64 } else { Ty::U64 };
         let faults = if checks { entry.faults.naming_index(b, index) } else { entry.faults };
+        // These loads come first, so that they and those of the items wait together.
+        let sums = if let Job::Move(digit) = self.job { digit.sums(b, &frame) } else { Vec::new() };
         let items = self.load(b, &frame, faults);
         match self.job {
             Job::Rows => self.sort_rows(b, &frame, &items),
             Job::Count(digit) => count(b, &frame, &items, digit),
-            Job::Move(digit) => self.move_items(b, &frame, &items, digit),
+            Job::Move(digit) => self.move_items(b, &frame, &items, digit, &sums),
             Job::Least => write_least(b, &frame, &items),
             Job::Collect => {
+                let to = self.destination(b, &frame, frame.row);
                 for ([key, tag], place) in items.into_iter().zip(Deal::Striped.places(b)) {
                     let rank = b.add(frame.start, place);
-                    self.store(b, &frame, [place, frame.row, rank], key, |_| tag);
+                    self.store(b, &frame, to, [place, rank], key, |_| tag);
                 }
             }
         }
@@ -95,20 +85,19 @@ impl Template for Pass {
 impl Pass {
     /// Sorts the tile by key, and then by row. A tag is first the item's place in the tile.
     fn sort_rows(&self, b: &mut Builder, frame: &Frame, items: &[Item]) {
-        let (tile, striped, zero) = (Tile::new(b), Deal::Striped.places(b), b.word(0));
+        let (tile, striped, bits) = (Tile::new(b), Deal::Striped.places(b), digit_bits(&b.limits));
         let with_row = |&[key, place]: &Item| {
             let (row, last) = (b.div(place, frame.len), b.sub(frame.split, 1_usize));
             let row = b.min(row, last);
             [key, b.mul_add(row, 1_usize << 16, place)]
         };
         let items: Vec<_> = items.iter().map(with_row).collect();
-        let items = tile.exchange(b, &items, Places::Dealt(Deal::Striped), Deal::Blocked);
         let (last_row, key_bits) = (b.sub(frame.split, 1_usize), frame.shift);
-        let end = [0_usize, 15, 255].into_iter().fold(key_bits, |end, most| {
-            let (is_enough, more) = (b.le(last_row, most), b.add(end, 4_usize));
+        let end = [0_usize, (1 << bits) - 1].into_iter().fold(key_bits, |end, most| {
+            let (is_enough, more) = (b.le(last_row, most), b.add(end, bits));
             b.select(is_enough, end, more)
         });
-        let items = tile.sort(b, &items, [zero, end], |b, [key, tag], shift| {
+        let items = tile.sort(b, &items, end, |b, [key, tag], shift| {
             let (is_in_key, beyond) = (b.lt(shift, key_bits), b.sub(shift, key_bits));
             let [key_shift, tag_shift] =
                 [(shift, key.ty.bits() - 1), (beyond, 15)].map(|(shift, most)| b.and(shift, most));
@@ -116,12 +105,12 @@ impl Pass {
             let (key, row) = (b.convert(Ty::U32, key), b.shr(row, tag_shift));
             b.select(is_in_key, key, row)
         });
-        let items = tile.exchange(b, &items, Places::Dealt(Deal::Blocked), Deal::Striped);
         for ([key, tag], place) in items.into_iter().zip(striped) {
             let (row, origin) = (b.shr(tag, 16_usize), b.and(tag, 0xffff_usize));
             let row_start = b.mul(row, frame.len);
             let (rank, index, row) = (b.sub(place, row_start), b.sub(origin, row_start), b.address(frame.row, row, 1));
-            self.store(b, frame, [place, row, rank], key, |b| {
+            let to = self.destination(b, frame, row);
+            self.store(b, frame, to, [place, rank], key, |b| {
                 if self.is_first {
                     return index;
                 }
@@ -132,105 +121,64 @@ impl Pass {
         }
     }
 
-    fn move_items(&self, b: &mut Builder, frame: &Frame, items: &[Item], digit: Digit) {
+    fn move_items(&self, b: &mut Builder, frame: &Frame, items: &[Item], digit: Digit, sums: &[[Value; 3]]) {
         let (tile, striped) = (Tile::new(b), Deal::Striped.places(b));
-        let (starts, digits) = (b.shared(Ty::U32, 1, DIGITS), own_digits(b));
+        let (starts, (first, _, has_values)) = (b.shared(Ty::U32, 1, 1 << digit.bits()), own_digits(b, digit.bits()));
         // What to add to an item's place in the sorted tile: the lesser digits of all other tiles, and its own digit in
         // the tiles before.
-        let (has_earlier, earlier) = (b.ne(frame.tile, 0_usize), b.max(frame.tile, 1_usize));
-        let tiles = [b.sub(earlier, 1_usize), frame.tile, b.sub(frame.split, 1_usize)];
-        let counts = |&digit: &Value| {
-            let [before, with_own, all] =
-                tiles.map(|tile| counted(b, frame.counts, [frame.row, frame.split], digit, tile));
+        let has_earlier = b.ne(frame.tile, 0_usize);
+        let counts = |&[before, with_own, all]: &[Value; 3]| {
             let (before, after) = (b.select(has_earlier, before, 0_usize), b.sub(all, with_own));
-            (before, b.add(before, after))
+            let others = b.add(before, after);
+            (before, b.select(has_values, others, 0_usize))
         };
-        let (before, others): (Vec<_>, Vec<_>) = digits.iter().map(counts).unzip();
+        let (before, others): (Vec<_>, Vec<_>) = sums.iter().map(counts).unzip();
         for (number, lesser) in tile.prefix.each(b, &others).0.into_iter().enumerate() {
             let start = b.add(lesser, before[number]);
-            b.store_cell(starts, digits[number], 0, &[start]);
+            b.guarded(has_values, |b| b.store_cell(starts, first, number, &[start]));
         }
 
-        let mut items = tile.exchange(b, items, Places::Dealt(Deal::Striped), Deal::Blocked);
-        let steps = if digit == Digit::Side {
-            &[(0, Deal::Striped)][..]
-        } else {
-            &[(0, Deal::Blocked), (4_usize, Deal::Striped)]
-        };
-        for &(shift, deal) in steps {
-            let half = |&[key, _]: &Item| {
-                let whole = digit.of(b, frame, key);
-                b.shr(whole, shift)
-            };
-            let digits: Vec<_> = items.iter().map(half).collect();
-            items = tile.sort_once(b, &items, &digits, deal);
-        }
+        let items = tile.sort_once(b, items, digit.bits(), |b, [key, _]| digit.of(b, frame, key));
+        // A compiler cannot see through this shuffle, and so keeps the addresses. It would else work them out for each item.
+        let (mut to, zero) = (self.destination(b, frame, frame.row), b.word(0));
+        to.starts = to.starts.map(|start| b.shuffle_down(start, zero));
         for ([key, tag], place) in items.into_iter().zip(striped) {
             let digit = digit.of(b, frame, key);
             let start = b.load_cell(starts, digit, 0)[0];
             let rank = b.add(start, place);
-            self.store(b, frame, [place, frame.row, rank], key, |_| tag);
+            self.store(b, frame, to, [place, rank], key, |_| tag);
         }
     }
-}
-
-impl Digit {
-    fn of(self, b: &mut Builder, frame: &Frame, key: Value) -> Value {
-        if let (Self::Side, Some(pivot)) = (self, frame.pivot) {
-            let (is_below, is_at, [zero, one]) = (b.lt(key, pivot), b.eq(key, pivot), [0, 1].map(|side| b.word(side)));
-            let rest = b.select(is_at, one, 2_usize);
-            return b.select(is_below, zero, rest);
-        }
-        let shifted = b.shr(key, frame.shift);
-        let low = b.convert(Ty::U32, shifted);
-        b.and(low, frame.mask)
-    }
-}
-
-/// The digits whose counts a thread looks after, which are neighbours.
-pub(super) fn own_digits(b: &mut Builder) -> Vec<Value> {
-    let (thread, each) = (b.thread(), DIGITS / b.limits.threads);
-    (0..each).map(|number| b.mul_add(thread, each, number)).collect()
-}
-
-/// The address of a digit's count in a tile.
-fn count_address(b: &mut Builder, counts: Value, [row, tiles]: [Value; 2], digit: Value, tile: Value) -> Value {
-    let tile = element(b, row, tiles, tile);
-    let first = b.mul_add(tile, 4 * DIGITS, counts);
-    b.address(first, digit, 4)
-}
-
-/// From the running sums of the counts, how many items have a digit in a row's tiles up to this one.
-pub(super) fn counted(b: &mut Builder, sums: Value, row: [Value; 2], digit: Value, tile: Value) -> Value {
-    let address = count_address(b, sums, row, digit, tile);
-    b.load(Space::ReadOnly, Ty::U32, address, 0, 4)[0]
 }
 
 fn count(b: &mut Builder, frame: &Frame, items: &[Item], digit: Digit) {
-    let (threads, thread, zero, counts) = (b.limits.threads, b.thread(), b.word(0), b.shared(Ty::U32, 1, DIGITS));
-    (0..DIGITS).step_by(threads).for_each(|first| b.store_cell(counts, thread, first, &[zero]));
+    let (zero, counts, (first, each, has_values)) =
+        (b.word(0), b.shared(Ty::U32, 1, 1 << digit.bits()), own_digits(b, digit.bits()));
+    b.guarded(has_values, |b| (0..each).for_each(|number| b.store_cell(counts, first, number, &[zero])));
     b.barrier();
     for (&[key, _], place) in items.iter().zip(Deal::Striped.places(b)) {
         let (mut counts_it, own) = (b.lt(place, frame.items), digit.of(b, frame, key));
         if let (Digit::ByteUnderPivot, Some(pivot)) = (digit, frame.pivot) {
             let differences = b.xor(key, pivot);
             let from_byte_on = b.shr(differences, frame.shift);
-            let is_under = b.lt(from_byte_on, DIGITS);
+            let is_under = b.lt(from_byte_on, 256_usize);
             counts_it = b.and(counts_it, is_under);
         }
         b.when(counts_it, |b| b.tally(counts, own));
     }
     b.barrier();
-    for first in (0..DIGITS).step_by(threads) {
-        let (digit, count) = (b.add(thread, first), b.load_cell(counts, thread, first)[0]);
-        let address = count_address(b, frame.counts, [frame.row, frame.split], digit, frame.tile);
-        b.store(address, 0, 4, &[count]);
-    }
+    let address = digit.count_address(b, frame.counts, [frame.row, frame.split], first, frame.tile);
+    b.when(has_values, |b| {
+        for number in 0..each {
+            let count = b.load_cell(counts, first, number);
+            b.store(address, 4 * number, 4, &count);
+        }
+    });
 }
 
 fn write_least(b: &mut Builder, frame: &Frame, items: &[Item]) {
-    let (tile, striped, thread) = (Tile::new(b), Places::Dealt(Deal::Striped), b.thread());
-    let keys = tile.exchange_values(b, items.iter().map(|item| item[0]).collect(), striped, Deal::Blocked);
+    let (tile, striped, thread) = (Tile::new(b), Deal::Striped.places(b), b.thread());
+    let keys = tile.exchange(b, items.iter().map(|item| item[0]).collect(), &striped, Deal::Blocked);
     let least = keys.into_iter().reduce(|least, key| b.min(least, key)).expect("a thread has items");
     let group = b.mul_add(frame.tile, b.limits.threads, thread);
     let (exists, element, bytes) =

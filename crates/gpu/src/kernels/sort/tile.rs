@@ -1,57 +1,56 @@
-//! Sorts a block's items by four bits at a time.
+//! Sorts a block's items by one digit at a time.
 //!
-//! Each thread has some neighbouring items, and counts their digits in cells of its own. The running sum of all cells,
-//! digit by digit, then says where each item goes. Two digits share a word, as a tile has fewer than 2^16 items.
+//! Each subgroup has a stretch of the tile, and counts its digits in cells of its own. It takes one item of each thread at a
+//! time, and finds by votes which of those have the same digit. The running sum of all cells, digit by digit, then says
+//! where each item goes.
 
-use crate::ir::{Builder, Shared, Ty, Value, Variable};
+use crate::Limits;
+use crate::ir::{Builder, Op, Shared, Ty, Value, Variable};
 use crate::parts::Prefix;
 
 /// The items of a thread.
 pub(super) const ITEMS: usize = 16;
-/// The words of a thread's counts.
-const COUNTS: usize = 8;
 
 /// A key, and a tag that goes where the key goes.
 pub(super) type Item = [Value; 2];
 
+/// The fewest bits in a digit. Each number of them is another kernel, and below this it would gain little.
+pub(super) const FEWEST_BITS: usize = 6;
+
+/// The most bits in a digit. The counts of all subgroups must fit in the room of the items.
+pub(super) fn digit_bits(limits: &Limits) -> usize {
+    (ITEMS * limits.subgroup).ilog2().min(8) as usize
+}
+
+/// The first of the digits whose counts a thread looks after, how many they are, and whether they exist.
+pub(super) fn own_digits(b: &mut Builder, bits: usize) -> (Value, usize, Value) {
+    let (thread, each) = (b.thread(), (1_usize << bits).div_ceil(b.limits.threads));
+    let first = b.mul(thread, each);
+    (first, each, b.lt(first, 1_usize << bits))
+}
+
 /// Which items of the tile a thread has.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Deal {
-    /// Neighbours, as sorting needs them.
+    /// Neighbours.
     Blocked,
-    /// Every so many, so that neighbouring threads reach neighbouring memory.
+    /// Every so many of its subgroup's stretch, so that neighbouring threads reach neighbouring memory.
     Striped,
 }
 
 impl Deal {
-    /// The places of a thread's items in the tile.
-    pub fn places(self, b: &mut Builder) -> Vec<Value> {
-        let (thread, (first, step)) =
-            (b.thread(), if self == Self::Blocked { (ITEMS, 1) } else { (1, b.limits.threads) });
-        let first = b.mul(thread, first);
-        (0..ITEMS).map(|item| b.add(first, item * step)).collect()
+    /// The place of a thread's first item in the tile, and the step to its next.
+    pub fn start(self, b: &mut Builder) -> (Value, usize) {
+        let (thread, size) = (b.thread(), if self == Self::Blocked { 1 } else { b.limits.subgroup });
+        let member = b.and(thread, size - 1);
+        let earlier = b.sub(thread, member);
+        (b.mul_add(earlier, ITEMS, member), size)
     }
-}
 
-/// Where in the tile a thread's items go.
-#[derive(Clone, Copy)]
-pub(super) enum Places<'a> {
-    Dealt(Deal),
-    Each(&'a [Value]),
-}
-
-impl Places<'_> {
-    /// The cell of each, as an index and a constant offset. One index for all saves many registers.
-    fn cells(self, b: &mut Builder) -> Vec<(Value, usize)> {
-        match self {
-            Self::Dealt(deal) => {
-                let (first, step) =
-                    (deal.places(b)[0], if deal == Deal::Blocked { 1 } else { b.limits.threads * 33 / 32 });
-                let first = padded(b, first);
-                (0..ITEMS).map(|item| (first, item * step)).collect()
-            }
-            Self::Each(places) => places.iter().map(|&place| (padded(b, place), 0)).collect(),
-        }
+    /// The places of all its items.
+    pub fn places(self, b: &mut Builder) -> Vec<Value> {
+        let (first, step) = self.start(b);
+        (0..ITEMS).map(|item| b.add(first, item * step)).collect()
     }
 }
 
@@ -62,33 +61,24 @@ pub(super) struct Tile {
     pub prefix: Prefix,
 }
 
-/// A word is skipped after each 32, so that threads with neighbouring items reach different banks.
-fn padded(b: &mut Builder, index: Value) -> Value {
-    let skipped = b.shr(index, 5_usize);
-    b.add(index, skipped)
-}
-
 impl Tile {
     pub fn new(b: &mut Builder) -> Self {
         Self { cells: b.shared(Ty::U32, 1, b.limits.threads * ITEMS * 33 / 32), prefix: Prefix::new(b) }
     }
 
-    /// Moves each item to a place in the tile, and deals them out again.
-    pub fn exchange(self, b: &mut Builder, items: &[Item], places: Places<'_>, deal: Deal) -> Vec<Item> {
-        let [keys, tags] =
-            [0, 1].map(|part| self.exchange_values(b, items.iter().map(|item| item[part]).collect(), places, deal));
-        keys.into_iter().zip(tags).map(Item::from).collect()
-    }
-
-    pub fn exchange_values(self, b: &mut Builder, values: Vec<Value>, places: Places<'_>, deal: Deal) -> Vec<Value> {
-        let [to, from] = [places, Places::Dealt(deal)].map(|places| places.cells(b));
+    /// Moves each value to its place in the tile, and deals them out again.
+    pub fn exchange(self, b: &mut Builder, values: Vec<Value>, places: &[Value], deal: Deal) -> Vec<Value> {
+        // For neighbours a word is skipped after each 32, so that the threads read from different banks.
+        let cell = |b: &mut Builder, place: Value| {
+            let skipped = b.shr(place, 5_usize);
+            if deal == Deal::Blocked { b.add(place, skipped) } else { place }
+        };
+        let (first, step) = deal.start(b);
+        let (first, cells): (_, Vec<_>) = (cell(b, first), places.iter().map(|&place| cell(b, place)).collect());
         let pass = |b: &mut Builder, words: Vec<Value>| {
-            words
-                .iter()
-                .zip(&to)
-                .for_each(|(&word, &(index, offset))| b.store_cell(self.cells, index, offset, &[word]));
+            words.iter().zip(&cells).for_each(|(&word, &cell)| b.store_cell(self.cells, cell, 0, &[word]));
             b.barrier();
-            let words: Vec<_> = from.iter().map(|&(index, offset)| b.load_cell(self.cells, index, offset)[0]).collect();
+            let words: Vec<_> = (0..ITEMS).map(|item| b.load_cell(self.cells, first, item * step)[0]).collect();
             b.barrier();
             words
         };
@@ -100,76 +90,100 @@ impl Tile {
         low.into_iter().zip(high).map(|(low, high)| b.join(Ty::U64, [low, high])).collect()
     }
 
-    /// Sorts blocked items by the digits that `digit` gives for each shift from `start` on, in steps of 4 below `end`. It
-    /// takes the low four bits of each.
+    /// Sorts striped items by the low [`digit_bits`] of what `digit` gives for each shift below `end`, in steps of that many.
     pub fn sort(
         self,
         b: &mut Builder,
         items: &[Item],
-        [start, end]: [Value; 2],
+        end: Value,
         digit: impl Fn(&mut Builder, Item, Value) -> Value,
     ) -> Vec<Item> {
-        let variables = b.variables(items.as_flattened());
+        let (variables, bits, zero) = (b.variables(items.as_flattened()), digit_bits(&b.limits), b.word(0));
         let read = |b: &mut Builder, variables: &[Variable]| b.get_all(variables).as_chunks().0.to_vec();
-        b.count([start, end], 4_usize, |b, shift| {
+        b.count([zero, end], bits, |b, shift| {
             let items = read(b, &variables);
-            let digits: Vec<_> = items.iter().map(|&item| digit(b, item, shift)).collect();
-            let moved = self.sort_once(b, &items, &digits, Deal::Blocked);
+            let moved = self.sort_once(b, &items, bits, |b, item| {
+                let wide = digit(b, item, shift);
+                b.and(wide, (1_usize << bits) - 1)
+            });
             b.set_all(&variables, moved.as_flattened());
         });
         read(b, &variables)
     }
 
-    /// Sorts blocked items by the low four bits of their digits, and deals them out.
-    pub fn sort_once(self, b: &mut Builder, items: &[Item], digits: &[Value], deal: Deal) -> Vec<Item> {
-        let places = self.rank(b, digits);
-        self.exchange(b, items, Places::Each(&places), deal)
-    }
-
-    /// The place of each blocked item in the order of their digits.
-    fn rank(self, b: &mut Builder, digits: &[Value]) -> Vec<Value> {
-        let (threads, thread, zero) = (b.limits.threads, b.thread(), b.word(0));
-        // A thread's cells lie in one bank, which none of its 31 neighbours has. For the running sum a thread takes eight
-        // cells in a row. So that those reads meet in no bank either, each 32 columns flip some low bits of their own.
-        let flip_of = |b: &mut Builder, cell: Value| b.field(cell, 5, (threads / 32).ilog2() as usize);
-        let flip = flip_of(b, thread);
-        let (column, pitch) = (b.xor(thread, flip), threads);
-        (0..COUNTS).for_each(|row| b.store_cell(self.cells, column, row * pitch, &[zero]));
-        // An item's cell, the items before it there and the shift of its half share a word, which saves registers.
-        let count = |&digit: &Value| {
-            let (row, high, one) = (b.and(digit, COUNTS - 1), b.and(digit, COUNTS), b.word(1));
-            let (cell, shift) = (b.mul_add(row, pitch, column), b.mul(high, 2_usize));
-            let (earlier, step) = (b.load_cell(self.cells, cell, 0)[0], b.shl(one, shift));
-            let more = b.add(earlier, step);
-            b.store_cell(self.cells, cell, 0, &[more]);
-            let (own, word) = (b.shr(earlier, shift), b.mul_add(cell, 1_usize << 16, shift));
-            b.with_field(word, own, 8, 8)
-        };
-        let counted: Vec<_> = digits.iter().map(count).collect();
+    /// Sorts striped items by digits of so many bits, which are at least [`FEWEST_BITS`].
+    pub fn sort_once(
+        self,
+        b: &mut Builder,
+        items: &[Item],
+        bits: usize,
+        digit: impl Fn(&mut Builder, Item) -> Value,
+    ) -> Vec<Item> {
+        let counted = self.count(b, items, bits, digit);
         b.barrier();
-
-        let first = b.mul(thread, COUNTS);
-        let flip = flip_of(b, first);
-        let first = b.or(first, flip);
-        let cells: Vec<_> = (0..COUNTS).map(|word| b.xor(first, word)).collect();
-        let counts: Vec<_> = cells.iter().map(|&cell| b.load_cell(self.cells, cell, 0)[0]).collect();
-        let (starts, total) = self.prefix.each(b, &counts);
-        for (cell, start) in cells.into_iter().zip(starts) {
-            // The digits in the high halves come after all of those in the low halves.
-            let start = b.mul_add(total, 1_usize << 16, start);
-            b.store_cell(self.cells, cell, 0, &[start]);
-        }
+        self.add_up(b, bits);
         b.barrier();
-
         let place = |word| {
-            let [shift, earlier, cell] = [(0, 8), (8, 8), (16, 16)].map(|(start, count)| b.field(word, start, count));
-            let both = b.load_cell(self.cells, cell, 0)[0];
-            let own = b.shr(both, shift);
-            let start = b.and(own, 0xffff_usize);
+            let (cell, earlier) = (b.shr(word, 16_usize), b.and(word, 0xffff_usize));
+            let start = b.load_cell(self.cells, cell, 0)[0];
             b.add(start, earlier)
         };
-        let places = counted.into_iter().map(place).collect();
+        let places: Vec<_> = counted.into_iter().map(place).collect();
         b.barrier();
-        places
+        let [keys, tags] =
+            [0, 1].map(|part| self.exchange(b, items.iter().map(|item| item[part]).collect(), &places, Deal::Striped));
+        keys.into_iter().zip(tags).map(Item::from).collect()
+    }
+
+    /// Counts each subgroup's digits. It gives each item's cell in the high half of a word, and in the low half how many
+    /// were counted there before it.
+    fn count(
+        self,
+        b: &mut Builder,
+        items: &[Item],
+        bits: usize,
+        digit: impl Fn(&mut Builder, Item) -> Value,
+    ) -> Vec<Value> {
+        let (size, thread, [zero, one]) = (b.limits.subgroup, b.thread(), [0, 1].map(|word| b.word(word)));
+        let (member, group) = (b.and(thread, size - 1), b.shr(thread, size.ilog2() as usize));
+        let (first, own_bit, all) = (b.shl(group, bits), b.shl(one, member), b.word((1 << size) - 1));
+        let (before, own) = (b.sub(own_bit, 1_usize), b.add(first, member));
+        (0..1 << bits).step_by(size).for_each(|offset| b.store_cell(self.cells, own, offset, &[zero]));
+        let count = |&item: &Item| {
+            let digit = digit(b, item);
+            let alike = (0..bits).fold(all, |alike, bit| {
+                let own = b.and(digit, 1_usize << bit);
+                let is_set = b.ne(own, 0_usize);
+                let set = b.apply(Op::Vote, Ty::U32, &[is_set.into()]);
+                let unset = b.not(set);
+                let agreeing = b.select(is_set, set, unset);
+                b.and(alike, agreeing)
+            });
+            let (cell, alike_before) = (b.add(first, digit), b.and(alike, before));
+            b.subgroup_barrier();
+            let (counted, more) =
+                (b.load_cell(self.cells, cell, 0)[0], b.apply(Op::CountOnes, Ty::U32, &[alike_before.into()]));
+            b.subgroup_barrier();
+            let (earlier, up_to_own) = (b.add(counted, more), b.or(alike_before, own_bit));
+            let (is_last, with_own) = (b.eq(up_to_own, alike), b.add(earlier, 1_usize));
+            b.guarded(is_last, |b| b.store_cell(self.cells, cell, 0, &[with_own]));
+            b.mul_add(cell, 1_usize << 16, earlier)
+        };
+        items.iter().map(count).collect()
+    }
+
+    /// Replaces each count by the number of items with a lesser digit, or with the same in an earlier subgroup.
+    fn add_up(self, b: &mut Builder, bits: usize) {
+        let (first, each, has_digits) = own_digits(b, bits);
+        let groups = b.limits.threads / b.limits.subgroup;
+        let offsets: Vec<_> = (0..each * groups).map(|number| ((number % groups) << bits) + number / groups).collect();
+        let load = |&offset: &usize| {
+            let count = b.guarded(has_digits, |b| b.load_cell(self.cells, first, offset)[0]);
+            b.select(has_digits, count, 0_usize)
+        };
+        let counts: Vec<_> = offsets.iter().map(load).collect();
+        for (offset, start) in offsets.into_iter().zip(self.prefix.each(b, &counts).0) {
+            b.guarded(has_digits, |b| b.store_cell(self.cells, first, offset, &[start]));
+        }
     }
 }
