@@ -4,18 +4,18 @@ use polyop_core::DType;
 use polyop_core::ops::Reduce;
 use polyop_core::trace::Program;
 
-use super::{RUN, RUN_BITS, SOURCE, Segments, TO, Unit};
+use super::{CARRIED_TOGETHER, RUN, RUN_BITS, SOURCE, Segments, TO, Unit};
 use crate::ir::{Builder, Space, Ty, Value, Variable};
 use crate::kernels::bound::Bound;
 use crate::parts::{Bits, Element, Faults};
 
-/// The updates of a sum whose loads a thread starts at once.
+/// The updates of a sum whose loads a thread starts at once, and twice as many if they are carried.
 const LOADED_TOGETHER: usize = 8;
 /// The parts that a search of the keys tells apart at each step, since each step waits for memory. Chosen on the
 /// race's `index_add rows of 64`.
 const SEARCHED_PARTS: usize = 4;
 /// How far a thread first looks for the end of a segment, where places have several updates each.
-const FIRST_STEP: usize = 16;
+const FIRST_STEP: usize = 32;
 
 /// A thread's view of one element of the plan.
 pub(super) struct Line<'a> {
@@ -147,11 +147,24 @@ impl Line<'_> {
         b.run(&stages.combine, &[Vec::new(), first, second], self.faults).remove(0)
     }
 
+    /// Loads so many neighbouring updates in one access, from a multiple of that number on. Those past `end` may be any.
+    fn load_updates(&self, b: &mut Builder, position: Value, end: Value, count: usize) -> Vec<Bits> {
+        if count == 1 {
+            let last = b.sub(end, 1_usize);
+            let position = b.min(position, last);
+            let address = self.update(b, position);
+            return vec![self.load(b, SOURCE, address)];
+        }
+        let (exists, address) = (b.lt(position, end), self.update(b, position));
+        let words = b.guarded(exists, |b| b.load(Space::ReadOnly, Ty::U32, address, 0, 4 * count));
+        words.into_iter().map(|word| Bits { words: vec![word], dtype: self.dtype(SOURCE), count: 1 }).collect()
+    }
+
     /// Combines the items from `start` to `end` from left to right into `state`.
     /// At level 0 they are updates, and above it whole runs.
     fn chain(&self, b: &mut Builder, stages: &Stages, level: Value, [start, end]: [Value; 2], state: &[Variable]) {
         let (one, is_lowest, word) = (b.word(1), b.eq(level, 0_usize), self.template.word());
-        let (step, is_upper, last) = (b.shl(one, level), b.not(is_lowest), b.sub(end, 1_usize));
+        let (step, is_upper) = (b.shl(one, level), b.not(is_lowest));
         let take = |b: &mut Builder, own: Vec<Value>, is_later: Option<Value>| {
             let earlier = b.get_all(state);
             let both = self.combine(b, stages, earlier, own.clone());
@@ -159,19 +172,24 @@ impl Line<'_> {
             let next: Vec<_> = both.into_iter().zip(own).map(pick).collect();
             b.set_all(state, &next);
         };
-        let together = if self.template.reduce == Some(Reduce::Sum) { LOADED_TOGETHER } else { 1 };
+        let (together, access) = match self.template.reduce {
+            Some(Reduce::Sum) if self.template.carries => (2 * LOADED_TOGETHER, CARRIED_TOGETHER),
+            Some(Reduce::Sum) => (LOADED_TOGETHER, 1),
+            _ => (1, 1),
+        };
         b.when(is_lowest, |b| {
-            b.count([start, end], together, |b, first| {
-                let load = |turn: usize| {
-                    let position = b.add(first, turn);
-                    let (exists, position) = (b.lt(position, end), b.min(position, last));
-                    let address = self.update(b, position);
-                    (exists, self.load(b, SOURCE, address))
-                };
-                let (loaded, is_later): (Vec<_>, _) = ((0..together).map(load).collect(), b.ne(first, start));
-                for (turn, (exists, bits)) in loaded.into_iter().enumerate() {
-                    let own = self.fold(b, stages, &bits);
-                    b.when(exists, |b| take(b, own, (turn == 0).then_some(is_later)));
+            let aligned = b.and(start, u32::MAX as usize - (access - 1));
+            b.count([aligned, end], together, |b, first| {
+                let positions: Vec<_> = (0..together).map(|turn| b.add(first, turn)).collect();
+                let load = |&position: &Value| self.load_updates(b, position, end, access);
+                let loaded: Vec<_> = positions.iter().step_by(access).flat_map(load).collect();
+                for (turn, (position, bits)) in positions.into_iter().zip(loaded).enumerate() {
+                    let (own, has_begun, has_not_ended) =
+                        (self.fold(b, stages, &bits), b.le(start, position), b.lt(position, end));
+                    // Only the first access can hold the start.
+                    let exists = if turn + 1 < access { b.and(has_begun, has_not_ended) } else { has_not_ended };
+                    let is_later = (turn < access).then(|| b.ne(position, start));
+                    b.when(exists, |b| take(b, own, is_later));
                 }
             });
         });

@@ -28,6 +28,8 @@ const INDEX: usize = 1;
 const SOURCE: usize = 2;
 const RUN: usize = ScatterCall::RUN;
 const RUN_BITS: usize = RUN.ilog2() as usize;
+/// The carried values in one access.
+const CARRIED_TOGETHER: usize = 4;
 
 /// What a thread takes, in one element of the plan.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -77,7 +79,7 @@ pub fn scatter(queue: &dyn Queue, call: &ScatterCall<'_>) -> Result<()> {
     let is_one_row = call.iter().numel() == 1 && source.squashed_stride() == 1;
     let carries = is_one_row && source.dtype().size() <= 4 && updates > sorter.tile();
     let sorter = Sorter { carried: carries.then(|| (source.data().addr(), source.dtype().size())), ..sorter };
-    let sorted = sorter.pairs(updates)?;
+    let sorted = sorter.pairs(if carries { updates.next_multiple_of(CARRIED_TOGETHER) } else { updates })?;
     sorter.sort(None, updates, &sorted.output(0..updates))?;
     if places == 0 {
         return Ok(());
@@ -183,7 +185,12 @@ impl Template for Segments {
             let stages =
                 self.reduce.map(|_| Stages { fold: trace(Some(Stage::Fold(1))), combine: trace(Some(Stage::Combine)) });
             match stages {
-                Some(stages) if self.unit == Unit::Window => line.window(b, &stages, unit, level),
+                Some(stages) if self.unit == Unit::Window => {
+                    // Going backwards leaves in the cache what the segments read first.
+                    let last = b.sub(units, 1_usize);
+                    let window = b.sub(last, unit);
+                    line.window(b, &stages, window, level);
+                }
                 Some(stages) => line
                     .segment(b, unit, |b, to, ends| line.reduce(b, (&stages, &trace(Some(Stage::Finish))), to, ends)),
                 None => line.segment(b, unit, |b, to, [_, end]| {

@@ -180,18 +180,17 @@ impl Sorter<'_> {
             );
         }
         let rounds = self.bits.div_ceil(most).max(1);
-        // With fewer digits a tile writes longer pieces, so the rounds share the bits evenly.
-        let width = self.bits.div_ceil(rounds).max(FEWEST_BITS);
-        let digit = Digit::Bits(width as u8);
+        let mut shift = 0;
         let buffers = (1..rounds.min(3)).map(|_| self.pairs(len)).collect::<Result<Vec<_>>>()?;
         for number in 0..rounds {
-            let (round, output) = (
-                Round { from, len, shift: width * number, pivots: 0 },
-                if number + 1 < rounds { buffers[number % 2].output(0..len) } else { to.clone() },
-            );
+            // With fewer digits a tile writes longer pieces, so the rounds share the bits evenly. The first has the fewest, since
+            // it may read more than the others.
+            let digit = Digit::Bits(((self.bits + number) / rounds).max(FEWEST_BITS) as u8);
+            let round = Round { from, len, shift, pivots: 0 };
+            let output = if number + 1 < rounds { buffers[number % 2].output(0..len) } else { to.clone() };
             let sums = self.count(digit, round)?;
             self.launch(Job::Move(digit), round, sums.as_ptr().addr(), Some(&output))?;
-            from = Some(output.arrays);
+            (from, shift) = (Some(output.arrays), shift + digit.bits());
         }
         Ok(())
     }
