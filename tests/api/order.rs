@@ -31,6 +31,19 @@ mod hash {
     }
 }
 
+#[reduction]
+mod keyed_hash {
+    fn map<T: Int>(x: T, key: T) -> T {
+        mixed(x, key)
+    }
+    fn combine<T: Int>(a: T, b: T) -> T {
+        mixed(a, b)
+    }
+    fn finish<T: Int>(state: T) -> T {
+        state
+    }
+}
+
 #[rowwise]
 mod hashed {
     fn map<T: Int>(x: T) -> T {
@@ -148,6 +161,23 @@ fn reductions_and_row_wise_ops_follow_the_order() -> Result<()> {
         assert_same(positions.to_vec()?, (0..len as i64).cycle(), x);
         Ok(())
     })
+}
+
+#[test]
+fn an_outer_dim_follows_it_beside_any_second_operand() -> Result<()> {
+    let (len, rows) = (295, 528);
+    for device in devices() {
+        let numbers = |count: usize| Tensor::arange(3, 3 + count as i64, 1, DType::I64, &device);
+        let x = numbers(len * rows)?.reshape([len, rows])?;
+        for shape in [&[len, rows][..], &[len, 1], &[rows], &[]] {
+            let key = numbers(shape.iter().product())?.reshape(shape)?;
+            let pairs = x.to_vec::<i64>()?.into_iter().zip(key.expand([len, rows])?.to_vec::<i64>()?);
+            let terms: Vec<_> = pairs.map(|(x, key)| mix(x, key)).collect();
+            let total = |row| reduced(&Vec::from_iter(terms[row..].iter().step_by(rows).copied()), mix);
+            assert_same(keyed_hash(&x, &key, 0)?.to_vec()?, (0..rows).map(total), &key.view());
+        }
+    }
+    Ok(())
 }
 
 #[test]

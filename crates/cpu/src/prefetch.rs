@@ -8,7 +8,7 @@ use crate::lanes::isa::prefetch as line;
 
 /// The bytes in a cache line.
 pub(crate) const LINE: usize = 64;
-const PAGE: usize = 4 << 10;
+pub(crate) const PAGE: usize = 4 << 10;
 /// How far ahead a stream is asked for. This and the next two were chosen on the race's `reduce` group, also at 6000².
 const AHEAD: usize = 8 << 10;
 /// The most work, in a kernel's estimated nanoseconds, whose input is likely to be in the last cache.

@@ -11,6 +11,7 @@ use polyop_core::kernel::{IterOperand, MAX_RUN, Slot, Source, TensorIterator};
 use super::extremes::FEW;
 use crate::dense::{Vector, Way};
 use crate::lanes::MAX_LANES;
+use crate::prefetch::PAGE;
 
 /// The elements in a leaf of the common order.
 pub(super) const LEAF: usize = LEAF_RUNS * MAX_RUN;
@@ -129,6 +130,11 @@ impl Survey {
             ..=1 => 1,
             tasks => tasks.div_ceil(TASKS_PER_THREAD).max(2).min(threads),
         }
+    }
+
+    /// Whether a fold across rows reads in place, with each item of a run many pages from the last.
+    pub fn has_distant_items(&self, element_bytes: usize) -> bool {
+        self.is_direct_across && self.count >= LEAF && self.side.saturating_mul(element_bytes) >= PAGE
     }
 
     /// How to give each element a result, where rows from `long` elements on are worth walking along.
