@@ -11,7 +11,7 @@ pub struct Limits {
     /// How many neighbouring threads a [shuffle](crate::ir::Op::ShuffleDown) and a [vote](crate::ir::Op::Vote) reach: a power
     /// of two from 4 to 32.
     pub subgroup: usize,
-    /// The bytes of a block's own memory: at least 16 KiB.
+    /// The bytes of a block's own memory: at least 16 KiB for each 128 threads.
     pub shared_bytes: usize,
     /// The most of them that leave room on the chip for enough other blocks.
     pub modest_shared_bytes: usize,

@@ -69,8 +69,8 @@ impl<T: Pod, const WRITES: bool> Line<'_, T, WRITES> {
 
     /// Asks for all of it in order, if it is contiguous and so many accesses would likely reach each cache line.
     ///
-    /// Those would still wait for a long line. So it then gives a function to call with the number of each access, which asks
-    /// for what follows the line in memory. That is most often the next one.
+    /// A long line arrives too late if it is asked for only now. For one that is also long, it therefore gives a function to
+    /// call with the number of each access. That asks for what follows in memory, which is most often the next line.
     #[inline(always)]
     pub fn ask_for_all(self, accesses: usize) -> Option<impl Fn(usize)> {
         let each = 64 / size_of::<T>();

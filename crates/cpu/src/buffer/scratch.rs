@@ -91,6 +91,7 @@ pub(crate) type List<T> = allocator_api2::vec::Vec<T, Cached>;
 
 /// An empty list with room for `len` items.
 pub(crate) fn reserve<T>(len: usize) -> Result<List<T>> {
+    const { assert!(align_of::<T>() <= 16) };
     let mut items = List::new_in(Cached);
     items.try_reserve_exact(len).map(|()| items).map_err(|_| no_room::<T>(len))
 }

@@ -132,8 +132,8 @@ impl Survey {
         }
     }
 
-    /// Whether a fold across rows reads in place, with each item of a run many pages from the last.
-    pub fn has_distant_items(&self, element_bytes: usize) -> bool {
+    /// Whether a fold across rows reads in place, and has so many rows that the items of a run lie many pages apart.
+    pub fn is_wide_across(&self, element_bytes: usize) -> bool {
         self.is_direct_across && self.count >= LEAF && self.side.saturating_mul(element_bytes) >= PAGE
     }
 

@@ -120,7 +120,7 @@ impl<'a> Job<'a> {
             plan,
             folded: self.folded,
             extremes: self.extremes,
-            gathers: plan.survey.has_distant_items(state.0.size()) && self.loops.can_gather(inputs, state.0),
+            gathers: plan.survey.is_wide_across(state.0.size()) && self.loops.can_gather(inputs, state.0),
             feeder: Feeder::new((self.iter, plan.survey.batch_dim), [inputs, outputs], [buffers, scratch], movers),
             combiner: Combiner { runner, loops: &self.loops, movers },
             states: self.states(states, columns),

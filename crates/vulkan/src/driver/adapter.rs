@@ -177,7 +177,7 @@ impl Adapter {
         let (own, or_least) = (properties.limits, |own: u32, least: u32| if settings.has_least { least } else { own });
         let threads = or_least(own.max_compute_work_group_invocations.min(own.max_compute_work_group_size[0]), 128);
         let limits = Limits {
-            threads: if threads >= 256 { 256 } else { 128 },
+            threads: if threads >= 256 && own.max_compute_shared_memory_size >= 32 << 10 { 256 } else { 128 },
             subgroup: or_least(subgroup.min(32), 4) as usize,
             shared_bytes: or_least(own.max_compute_shared_memory_size, 16 << 10).min(48 << 10) as usize,
             // With twice as much, a variance takes twice as long on NVIDIA's driver, though not through CUDA.

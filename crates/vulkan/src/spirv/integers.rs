@@ -21,7 +21,7 @@ impl Body<'_, '_> {
         self.emit(Op::Bitcast, long, &[words])
     }
 
-    /// A built-in value of some type. A kernel may name each only once.
+    /// A built-in value of some type. Its variable is declared at the first use.
     fn built_in(&mut self, name: BuiltIn, ty: Id) -> Id {
         let variable = *self.printer.built_ins.entry(name).or_insert_with(|| {
             let variable = self.printer.module.variable(StorageClass::Input, ty);

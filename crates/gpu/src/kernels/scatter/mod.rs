@@ -79,6 +79,7 @@ pub fn scatter(queue: &dyn Queue, call: &ScatterCall<'_>) -> Result<()> {
     let is_one_row = call.iter().numel() == 1 && source.squashed_stride() == 1;
     let carries = is_one_row && source.dtype().size() <= 4 && updates > sorter.tile();
     let sorter = Sorter { carried: carries.then(|| (source.data().addr(), source.dtype().size())), ..sorter };
+    // The last access may reach past the updates, and drops what it finds there.
     let sorted = sorter.pairs(if carries { updates.next_multiple_of(CARRIED_TOGETHER) } else { updates })?;
     sorter.sort(None, updates, &sorted.output(0..updates))?;
     if places == 0 {

@@ -95,7 +95,8 @@ impl Pass {
     /// The tile's items, striped. Where they are sorted, those beyond its end have the greatest key, and so stay there.
     pub(super) fn load(&self, b: &mut Builder, frame: &Frame, faults: Faults) -> Vec<Item> {
         let loaded = if self.job == Job::Collect { self.load_groups(b, frame) } else { self.load_tile(b, frame) };
-        // A loop that never runs. Without it, a compiler waits for the first items before it starts the last loads.
+        // Every tile has an item, so this loop never runs. Without it, a compiler waits for the first items before it
+        // starts the last loads.
         let zero = b.word(0);
         b.repeat(|b| (b.eq(frame.items, zero), ()), |b, ()| b.barrier());
         let item = |(exists, [key, tag]): (Value, Item)| {

@@ -117,7 +117,7 @@ impl Sorter<'_> {
     }
 
     fn unwritten(&self, len: usize, dtype: DType) -> Result<Tensor> {
-        // SAFETY: each kernel here writes what the next one reads, and no user sees it.
+        // SAFETY: each kernel here writes what the next one uses, and no user sees it.
         unsafe { Tensor::unwritten(&[self.rows, len], dtype, self.device) }
     }
 
