@@ -44,6 +44,33 @@ mod keyed_hash {
     }
 }
 
+/// The CPU's unrolled fold takes halves with up to this many operands.
+#[reduction]
+mod sum_of_six {
+    fn map<T: Float>(a: T, b: T, c: T, d: T, e: T, f: T) -> T {
+        a + b + c + d + e + f
+    }
+    fn combine<T: Float>(a: T, b: T) -> T {
+        a + b
+    }
+    fn finish<T: Float>(total: T) -> T {
+        total
+    }
+}
+
+#[reduction]
+mod sum_of_seven {
+    fn map<T: Float>(a: T, b: T, c: T, d: T, e: T, f: T, g: T) -> T {
+        a + b + c + d + e + f + g
+    }
+    fn combine<T: Float>(a: T, b: T) -> T {
+        a + b
+    }
+    fn finish<T: Float>(total: T) -> T {
+        total
+    }
+}
+
 #[rowwise]
 mod hashed {
     fn map<T: Int>(x: T) -> T {
@@ -175,6 +202,53 @@ fn an_outer_dim_follows_it_beside_any_second_operand() -> Result<()> {
             let terms: Vec<_> = pairs.map(|(x, key)| mix(x, key)).collect();
             let total = |row| reduced(&Vec::from_iter(terms[row..].iter().step_by(rows).copied()), mix);
             assert_same(keyed_hash(&x, &key, 0)?.to_vec()?, (0..rows).map(total), &key.view());
+        }
+    }
+    Ok(())
+}
+
+#[test]
+fn an_inner_dim_follows_it_beside_any_second_operand() -> Result<()> {
+    for (device, len) in devices().into_iter().flat_map(|device| [768, 4352].map(|len| (device.clone(), len))) {
+        let numbers = |count: usize, dtype| Tensor::arange(3, 3 + count as i64, 1, dtype, &device);
+        let x = numbers(40 * len, DType::I64)?.reshape([40, len])?;
+        for shape in [&[40, 1][..], &[len], &[]] {
+            let key = numbers(shape.iter().product(), DType::I32)?.reshape(shape)?;
+            let pairs = x.to_vec::<i64>()?.into_iter().zip(key.expand([40, len])?.to_vec::<i32>()?);
+            let terms: Vec<_> = pairs.map(|(x, key)| mix(x, key.into())).collect();
+            let totals = terms.chunks(len).map(|row| reduced(row, mix));
+            assert_same(keyed_hash(&x, &key, 1)?.to_vec()?, totals, &key.view());
+        }
+    }
+    Ok(())
+}
+
+#[test]
+fn a_sum_of_many_operands_in_halves_follows_it_along_an_outer_dim() -> Result<()> {
+    let (len, rows) = (300, 528);
+    for device in devices() {
+        let x = ops::rand([len, rows], DType::BF16, &device, &mut Generator::new(2))?;
+        let terms: Vec<_> = x.cast(DType::F32)?.to_vec::<f32>()?.iter().map(|x| x + x + x + x + x + x + x).collect();
+        let total = |row| reduced(&Vec::from_iter(terms[row..].iter().step_by(rows).copied()), |a, b| a + b);
+        let sums = sum_of_seven(&x, &x, &x, &x, &x, &x, &x, 0)?;
+        assert_same(sums.to_vec()?, (0..rows).map(total).map(polyop::bf16::from_f32), &x.view());
+    }
+    Ok(())
+}
+
+#[test]
+fn a_sum_of_floats_of_three_dtypes_follows_it_along_either_dim() -> Result<()> {
+    let side = 528;
+    for device in devices() {
+        let random = |dtype| ops::rand([side, side], dtype, &device, &mut Generator::new(3));
+        let (a, b, c) = (random(DType::F16)?, random(DType::BF16)?, random(DType::F32)?);
+        let terms = a.cast(DType::F32)?.add(&b)?.add(&c)?.add(&a)?.add(&b)?.add(&c)?;
+        for dim in [0, 1] {
+            assert_same(
+                sum_of_six(&a, &b, &c, &a, &b, &c, dim)?.to_vec::<f32>()?,
+                terms.sum(dim)?.to_vec()?,
+                &a.view(),
+            );
         }
     }
     Ok(())

@@ -8,7 +8,7 @@ use crate::lanes::isa::prefetch as line;
 
 /// The bytes in a cache line.
 pub(crate) const LINE: usize = 64;
-pub(crate) const PAGE: usize = 4 << 10;
+const PAGE: usize = 4 << 10;
 /// How far ahead a stream is asked for. This and the next two were chosen on the race's `reduce` group, also at 6000².
 const AHEAD: usize = 8 << 10;
 /// The most work, in a kernel's estimated nanoseconds, whose input is likely to be in the last cache.
@@ -43,6 +43,8 @@ pub(crate) fn start(first: *const u8) {
 /// How much of a stream is asked for.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Lookahead {
+    /// For rows that lie side by side, whose loads the hardware foresees.
+    None,
     /// One line in four. A prefetch takes a load's turn, which slows a sum in the cache by a quarter.
     Sparse,
     EveryLine,
@@ -58,7 +60,11 @@ impl Lookahead {
     /// For a loop that is about to read so many bytes from `start` on, which are a constant number.
     pub fn ask(self, start: *const u8, bytes: usize) {
         let every = |step: usize| (0..bytes / step).for_each(|index| line(start.wrapping_add(index * step + AHEAD)));
-        if matches!(self, Self::EveryLine) { every(LINE) } else { every(4 * LINE) }
+        match self {
+            Self::None => {}
+            Self::Sparse => every(4 * LINE),
+            Self::EveryLine => every(LINE),
+        }
     }
 }
 

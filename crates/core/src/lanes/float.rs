@@ -93,6 +93,9 @@ pub trait Float:
     fn trunc(self) -> Self;
     /// Rounds to the nearest integer. Ties go to the even one, unlike with `f32::round`.
     fn round(self) -> Self;
+    /// `self` if it is the greater, and else `other`. Unlike `max`, that is one instruction on x86.
+    #[doc(hidden)]
+    fn greater_or(self, other: Self) -> Self;
     /// The bits, as a signed integer.
     fn to_bits(self) -> Self::Int;
     /// The float with these bits.
@@ -294,6 +297,9 @@ pub trait Float:
 
 #[inlined]
 impl<M: Machine> Float for FloatLanes<M> {
+    fn greater_or(self, other: Self) -> Self {
+        Self(M::float_greater_or(self.0, other.0))
+    }
     fn floor(self) -> Self {
         Self(M::float_floor(self.0))
     }

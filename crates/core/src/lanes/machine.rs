@@ -132,6 +132,11 @@ pub trait Machine: Copy + 'static {
 
     primitives!(declare);
 
+    /// `a` if it is the greater, and else `b`.
+    fn float_greater_or(a: Self::Float, b: Self::Float) -> Self::Float {
+        Self::float_select(Self::float_lt(b, a), a, b)
+    }
+
     /// See [`Mask::when`](super::Mask::when).
     fn when<S: Lanes<Mask = MaskLanes<Self>>>(mask: Self::Mask, otherwise: S, then: impl Fn() -> S) -> S;
     /// See [`Mask::rarely`](super::Mask::rarely).

@@ -127,7 +127,7 @@ pub(super) fn moderate_exp<T: Float>(x: T) -> T {
 /// `e^x` for `x <= 0`, as a term of a sum. It takes an `x` below `least` as that, which saves the tests for underflow.
 #[formula]
 pub(crate) fn exp_term<T: Float>(x: T, least: f64) -> T {
-    moderate_exp(x.lt(least).select(T::from(least), x))
+    moderate_exp(T::from(least).greater_or(x))
 }
 
 #[formula]

@@ -5,12 +5,6 @@ use crate::lanes::{Float, Mask, Run};
 use crate::math::exp_term;
 use crate::{formula, rowwise};
 
-/// The greater value, in one instruction where `max` takes four. It may drop a NaN, which the sum keeps.
-#[formula]
-fn greater<T: Float>(a: T, b: T) -> T {
-    a.gt(b).select(a, b)
-}
-
 /// `exp(x)` for a sum that is at least 1, in which smaller terms than these do not count.
 #[formula]
 fn term<T: Float>(x: T) -> T {
@@ -27,8 +21,9 @@ pub mod softmax {
             return (x.get(0), x.get(0).lt(f64::INFINITY).select(T::from(1), f64::NAN));
         }
         let least = T::from(if T::BITS == 32 { f32::MIN as f64 } else { f64::MIN });
-        let greatest = x.reduce(|a, b| greater(a, b));
-        let by = greater(least, greatest);
+        // This may drop a NaN, which the sum keeps.
+        let greatest = x.reduce(|a, b| a.greater_or(b));
+        let by = least.greater_or(greatest);
         (greatest, x.map(move |x| term(x - by)).reduce(|a, b| a + b))
     }
     fn combine<T: Float>(a: (T, T), b: (T, T)) -> (T, T) {

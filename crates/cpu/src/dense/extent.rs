@@ -2,7 +2,7 @@
 
 use polyop_core::DType;
 
-use crate::prefetch::{Lookahead, Upcoming};
+use crate::prefetch::Lookahead;
 
 /// Where a slot's values lie. The steps are in bytes.
 #[derive(Clone, Copy, Debug)]
@@ -33,16 +33,14 @@ pub(crate) struct Extent {
     pub pairing: Pairing,
     /// How an unrolled fold prefetches.
     pub lookahead: Lookahead,
-    /// Whether it first copies each run into a leaf, so that the items may lie anywhere.
-    pub gathers: bool,
     pub squares: Squares,
 }
 
 impl Extent {
     #[inline(always)]
     pub fn new(width: usize, rows: usize) -> Self {
-        let (pairing, lookahead) = (Pairing::Apart, Lookahead::Sparse);
-        Self { width, rows, run: 1, absent: 0, pairing, lookahead, gathers: false, squares: Squares::NONE }
+        let (pairing, lookahead) = (Pairing::Apart, Lookahead::None);
+        Self { width, rows, run: 1, absent: 0, pairing, lookahead, squares: Squares::NONE }
     }
 }
 
@@ -57,19 +55,10 @@ pub(crate) struct Squares {
     pub writes: bool,
     /// Whether an element's result leaves it out. The state before the first square is then that of no elements.
     pub is_exclusive: bool,
-    /// What it asks for at each square.
-    pub upcoming: *mut Upcoming,
 }
 
 impl Squares {
-    pub const NONE: Self = Self {
-        way: Way::Down,
-        done: 0,
-        has_start: false,
-        writes: false,
-        is_exclusive: false,
-        upcoming: std::ptr::null_mut(),
-    };
+    pub const NONE: Self = Self { way: Way::Down, done: 0, has_start: false, writes: false, is_exclusive: false };
 }
 
 /// How a scan takes a *square*: as many vectors as those have lanes.

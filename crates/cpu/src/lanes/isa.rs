@@ -47,11 +47,14 @@ truncation!(f64_to_int, f64);
 
 #[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
 mod vector {
+    #[cfg(target_arch = "x86_64")]
+    use std::arch::x86_64::__m256d;
+
     use fearless_simd::prelude::*;
     #[cfg(target_arch = "aarch64")]
     pub(in crate::lanes) use fearless_simd::{f32x4 as f32s, f64x2 as f64s};
     #[cfg(target_arch = "x86_64")]
-    use fearless_simd::{f32x8, u16x16, u32x8, u32x16};
+    use fearless_simd::{f32x8, f64x4, u16x16, u32x8, u32x16};
     #[cfg(target_arch = "x86_64")]
     pub(in crate::lanes) use fearless_simd::{f32x16 as f32s, f64x8 as f64s};
 
@@ -67,13 +70,19 @@ mod vector {
         /// Given two zeros or a NaN, x86 gives `b`, and NEON puts -0 before +0 and NaN before all.
         fn lesser_f32(self, a: f32s<Self>, b: f32s<Self>) -> f32s<Self>;
         fn lesser_f64(self, a: f64s<Self>, b: f64s<Self>) -> f64s<Self>;
+        /// Given two zeros or a NaN, they give `b`.
+        #[cfg(target_arch = "x86_64")]
+        fn greater_f32(self, a: f32s<Self>, b: f32s<Self>) -> f32s<Self>;
+        #[cfg(target_arch = "x86_64")]
+        fn greater_f64(self, a: f64s<Self>, b: f64s<Self>) -> f64s<Self>;
         /// Interleaves elements of 1, 2, 4 or 8 bytes within each half of two vectors: the low ones, and then the high.
         fn zip_halves(self, bytes: usize, a: u8x32<Self>, b: u8x32<Self>) -> [u8x32<Self>; 2];
-        /// Turns a square of values over, if the level has a faster way than rounds of interleaving.
-        #[inline(always)]
-        fn turn_f32(self, _lines: &mut [f32s<Self>; 16]) -> bool {
-            false
-        }
+        /// Gives the even and the odd elements of two vectors. Those of 4 or 8 bytes stay within their 16 bytes.
+        #[cfg(target_arch = "x86_64")]
+        fn unzip_by(self, bytes: usize, a: f64s<Self>, b: f64s<Self>) -> [f64s<Self>; 2];
+        /// The reverse of [`unzip_by`](Self::unzip_by).
+        #[cfg(target_arch = "x86_64")]
+        fn zip_by(self, bytes: usize, a: f64s<Self>, b: f64s<Self>) -> [f64s<Self>; 2];
         #[cfg(target_arch = "x86_64")]
         fn widen_f16(self, halves: u16x16<Self>) -> f32s<Self>;
         #[cfg(target_arch = "x86_64")]
@@ -153,9 +162,44 @@ mod vector {
         lesser_f64(a: f64s, b: f64s) -> f64s = vminq_f64(a.into(), b.into()).simd_into(token);
     }
 
-    token! { "x86_64" x86_64 Avx512, |token|
+    token! { "x86_64" x86_64 Avx512,
+        {
+            fn unzip_by(self, bytes: usize, a: f64s<Self>, b: f64s<Self>) -> [f64s<Self>; 2] {
+                use std::arch::x86_64::*;
+                let (a, b) = (a.into(), b.into());
+                // SAFETY: the token proves that the level is supported, and the instructions touch no memory.
+                let [evens, odds] = unsafe {
+                    let (x, y) = (_mm512_castpd_ps(a), _mm512_castpd_ps(b));
+                    match bytes {
+                        4 => [_mm512_castps_pd(_mm512_shuffle_ps::<0x88>(x, y)), _mm512_castps_pd(_mm512_shuffle_ps::<0xdd>(x, y))],
+                        8 => [_mm512_unpacklo_pd(a, b), _mm512_unpackhi_pd(a, b)],
+                        _ => [_mm512_shuffle_f64x2::<0x88>(a, b), _mm512_shuffle_f64x2::<0xdd>(a, b)],
+                    }
+                };
+                [evens.simd_into(self), odds.simd_into(self)]
+            }
+
+            fn zip_by(self, bytes: usize, a: f64s<Self>, b: f64s<Self>) -> [f64s<Self>; 2] {
+                use std::arch::x86_64::*;
+                let (a, b) = (a.into(), b.into());
+                // SAFETY: as in `unzip_by`.
+                let [low, high] = unsafe {
+                    let (x, y) = (_mm512_castpd_ps(a), _mm512_castpd_ps(b));
+                    let from = |n| _mm512_permutex2var_pd(a, _mm512_setr_epi64(n, n + 1, n + 8, n + 9, n + 2, n + 3, n + 10, n + 11), b);
+                    match bytes {
+                        4 => [_mm512_castps_pd(_mm512_unpacklo_ps(x, y)), _mm512_castps_pd(_mm512_unpackhi_ps(x, y))],
+                        8 => [_mm512_unpacklo_pd(a, b), _mm512_unpackhi_pd(a, b)],
+                        _ => [from(0), from(4)],
+                    }
+                };
+                [low.simd_into(self), high.simd_into(self)]
+            }
+        }
+        |token|
         lesser_f32(a: f32s, b: f32s) -> f32s = _mm512_min_ps(a.into(), b.into()).simd_into(token);
         lesser_f64(a: f64s, b: f64s) -> f64s = _mm512_min_pd(a.into(), b.into()).simd_into(token);
+        greater_f32(a: f32s, b: f32s) -> f32s = _mm512_max_ps(a.into(), b.into()).simd_into(token);
+        greater_f64(a: f64s, b: f64s) -> f64s = _mm512_max_pd(a.into(), b.into()).simd_into(token);
         widen_f16(x: u16x16) -> f32s = _mm512_cvtph_ps(x.into()).simd_into(token);
         narrow_f16(x: f32s) -> u16x16 = _mm512_cvtps_ph::<_MM_FROUND_TO_NEAREST_INT>(x.into()).simd_into(token);
         widen_u16(x: u16x16) -> u32x16 = _mm512_cvtepu16_epi32(x.into()).simd_into(token);
@@ -172,49 +216,56 @@ mod vector {
         }};
     }
 
-    /// Turns eight rows of eight over. It moves values between the halves of a register only once, since that is slow.
+    /// Shuffles the four registers of two vectors in pairs: each with its like in the other vector, or else with its own other half.
     #[cfg(target_arch = "x86_64")]
     #[inlined]
-    fn turn_eight(
+    fn in_pairs(
         token: fearless_simd::Avx2,
-        rows: impl Fn(usize) -> f32x8<fearless_simd::Avx2>,
-    ) -> [f32x8<fearless_simd::Avx2>; 8] {
-        use std::arch::x86_64::*;
-        let mut turned = [f32x8::splat(token, 0.0); 8];
-        // SAFETY: the token proves that the level is supported, and the instructions touch no memory.
-        unsafe {
-            let zip = |a, b| [_mm256_unpacklo_ps(a, b), _mm256_unpackhi_ps(a, b)];
-            let four = |first: usize| {
-                let pair = |row: usize| zip(rows(row).into(), rows(row + 2).into());
-                let ([a, b], [c, d]) = (pair(first), pair(first + 1));
-                [zip(a, c), zip(b, d)]
-            };
-            let (low, high) = (four(0), four(4));
-            for index in 0..4 {
-                let (low, high) = (low[index / 2][index % 2], high[index / 2][index % 2]);
-                turned[index] = _mm256_permute2f128_ps::<0x20>(low, high).simd_into(token);
-                turned[index + 4] = _mm256_permute2f128_ps::<0x31>(low, high).simd_into(token);
-            }
-        }
-        turned
+        [a, b]: [f64s<fearless_simd::Avx2>; 2],
+        [takes_own, gives_own]: [bool; 2],
+        shuffle: impl Fn(__m256d, __m256d) -> [__m256d; 2],
+    ) -> [f64s<fearless_simd::Avx2>; 2] {
+        let ((a0, a1), (b0, b1)) = (a.split(), b.split());
+        let (a1, b0) = if takes_own { (b0, a1) } else { (a1, b0) };
+        let ([a0, b0], [a1, b1]) = (shuffle(a0.into(), b0.into()), shuffle(a1.into(), b1.into()));
+        let (a1, b0) = if gives_own { (b0, a1) } else { (a1, b0) };
+        let join = |low, high| f64x4::simd_from(token, low).combine(f64x4::simd_from(token, high));
+        [join(a0, a1), join(b0, b1)]
     }
 
     token! { "x86_64" x86_64 Avx2,
         {
-            fn turn_f32(self, lines: &mut [f32s<Self>; 16]) -> bool {
-                let halves = |first: usize| {
-                    [turn_eight(self, |row| lines[first + row].split().0), turn_eight(self, |row| lines[first + row].split().1)]
-                };
-                let (low, high) = (halves(0), halves(8));
-                for (index, line) in lines.iter_mut().enumerate() {
-                    *line = low[index / 8][index % 8].combine(high[index / 8][index % 8]);
-                }
-                true
+            fn unzip_by(self, bytes: usize, a: f64s<Self>, b: f64s<Self>) -> [f64s<Self>; 2] {
+                use std::arch::x86_64::*;
+                // SAFETY: the token proves that the level is supported, and the instructions touch no memory.
+                in_pairs(self, [a, b], [bytes == 16, false], |a, b| unsafe {
+                    let (x, y) = (_mm256_castpd_ps(a), _mm256_castpd_ps(b));
+                    match bytes {
+                        4 => [_mm256_castps_pd(_mm256_shuffle_ps::<0x88>(x, y)), _mm256_castps_pd(_mm256_shuffle_ps::<0xdd>(x, y))],
+                        8 => [_mm256_unpacklo_pd(a, b), _mm256_unpackhi_pd(a, b)],
+                        _ => [_mm256_permute2f128_pd::<0x20>(a, b), _mm256_permute2f128_pd::<0x31>(a, b)],
+                    }
+                })
+            }
+
+            fn zip_by(self, bytes: usize, a: f64s<Self>, b: f64s<Self>) -> [f64s<Self>; 2] {
+                use std::arch::x86_64::*;
+                // SAFETY: as in `unzip_by`.
+                in_pairs(self, [a, b], [false, bytes == 16], |a, b| unsafe {
+                    let (x, y) = (_mm256_castpd_ps(a), _mm256_castpd_ps(b));
+                    match bytes {
+                        4 => [_mm256_castps_pd(_mm256_unpacklo_ps(x, y)), _mm256_castps_pd(_mm256_unpackhi_ps(x, y))],
+                        8 => [_mm256_unpacklo_pd(a, b), _mm256_unpackhi_pd(a, b)],
+                        _ => [_mm256_permute2f128_pd::<0x20>(a, b), _mm256_permute2f128_pd::<0x31>(a, b)],
+                    }
+                })
             }
         }
         |token|
         lesser_f32(a: f32s, b: f32s) -> f32s = twice!(token, f32x8<Self>, _mm256_min_ps, a, b);
-        lesser_f64(a: f64s, b: f64s) -> f64s = twice!(token, fearless_simd::f64x4<Self>, _mm256_min_pd, a, b);
+        lesser_f64(a: f64s, b: f64s) -> f64s = twice!(token, f64x4<Self>, _mm256_min_pd, a, b);
+        greater_f32(a: f32s, b: f32s) -> f32s = twice!(token, f32x8<Self>, _mm256_max_ps, a, b);
+        greater_f64(a: f64s, b: f64s) -> f64s = twice!(token, f64x4<Self>, _mm256_max_pd, a, b);
         widen_f16(x: u16x16) -> f32s = twice!(token, f32x8<Self>, _mm256_cvtph_ps, x);
         narrow_f16(x: f32s) -> u16x16 = twice!(token, fearless_simd::u16x8<Self>, _mm256_cvtps_ph::<_MM_FROUND_TO_NEAREST_INT>, x);
         widen_u16(x: u16x16) -> u32x16 = twice!(token, u32x8<Self>, _mm256_cvtepu16_epi32, x);

@@ -63,25 +63,39 @@ pub trait Memory: Machine {
     fn deinterleave(pairs: [Self::Float; 2]) -> [Self::Float; 2];
     /// The reverse of [`deinterleave`](Self::deinterleave).
     fn interleave(parts: [Self::Float; 2]) -> [Self::Float; 2];
+    /// Pairs neighbouring lanes of two values, and gives the first and the second of each pair. If the pairs' totals are
+    /// paired again at each `level` from 0 on, then the last level has the total of each original value in its own lane.
+    #[inline(always)]
+    fn unzip(_level: usize, values: [Self::Float; 2]) -> [Self::Float; 2] {
+        Self::deinterleave(values)
+    }
+    /// The reverse of [`unzip`](Self::unzip).
+    #[inline(always)]
+    fn zip(_level: usize, values: [Self::Float; 2]) -> [Self::Float; 2] {
+        Self::interleave(values)
+    }
     /// Swaps lines and lanes in the square of the first values.
     #[inline(always)]
     fn turn(lines: &mut [Self::Float; MAX_LANES]) {
-        turn_by_interleaving::<Self>(lines);
+        // Four lines at a time go through two levels, since no more fit in the registers of AVX2.
+        let levels = Self::LANES.ilog2() as usize;
+        let low = levels.min(2);
+        for first in 0..Self::LANES >> low {
+            unzip_lines::<Self>(lines, first << low, 0, low);
+        }
+        for first in 0..1 << low {
+            unzip_lines::<Self>(lines, first, low, levels);
+        }
     }
 }
 
-#[polyop_core::__private::inlined]
-fn turn_by_interleaving<M: Memory>(lines: &mut [M::Float; MAX_LANES]) {
-    turn_lines(lines, M::LANES, |a, b| M::interleave([a, b]));
-}
-
-/// Swaps lines and lanes in a square of so many a side. Each round moves one bit of the index from lines to lanes.
-#[polyop_core::__private::inlined]
-pub(crate) fn turn_lines<V: Copy>(lines: &mut [V; MAX_LANES], side: usize, interleave: impl Fn(V, V) -> [V; 2]) {
-    for _ in 0..side.ilog2() {
-        let before = *lines;
-        for index in 0..side / 2 {
-            [lines[2 * index], lines[2 * index + 1]] = interleave(before[index], before[index + side / 2]);
+/// Takes the lines that meet the `first` through some levels of [`Memory::unzip`].
+#[inline(always)]
+fn unzip_lines<M: Memory>(lines: &mut [M::Float; MAX_LANES], first: usize, from: usize, to: usize) {
+    for level in from..to {
+        for pair in 0..1 << (to - from - 1) {
+            let (a, gap) = (first + ((pair + (pair >> (level - from) << (level - from))) << from), 1 << level);
+            [lines[a], lines[a + gap]] = M::unzip(level, [lines[a], lines[a + gap]]);
         }
     }
 }

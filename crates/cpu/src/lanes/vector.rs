@@ -23,7 +23,7 @@ use super::isa::{Token, f32s, f64s};
 use super::{MAX_LANES, Memory, Scalar64, context, seldom};
 
 macro_rules! machine {
-    ($name:ident, $float:ident $floats:ident, $unsigned:ident $ints:ident, $signed:ident, $masks:ident, $lesser:ident, $($more:item)*) => {
+    ($name:ident, $float:ident $floats:ident, $unsigned:ident $ints:ident, $signed:ident, $masks:ident, $lesser:ident $greater:ident, $($more:item)*) => {
         #[doc = concat!("A vector of `", stringify!($float), "` or integers of its width.")]
         #[derive(Clone, Copy, Debug)]
         pub struct $name<S>(PhantomData<S>);
@@ -32,6 +32,12 @@ macro_rules! machine {
         impl<S: Token> $name<S> {
             fn signed(a: $ints<S>) -> $signed<S> {
                 a.bitcast()
+            }
+
+            /// What a level of [`Memory::unzip`] moves. Shuffles within 16 bytes are the quickest, and the lowest levels have the most.
+            #[cfg(target_arch = "x86_64")]
+            fn paired_bytes(level: usize) -> usize {
+                if size_of::<$float>() << level < 16 { size_of::<$float>() } else { 16 }
             }
 
             /// Runs `then` for the lanes of `mask`, some of which are set. The others' values mean nothing.
@@ -75,6 +81,8 @@ macro_rules! machine {
                 Self::float_from_bits(Self::float_to_bits(S::get().$lesser(a, b)) | Self::float_to_bits(S::get().$lesser(b, a)))
             }
             fn float_max(a: $floats<S>, b: $floats<S>) -> $floats<S> { -Self::float_min(-a, -b) }
+            #[cfg(target_arch = "x86_64")]
+            fn float_greater_or(a: $floats<S>, b: $floats<S>) -> $floats<S> { S::get().$greater(a, b) }
             fn float_eq(a: $floats<S>, b: $floats<S>) -> $masks<S> { a.simd_eq(b) }
             fn float_lt(a: $floats<S>, b: $floats<S>) -> $masks<S> { a.simd_lt(b) }
             fn float_le(a: $floats<S>, b: $floats<S>) -> $masks<S> { a.simd_le(b) }
@@ -196,19 +204,23 @@ macro_rules! machine {
                 let (first, second) = re.interleave(im);
                 [first, second]
             }
+            #[cfg(target_arch = "x86_64")]
+            fn unzip(level: usize, [a, b]: [$floats<S>; 2]) -> [$floats<S>; 2] {
+                let [a, b] = S::get().unzip_by(Self::paired_bytes(level), a.bitcast(), b.bitcast());
+                [a.bitcast(), b.bitcast()]
+            }
+            #[cfg(target_arch = "x86_64")]
+            fn zip(level: usize, [a, b]: [$floats<S>; 2]) -> [$floats<S>; 2] {
+                let [a, b] = S::get().zip_by(Self::paired_bytes(level), a.bitcast(), b.bitcast());
+                [a.bitcast(), b.bitcast()]
+            }
         }
     };
 }
 
-machine!(Vector32, f32 f32s, u32 u32s, i32s, mask32s, lesser_f32,
+machine!(Vector32, f32 f32s, u32 u32s, i32s, mask32s, lesser_f32 greater_f32,
     #[cfg(target_arch = "x86_64")]
     const HALVES: bool = true;
-
-    fn turn(lines: &mut [f32s<S>; MAX_LANES]) {
-        if !S::get().turn_f32(lines) {
-            super::turn_by_interleaving::<Self>(lines);
-        }
-    }
 
     #[cfg(target_arch = "x86_64")]
     fn from_f16(halves: [half::f16; MAX_LANES]) -> [f32; MAX_LANES] {
@@ -235,7 +247,7 @@ machine!(Vector32, f32 f32s, u32 u32s, i32s, mask32s, lesser_f32,
         S::get().narrow_u16(value.simd_eq(value).select(bits + 0x7fff + ((bits >> 16) & 1), bits | 0x0040_0000) >> 16)
     }
 );
-machine!(Vector64, f64 f64s, u64 u64s, i64s, mask64s, lesser_f64,);
+machine!(Vector64, f64 f64s, u64 u64s, i64s, mask64s, lesser_f64 greater_f64,);
 
 #[inlined]
 impl<S: Token> Vector32<S> {

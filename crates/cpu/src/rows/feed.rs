@@ -33,12 +33,12 @@ impl Region {
         if self.facing == Facing::Along { (self.len, self.batch.len) } else { (self.batch.len, self.len) }
     }
 
-    /// Cuts it into pieces that fit the buffers, unless it `is_direct` and needs none. A piece has a multiple of `unit`
+    /// Cuts it into pieces that fit the buffers, unless a loop takes it `at_once`. A piece has a multiple of `unit`
     /// elements, or the rest.
-    pub fn pieces(self, unit: usize, is_direct: bool) -> impl Iterator<Item = Self> {
+    pub fn pieces(self, unit: usize, at_once: bool) -> impl Iterator<Item = Self> {
         let Self { batch, start, len, facing } = self;
         let (elements, rows) = match facing {
-            _ if is_direct => (len, batch.len),
+            _ if at_once => (len, batch.len),
             Facing::Along => (len.min(STAGED), STAGED / len.min(STAGED)),
             Facing::Across => ((STAGED / batch.len.next_multiple_of(MAX_LANES) / unit).max(1) * unit, batch.len),
             Facing::Packed => ((STAGED / batch.len / unit).max(1) * unit, batch.len),
@@ -100,14 +100,18 @@ impl<'a> Feeder<'a> {
         Self { iter, operands, batch_dim, inputs, outputs, movers, buffers, scratch, held }
     }
 
-    /// Whether a loop along a region's rows can take the inputs that have a bit in `reads` where they lie.
-    pub fn is_direct_along(&self, region: Region, reads: u32, vector: Vector) -> bool {
-        let is_dense = |(_, slot): (usize, &Slot)| {
-            let Source::Operand(index) = slot.source else { return false };
-            let operand = &self.iter.operands()[usize::from(index)];
-            operand.strides()[0] == 1 && vector.takes_as_is(slot, operand.dtype())
-        };
-        region.facing == Facing::Along && self.is_in_one_line(region) && varying(self.inputs, reads).all(is_dense)
+    /// Whether a loop can take a whole region at once. Each input that has a bit in `reads` must lie as it needs, or else
+    /// repeat one row that fits a buffer.
+    pub fn reads_at_once(&self, region: Region, reads: u32, vector: Vector) -> bool {
+        let repeats = |own: Rect<'_>| region.facing != Facing::Packed && own.grid().row == 0 && own.size().0 <= STAGED;
+        varying(self.inputs, reads).all(|(_, slot)| {
+            self.whole(slot, region).is_some_and(|own| repeats(own) || is_direct(slot, own, region, vector))
+        })
+    }
+
+    /// Whether it can write a whole region where that lies.
+    pub fn writes_at_once(&self, region: Region, vector: Vector) -> bool {
+        self.outputs.iter().all(|slot| self.whole(slot, region).is_some_and(|own| is_direct(slot, own, region, vector)))
     }
 
     /// Gives a pass the inputs that have a bit in `reads`. `axes` say how it walks the region's rectangle.
@@ -199,9 +203,7 @@ impl<'a> Feeder<'a> {
         }
         // What repeats is staged once: a vector for a constant row, and one row for all that are alike.
         let may_repeat = region.facing != Facing::Packed;
-        let is_splat = may_repeat
-            && !(code.is_unrolled && region.facing == Facing::Along)
-            && (own.grid().column == 0 || width == 1);
+        let is_splat = may_repeat && (own.grid().column == 0 || width == 1);
         let rows = if may_repeat && own.grid().row == 0 { 1 } else { height };
         let (filled, padded) = if is_splat { (vector.lanes, vector.lanes) } else { (width, padded) };
         let own = own.part((0, 0), (if is_splat { 1 } else { width }, rows));

@@ -1,48 +1,43 @@
-//! The loops that an op along dimensions has beside the plain one: a fold of whole leaves, and `combine`.
+//! The loops that an op along dimensions has beside the plain one: a fold of whole runs, and `combine`.
 
 use std::marker::PhantomData;
 use std::mem::MaybeUninit;
 
 use polyop_core::__private::{Formula, Io, Items, Stages, inlined};
 use polyop_core::DType;
+use polyop_core::kernel::MAX_RUN;
 use polyop_core::kernel::order::LEAF_RUNS;
-use polyop_core::kernel::{MAX_RUN, Slot, Source};
 
 use super::plan::LEAF;
 use crate::dense::{Body, Input, Loop, MAX_SLOTS, Pairing, Plain, Table, Vectors, step};
 use crate::lanes::Memory;
 use crate::lanes::isa::prefetch;
 use crate::level::{Level, Scalar};
-use crate::prefetch::{LINE, Lookahead};
+use crate::prefetch::LINE;
 
 /// The loops of an op's stages, in one compute dtype.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Loops {
     /// For runs of any length.
     pub fold: Loop,
-    /// For whole leaves along rows.
-    pub fold_leaves: Loop,
-    /// A bit for each input of a fold that can differ between elements.
-    streamed: u32,
+    /// For whole runs.
+    pub fold_whole: Loop,
     pub combine: Loop,
     pub empty: Loop,
     pub finish: Loop,
 }
 
 impl Loops {
-    /// Whether `fold_leaves` can gather the runs of these inputs, which takes a `word` for each element.
-    pub fn can_gather(&self, inputs: &[Slot], word: DType) -> bool {
-        let is_word = |slot: &Slot| slot.source != Source::Absent && slot.dtype.size() == word.size();
-        let has_words = (0..).zip(inputs).all(|(index, slot)| self.streamed >> index & 1 == 0 || is_word(slot));
-        self.fold_leaves.is_unrolled && has_words && inputs.len() + 2 <= GATHERED
+    /// Whether `fold_whole` serves across rows. With many inputs it takes no halves, and the plan has no buffers to widen them.
+    pub fn unrolls_across(&self) -> bool {
+        self.fold_whole.is_unrolled && self.fold_whole.vector == self.fold.vector
     }
 }
 
 /// The loops of an op's stages, in every compute dtype.
 pub(super) struct Tables {
     fold: Table,
-    fold_leaves: Option<Table>,
-    streamed: u32,
+    fold_whole: Option<Table>,
     combine: Table,
     empty: Table,
     finish: Table,
@@ -51,15 +46,14 @@ pub(super) struct Tables {
 impl Tables {
     /// Those of a reduction.
     pub const fn of<S: Stages, L: Level>() -> Self {
-        Self { fold_leaves: Some(Table::of::<S::Fold, L, WholeLeaves<S>>()), ..Self::with::<S, L, Plain<false>>() }
+        Self { fold_whole: Some(Table::of::<S::Fold, L, WholeRuns<S>>()), ..Self::with::<S, L, Plain<false>>() }
     }
 
     /// Those of a scan, or of any op with `B` as the body of `finish`.
     pub const fn with<S: Stages, L: Level, B: Body>() -> Self {
         Self {
             fold: Table::of::<S::Fold, L, Plain<true>>(),
-            fold_leaves: None,
-            streamed: S::STREAMED,
+            fold_whole: None,
             combine: Table::of::<S::Combine, L, Pairs>(),
             // It is too rare to be compiled for each level.
             empty: Table::of::<S::Empty, Scalar, Plain<false>>(),
@@ -70,74 +64,82 @@ impl Tables {
     pub fn get(&self, compute: DType) -> Loops {
         let [fold, combine, empty, finish] =
             [&self.fold, &self.combine, &self.empty, &self.finish].map(|table| *table.get(compute));
-        let unrolled = self.fold_leaves.as_ref().and_then(|table| table.find(compute));
-        Loops { fold, fold_leaves: unrolled.copied().unwrap_or(fold), streamed: self.streamed, combine, empty, finish }
+        let unrolled = self.fold_whole.as_ref().and_then(|table| table.find(compute));
+        Loops { fold, fold_whole: unrolled.copied().unwrap_or(fold), combine, empty, finish }
     }
 }
 
 /// A fold that is unrolled, prefetches, and combines the lowest levels while it waits for memory. The general
 /// loops spend more on addresses, and on a pass for each level, than on the arithmetic of a sum.
 ///
-/// Its output is a stack of vectors. Each new one is pushed, and the top two are paired as a counter carries.
+/// Each item also has a load of its own, whose next address a processor foresees. One load that goes round all items of a
+/// matrix's column is half as fast.
 ///
-/// It also takes runs whose items lie far apart, which it [gathers](gather) into leaves. Each item then has a load of its own,
-/// whose next address a processor foresees. One load that goes round all items is half as fast.
-struct WholeLeaves<S>(PhantomData<S>);
+/// Its output is a stack of vectors. Each new one is pushed, and the top two are paired as a counter carries.
+struct WholeRuns<S>(PhantomData<S>);
 
-/// The most inputs with which [`WholeLeaves`] can gather.
-const GATHERED: usize = 8;
+/// The most inputs with which [`WholeRuns`] takes halves. Two of them are states.
+const WIDENED: usize = 8;
 
-/// Room for a leaf of real numbers.
-#[repr(align(64))]
-struct Buffer([MaybeUninit<u64>; LEAF]);
-
-/// A whole run of each input, as it lies in a leaf.
+/// A whole run of each input.
 struct Unrolled<'a, M: Memory> {
     at: &'a Vectors<'a, M>,
     /// The place on the stack that it writes. A combination reads that and the next.
     place: usize,
-    /// A bit for each input that is among the gathered.
-    buffered: u32,
-    gathered: &'a [Buffer; GATHERED],
+    /// A bit for each input that is among the widened.
+    halves: u32,
+    widened: &'a [[MaybeUninit<M::Float>; MAX_RUN]; WIDENED],
 }
 
 #[inlined]
-impl<S: Stages> Body for WholeLeaves<S> {
-    const HALVES_UP_TO: usize = GATHERED;
+impl<S: Stages> Body for WholeRuns<S> {
+    const HALVES_UP_TO: usize = WIDENED;
     const IS_UNROLLED: bool = true;
 
     fn step<F: Formula, M: Memory, const KIND: char>(at: &Vectors<'_, M>) {
-        let mut gathered = [const { Buffer([MaybeUninit::uninit(); _]) }; GATHERED];
-        let mut buffered = 0;
+        let (mut widened, mut halves) = ([[const { MaybeUninit::uninit() }; MAX_RUN]; WIDENED], 0);
         // The last two inputs are states.
         for input in 0..F::INPUTS - 2 {
             let run = at.items(input);
-            // With halves in a buffer too, the fold needs no branch at each item.
-            if S::STREAMED >> input & 1 == 1 && (at.extent.gathers || (M::HALVES && run.half.is_some())) {
-                gather::<M>(run.first, run.item, run.half, &mut gathered[input % GATHERED]);
-                buffered |= 1 << input;
+            // With halves in a buffer, the fold needs no branch at each item.
+            if M::HALVES
+                && S::STREAMED >> input & 1 == 1
+                && let Some(dtype) = run.half
+            {
+                at.extent.lookahead.ask(run.first, 2 * LEAF);
+                let mut widen = |dtype| {
+                    for (item, place) in widened[input % WIDENED].iter_mut().enumerate() {
+                        place.write(Items::<M>::float(Input { half: Some(dtype), ..run }, item));
+                    }
+                };
+                if matches!(dtype, DType::F16) {
+                    widen(DType::F16)
+                } else {
+                    widen(DType::BF16)
+                }
+                halves |= 1 << input;
             }
         }
         let levels = if let Pairing::Levels(levels) = at.extent.pairing { levels.into() } else { 0_u32 };
         let index = (at.row as usize * LEAF_RUNS + at.column as usize) / M::LANES;
         let low = index & ((1 << levels) - 1);
         let top = (index >> levels) + low.count_ones() as usize;
-        let (mut carries, mut place, gathered) = (low, top, &gathered);
+        let (mut carries, mut place, widened) = (low, top, &widened);
         // Inside the fold, the test of the lookahead at each item would keep the compiler from moving its loads.
         let ask = |half: usize| {
             for input in 0..F::INPUTS - 2 {
-                let (run, bytes) = (at.items(input), MAX_RUN / 2 * LEAF_RUNS * M::BITS as usize / 8);
-                if (S::STREAMED & !buffered) >> input & 1 == 1 && run.item != 0 && at.column == 0 {
+                let (run, bytes) = (at.items(input), LEAF / 2 * M::BITS as usize / 8);
+                if (S::STREAMED & !halves) >> input & 1 == 1 && run.item != 0 && at.column == 0 {
                     at.extent.lookahead.ask(run.first.wrapping_add(half * bytes), bytes);
                 }
             }
         };
         ask(0);
-        step::<F, M, KIND>(&Unrolled { at, place, buffered, gathered });
+        step::<F, M, KIND>(&Unrolled { at, place, halves, widened });
         ask(1);
         while carries & 1 == 1 {
             (carries, place) = (carries >> 1, place - 1);
-            step::<S::Combine, M, KIND>(&Unrolled { at, place, buffered, gathered });
+            step::<S::Combine, M, KIND>(&Unrolled { at, place, halves, widened });
         }
         // In place of its first state, a row-wise op has the output that it will write next.
         let (output, first) = (at.cursor(F::INPUTS - 2), at.items(F::INPUTS - 2).first);
@@ -149,29 +151,6 @@ impl<S: Stages> Body for WholeLeaves<S> {
     }
 }
 
-/// Copies the items of a run to where they lie in a leaf, and widens halves. All folds share it.
-#[inlined]
-#[inline(never)]
-fn gather<M: Memory>(first: *const u8, item: isize, half: Option<DType>, buffer: &mut Buffer) {
-    M::enter(move || {
-        if item == 2 * LEAF_RUNS as isize {
-            Lookahead::EveryLine.ask(first, MAX_RUN * LEAF_RUNS * 2);
-        }
-        let mut fill = |half| {
-            for index in 0..MAX_RUN {
-                let place = buffer.0.as_mut_ptr().wrapping_byte_add(index * LEAF_RUNS * M::BITS as usize / 8);
-                // SAFETY: the buffer is aligned, and has room for a leaf, each of whose items holds at least a vector.
-                unsafe { place.cast::<M::Float>().write(Items::<M>::float(Input { first, item, half }, index)) }
-            }
-        };
-        match half {
-            Some(DType::F16) if const { M::HALVES } => fill(Some(DType::F16)),
-            Some(_) if const { M::HALVES } => fill(Some(DType::BF16)),
-            _ => fill(None),
-        }
-    });
-}
-
 #[inlined]
 impl<M: Memory> Io<M> for Unrolled<'_, M> {
     fn has(&self, _: usize) -> bool {
@@ -181,8 +160,9 @@ impl<M: Memory> Io<M> for Unrolled<'_, M> {
         MAX_RUN
     }
     fn input(&self, input: usize) -> impl Items<M> {
-        let (run, first) = (self.at.items(input), self.gathered[input % GATHERED].0.as_ptr().cast());
-        Leaf(if self.buffered >> input & 1 == 1 { first } else { run.first })
+        let (first, item) = (self.widened[input % WIDENED].as_ptr().cast(), size_of::<M::Float>() as isize);
+        let own = Input { half: None, ..self.at.items(input) };
+        if self.halves >> input & 1 == 1 { Input { first, item, ..own } } else { own }
     }
     fn word(&self, input: usize, index: usize) -> M::Int {
         let stack = self.at.items(self.at.inputs);
@@ -196,33 +176,6 @@ impl<M: Memory> Io<M> for Unrolled<'_, M> {
     fn set_float(&self, _: usize, _: M::Float) {}
     fn set_mask(&self, _: usize, _: M::Mask) {}
     fn set_complex(&self, _: usize, _: [M::Float; 2]) {}
-}
-
-/// The items of a run in a leaf.
-#[derive(Clone, Copy)]
-struct Leaf(*const u8);
-
-#[inlined]
-impl Leaf {
-    fn items(self, element: usize) -> Input {
-        Input { first: self.0, item: (LEAF_RUNS * element) as isize, half: None }
-    }
-}
-
-#[inlined]
-impl<M: Memory> Items<M> for Leaf {
-    fn float(self, item: usize) -> M::Float {
-        M::float_from_bits(Items::<M>::int(self, item))
-    }
-    fn int(self, item: usize) -> M::Int {
-        Items::<M>::int(self.items(M::BITS as usize / 8), item)
-    }
-    fn mask(self, item: usize) -> M::Mask {
-        Items::<M>::mask(self.items(1), item)
-    }
-    fn complex(self, item: usize) -> [M::Float; 2] {
-        Items::<M>::complex(self.items(M::BITS as usize / 4), item)
-    }
 }
 
 /// The body of a row-wise op's `apply`. It has many inputs and little else to do, so a branch on each one's dtype would be

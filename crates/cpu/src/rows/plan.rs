@@ -11,16 +11,15 @@ use polyop_core::kernel::{IterOperand, MAX_RUN, Slot, Source, TensorIterator};
 use super::extremes::FEW;
 use crate::dense::{Vector, Way};
 use crate::lanes::MAX_LANES;
-use crate::prefetch::PAGE;
 
 /// The elements in a leaf of the common order.
 pub(super) const LEAF: usize = LEAF_RUNS * MAX_RUN;
-/// The elements that pass through a buffer at a time, so that it stays in L1.
+/// The elements that pass through a buffer at a time, so that it stays in L1. Whole batches and squares may take more.
 pub(super) const STAGED: usize = 4096;
-/// The most elements in a block of a row-wise op, and the most bytes in a block's states.
+/// The elements in a block of squares or of long rows that are read twice, and the most bytes in a block's states.
 const BLOCK: usize = 1 << 15;
 const STATE_BYTES: usize = 32 << 10;
-/// The rows in a batch that is read in place with a lane for each, and in one whose leaves go through a buffer.
+/// About the fewest rows in a batch that is read in place with a lane for each, and in one that goes through a buffer.
 const WIDE_BATCH: usize = 512;
 const STAGED_BATCH: usize = 64;
 /// Long rows are read fastest side by side, but a wide batch has more splits to merge.
@@ -132,11 +131,6 @@ impl Survey {
         }
     }
 
-    /// Whether a fold across rows reads in place, and has so many rows that the items of a run lie many pages apart.
-    pub fn is_wide_across(&self, element_bytes: usize) -> bool {
-        self.is_direct_across && self.count >= LEAF && self.side.saturating_mul(element_bytes) >= PAGE
-    }
-
     /// How to give each element a result, where rows from `long` elements on are worth walking along.
     pub fn facing_for_results(&self, long: usize) -> Facing {
         let is_few = self.side < MAX_LANES / 2;
@@ -203,10 +197,15 @@ impl Plan {
         let (facing, batch_len) = match count {
             LEAF.. if is_interleaved && side < STAGED_BATCH => (Facing::Packed, side),
             _ if is_interleaved && is_direct_across => {
-                let most = if count < LEAF { WIDE_BATCH } else { WIDEST_BATCH };
-                (Facing::Across, whole_vectors(2 * rows / threads).clamp(WIDE_BATCH, most))
+                // Short rows keep the states of all their runs at once.
+                let most =
+                    if count < LEAF { 4 * STATE_BYTES / state_bytes / run_count(count).max(1) } else { WIDEST_BATCH };
+                (Facing::Across, whole_vectors((2 * rows / threads).min(most)).clamp(WIDE_BATCH, WIDEST_BATCH))
             }
-            ..LEAF => (Facing::Across, whole_vectors(STAGED / count.max(1)).min(WIDE_BATCH)),
+            // Starting a batch takes a dozen passes. With an odd number of vectors, its buffer's rows use all sets of the cache.
+            ..LEAF => {
+                (Facing::Across, whole_vectors(STAGED / count.max(1)).clamp(STAGED_BATCH, WIDE_BATCH) | MAX_LANES)
+            }
             _ if is_interleaved => (Facing::Across, STAGED_BATCH),
             // What follows the whole leaves of a row is folded across rows, and so wants a vector of them.
             _ if block / count >= MAX_LANES || (count <= STAGED && !count.is_multiple_of(LEAF)) => {
@@ -273,23 +272,23 @@ impl Plan {
     pub fn of_squares(survey: Survey, threads: usize) -> Option<Self> {
         let Survey { count, rows, lanes, .. } = survey;
         let padded = count.next_multiple_of(lanes);
+        let most = (count.saturating_mul(rows) / (TASKS_PER_THREAD * threads)).clamp(STAGED, BLOCK);
         // A square in one row takes longer, since the lanes' totals wait for each other. But threads can share fewer rows.
         let long = if rows < 2 * MAX_LANES * threads { lanes * lanes } else { STAGED };
         let (way, batch_len) = match survey.facing_for_results(long) {
             Facing::Along => (Way::Along, (STAGED / padded).max(1)),
             _ if survey.is_interleaved && !survey.is_spanning => {
-                (Way::Down, whole_vectors(rows / threads).clamp(STAGED_BATCH, WIDE_BATCH))
+                (Way::Down, whole_vectors(rows / threads).clamp(STAGED_BATCH, WIDEST_BATCH))
             }
             _ if survey.is_interleaved || (padded != count && count < 4 * lanes) => {
                 (Way::Down, whole_vectors(STAGED / padded))
             }
-            _ => (Way::Beside, whole_vectors(STAGED / padded)),
+            _ => (Way::Beside, whole_vectors(if padded == count { most } else { STAGED } / padded)),
         };
         let (facing, unit) = (if way == Way::Down { Facing::Across } else { Facing::Along }, way.elements(lanes));
         let batch_len = batch_len.min(survey.side);
         let width = if facing == Facing::Along { batch_len } else { batch_len.next_multiple_of(MAX_LANES) };
-        let block =
-            if count <= STAGED / width { count.next_power_of_two() } else { floor_power_of_two(STAGED / width) };
+        let block = if count <= most / width { count.next_power_of_two() } else { floor_power_of_two(most / width) };
         let plan = Self::unsplit(survey, facing, batch_len, count, block.max(unit));
         let buffered = STAGED.max(width * plan.block.min(count.next_multiple_of(lanes)));
         // A tree along a row has many short passes, so more padding pays there.

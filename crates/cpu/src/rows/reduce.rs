@@ -192,10 +192,10 @@ impl<'a> Worker<'a> {
             };
             let Combiner { runner, loops, .. } = &mut self.combiner;
             let (items, runs_down) = (Axis::down(len, step), Axis::down(together, 1));
-            let (mut pass, axes) = if self.gathers && len == MAX_RUN && batch.len == pitch {
-                let leaves = pitch / LEAF_RUNS;
-                let pass = runner.pass(&loops.fold_leaves, (LEAF_RUNS, leaves), self.folded).gathering();
-                (pass.folding(len, together), [items, Axis::right(leaves, LEAF_RUNS), runs_down])
+            let (mut pass, axes) = if loops.unrolls_across() && len == MAX_RUN && batch.len == pitch {
+                let vectors = pitch / LEAF_RUNS;
+                let pass = runner.pass(&loops.fold_whole, (LEAF_RUNS, vectors), self.folded);
+                (pass.folding(len, together), [items, Axis::right(vectors, LEAF_RUNS), runs_down])
             } else {
                 let pass = runner.pass(&loops.fold, (batch.len, together), self.folded);
                 (pass.folding(len, 1), [items, runs_down, Axis::NONE])
@@ -218,10 +218,10 @@ impl<'a> Worker<'a> {
             if facing == Facing::Packed { (batch.len, states.from(run_columns(self.plan))) } else { (1, states) };
         let (Combiner { runner, loops, movers }, width) = (&mut self.combiner, LEAF_RUNS * side);
         let (region, mut done) = (Region::new(batch, runs.start * MAX_RUN..runs.end * MAX_RUN, facing), 0);
-        let code = if facing == Facing::Along { &loops.fold_leaves } else { &loops.fold };
+        let code = if facing == Facing::Along { &loops.fold_whole } else { &loops.fold };
         let levels =
             if code.is_unrolled { (runs.len() / LEAF_RUNS).trailing_zeros().min(LEAF_RUNS.ilog2()) } else { 0 };
-        for piece in region.pieces(LEAF, self.feeder.is_direct_along(region, self.folded, code.vector)) {
+        for piece in region.pieces(LEAF, self.feeder.reads_at_once(region, self.folded, code.vector)) {
             let (leaves, rows) = (piece.len / LEAF, piece.batch.len / side);
             let pass = runner.pass(code, (width, leaves), self.folded);
             let mut pass = pass.folding(MAX_RUN, rows).pairing(Pairing::Levels(levels as u8)).looking(lookahead);

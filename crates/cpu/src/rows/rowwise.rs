@@ -92,9 +92,14 @@ impl Worker<'_> {
         }
         let regions =
             [Region::new(batch, 0..along, Facing::Along), Region::new(batch, along..survey.count, Facing::Across)];
-        for piece in regions.into_iter().filter(|region| region.len > 0).flat_map(|region| region.pieces(1, false)) {
+        let feeder = &self.feeder;
+        let pieces = |region: Region| {
+            let reads = feeder.reads_at_once(region, u32::MAX, code.vector);
+            region.pieces(1, reads && feeder.writes_at_once(region, code.vector))
+        };
+        for piece in regions.into_iter().filter(|region| region.len > 0).flat_map(pieces) {
             let (mut pass, rows) = (runner.pass(code, piece.size(), u32::MAX), Axis::down(piece.size().1, 1));
-            self.feeder.read(&mut pass, piece, u32::MAX, [Axis::NONE, rows, Axis::NONE]);
+            feeder.read(&mut pass, piece, u32::MAX, [Axis::NONE, rows, Axis::NONE]);
             for value in values {
                 let lattice = if piece.facing == Facing::Along {
                     let splats = value.splats.part((0, piece.batch.first - batch.first), (lanes, piece.batch.len));
@@ -104,7 +109,7 @@ impl Worker<'_> {
                 };
                 pass.values(&value.slot, lattice, false);
             }
-            self.feeder.write(pass, piece);
+            feeder.write(pass, piece);
         }
     }
 }

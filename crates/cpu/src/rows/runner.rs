@@ -2,12 +2,12 @@
 
 use std::marker::PhantomData;
 
+use polyop_core::__private::inlined;
 use polyop_core::DType;
 use polyop_core::kernel::order::LEAF_RUNS;
 use polyop_core::kernel::{MAX_RUN, Slot, Source};
 use smallvec::{SmallVec, smallvec};
 
-use super::plan::LEAF;
 use super::squares::{Ledger, WORDS};
 use crate::buffer::{Axis, Lattice, Rect};
 use crate::dense::{Cursor, Extent, Loop, Pairing, Squares, Way, half};
@@ -15,8 +15,8 @@ use crate::lanes::{MAX_LANES, context};
 use crate::prefetch::{Lookahead, Upcoming};
 use crate::transfer::Movers;
 
-/// The bytes that a scalar input needs: a leaf of any dtype.
-pub(super) const SCALAR_BYTES: usize = LEAF * 16;
+/// The bytes that a scalar input needs: a vector of any dtype.
+pub(super) const SCALAR_BYTES: usize = MAX_LANES * 16;
 
 /// The cursors of a call's inputs, with room for the states and outputs that follow them.
 pub(super) struct Runner<'a> {
@@ -29,7 +29,6 @@ pub(super) struct Runner<'a> {
     absent: u32,
     words: usize,
     word: DType,
-    has_leaves: bool,
     pub upcoming: Upcoming,
     scalars: PhantomData<Rect<'a>>,
 }
@@ -58,21 +57,14 @@ pub(super) struct Combination<'a> {
 }
 
 impl<'a> Runner<'a> {
-    /// `scalars` has [`SCALAR_BYTES`] for each input. Only a runner that `has_leaves` can run an unrolled loop that
-    /// does not gather.
-    pub fn new(
-        slots: &[Slot],
-        (word, words): (DType, usize),
-        (scalars, has_leaves): (Rect<'a>, bool),
-        movers: &Movers,
-    ) -> Self {
+    /// `scalars` has [`SCALAR_BYTES`] for each input.
+    pub fn new(slots: &[Slot], (word, words): (DType, usize), scalars: Rect<'a>, movers: &Movers) -> Self {
         let (len, mut operands, mut absent) = (slots.len(), 0, 0);
         let mut cursors: SmallVec<[Cursor; _]> = smallvec![Cursor::UNUSED; len + 3];
         for (index, slot) in slots.iter().enumerate() {
             if let Some(scalar) = Rect::scalar(slot) {
-                let vector = scalars
-                    .part((index * SCALAR_BYTES, 0), (SCALAR_BYTES, 1))
-                    .holding(slot.dtype, (if has_leaves { LEAF } else { MAX_LANES }, 1));
+                let vector =
+                    scalars.part((index * SCALAR_BYTES, 0), (SCALAR_BYTES, 1)).holding(slot.dtype, (MAX_LANES, 1));
                 movers.copy(scalar.stretched(vector.size()), vector);
                 cursors[index].start = vector.source().start;
             } else {
@@ -87,7 +79,6 @@ impl<'a> Runner<'a> {
             absent,
             words,
             word,
-            has_leaves,
             upcoming: Upcoming::default(),
             scalars: PhantomData,
         }
@@ -108,7 +99,7 @@ impl<'a> Runner<'a> {
 
     /// Checks a pass of `combine` from two arrays of states to a third. It has `rows` of `width` lanes, which start `step`
     /// columns apart.
-    #[inline(always)]
+    #[inlined]
     pub fn combination<'m>(
         &self,
         (code, pairing): (&'m Loop, Pairing),
@@ -179,12 +170,6 @@ impl<'r> Pass<'r, '_> {
         Self { extent: Extent { lookahead, ..self.extent }, ..self }
     }
 
-    /// Makes an unrolled fold gather its runs. It leaves their states as they are, one after the other.
-    #[inline(always)]
-    pub fn gathering(self) -> Self {
-        Self { extent: Extent { gathers: true, pairing: Pairing::Levels(0), ..self.extent }, ..self }
-    }
-
     #[inline(always)]
     pub fn pairing(self, pairing: Pairing) -> Self {
         Self { extent: Extent { pairing, ..self.extent }, ..self }
@@ -223,12 +208,6 @@ impl<'r> Pass<'r, '_> {
     #[inline(always)]
     pub fn input(&mut self, index: usize, slot: &Slot, lattice: Lattice<'r>) {
         self.set_values(index, slot, lattice, false);
-        let cursor = &self.runner.cursors[index];
-        if self.extent.gathers {
-            assert!(slot.dtype.size() == self.runner.word.size());
-        } else {
-            assert!(!self.code.is_unrolled || (cursor.item == LEAF_RUNS as isize * cursor.column && cursor.item > 0));
-        }
         self.missing &= !(1 << index);
     }
 
@@ -251,7 +230,7 @@ impl<'r> Pass<'r, '_> {
         };
         let (words, writes) = (self.runner.words, index == self.runner.inputs + 2);
         if self.code.is_unrolled {
-            let Pairing::Levels(levels) = pairing else { unreachable!("an unrolled fold has its levels") };
+            let levels = if let Pairing::Levels(levels) = pairing { levels } else { 0 };
             let (total, axes) = (
                 (rows * width) >> levels,
                 [Axis::down(words, 1), Axis::NONE, Axis::right(self.planes, (rows * width) >> levels)],
@@ -303,14 +282,9 @@ impl<'r> Pass<'r, '_> {
     #[inline(always)]
     pub fn run(self) {
         let Self { runner, code, width, mut planes, mut extent, missing, next } = self;
-        assert!(
-            missing == 0
-                && next == code.slots
-                && (!code.is_unrolled || ((runner.has_leaves || extent.gathers) && extent.run == MAX_RUN))
-        );
+        assert!(missing == 0 && next == code.slots && (!code.is_unrolled || extent.run == MAX_RUN));
         assert!(code.options & (runner.operands | runner.absent) == 0);
         runner.upcoming.step();
-        extent.squares.upcoming = &raw mut runner.upcoming;
         let cursors = &mut runner.cursors[..next];
         // The items of a square are its vectors.
         for index in (0..next).filter(|&index| code.takes_squares && index != runner.inputs) {

@@ -24,7 +24,7 @@ use crate::transfer::Movers;
 
 /// The kernel of scan `S` at level `L`.
 pub fn kernel<S: Stages, L: Level>(op: &'static ScanOp, calls: &ScanCall<'_>) -> Result<()> {
-    let in_squares = &const { Table::of::<S::Finish, L, InSquares<S>>() };
+    let in_squares = &const { Table::of::<S::Finish, L, InSquares<S, L>>() };
     run(op, calls, &const { Tables::with::<S, L, Plain<true>>() }, in_squares, L::movers())
 }
 
@@ -109,12 +109,6 @@ impl<'a> Worker<'a> {
         }
         for elements in plan.blocks(split) {
             let done = (elements.start - split * plan.split) / way.elements(code.vector.lanes);
-            if let Some((batch, elements)) = plan.after(batch, elements.end) {
-                let next = Region::new(batch, elements, plan.facing);
-                let outputs = self.feeder.outputs_in(next).filter(|_| squares.writes);
-                let steps = (next.len * batch.len).div_ceil(code.vector.lanes.pow(2));
-                self.combiner.runner.upcoming.expect(self.feeder.inputs_in(next, u32::MAX).chain(outputs), steps);
-            }
             let region = Region::new(batch, elements, plan.facing);
             let mut pass = self.combiner.runner.pass(code, region.size(), u32::MAX);
             self.feeder.read(&mut pass, region, u32::MAX, [Axis::NONE, Axis::down(region.size().1, 1), Axis::NONE]);

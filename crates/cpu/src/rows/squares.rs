@@ -1,8 +1,8 @@
 //! The loop that scans in one pass, with the lower levels of the tree in registers.
 //!
-//! It takes a *square* at a time: as many vectors as those have lanes. Unless the scan runs down the columns, the square is
-//! turned over, so that each lane has neighbouring elements. If all lanes are of one row, then their totals make the next
-//! levels of the tree. The squares' totals go into a *ledger* in memory.
+//! It takes a *square* at a time: as many vectors as those have lanes. Each level of the tree pairs the vectors. Unless the
+//! scan runs down the columns, a pair is first shuffled so that neighbouring elements meet in a lane. That leaves a total for each
+//! vector, and if all are of one row, then those make the next levels. The squares' totals go into a *ledger* in memory.
 //!
 //! It also combines states that are not in the order, and drops the results. So it is not for ops that can fail or loop.
 
@@ -13,9 +13,12 @@ use polyop_core::__private::{Formula, Io, Items, Stages, inlined};
 
 use crate::dense::{Body, MAX_SLOTS, Squares, Vectors, Way, step};
 use crate::lanes::{MAX_LANES, Memory};
+use crate::level::Level;
 
 /// The most words in a state.
 pub(super) const WORDS: usize = 4;
+/// The most levels of pairs in a square.
+const LEVELS: usize = MAX_LANES.ilog2() as usize;
 
 /// The lines of a ledger. It has a state for each binary digit that is set in the number of squares, as a counter does.
 pub(super) struct Ledger;
@@ -42,24 +45,23 @@ impl Ledger {
 }
 
 /// The body of scan `S`, on the slots of its `finish`. The first state is the ledger, with a row for each line.
-pub(super) struct InSquares<S>(PhantomData<S>);
+pub(super) struct InSquares<S, L>(PhantomData<(S, L)>);
 
 #[inlined]
-impl<S: Stages> Body for InSquares<S> {
+impl<S: Stages, L: Level> Body for InSquares<S, L> {
     const HALVES_UP_TO: usize = MAX_SLOTS;
     const TAKES_SQUARES: bool = true;
 
     fn step<F: Formula, M: Memory, const KIND: char>(at: &Vectors<'_, M>) {
-        let (Squares { way, done, has_start, writes, is_exclusive, upcoming }, side) = (at.extent.squares, M::LANES);
-        let (column, row, is_along) = (at.column as usize, at.row as usize, matches!(way, Way::Along));
+        let (Squares { way, done, has_start, writes, is_exclusive }, side) = (at.extent.squares, M::LANES);
+        let (column, row, levels) = (at.column as usize, at.row as usize, side.ilog2() as usize);
+        let (is_along, is_down) = (matches!(way, Way::Along), matches!(way, Way::Down));
         // The square's number in its rows, the vectors from it on, and the ledger's column for its rows.
         let (number, left, own) = match way {
             Way::Down => (done + row / side, at.extent.rows - row, column),
             Way::Beside => (done + column / side, at.extent.rows - row, row),
             Way::Along => (done + column / (side * side), (at.extent.width - column) / side, 0),
         };
-        // SAFETY: the pass lends it for this run.
-        unsafe { (*upcoming).step() };
         // The compiler works this out, and keeps nothing else of the step.
         let (_, words) = advance::<S::Fold, M, KIND>(at.later(0), [State::zero(); 2]);
         if words > WORDS {
@@ -67,26 +69,26 @@ impl<S: Stages> Body for InSquares<S> {
         }
         let combine = |a, b| advance::<S::Combine, M, KIND>(at.later(0), [a, b]).0;
 
-        let mut square = Square::<M>([[M::float(0.0); MAX_LANES]; WORDS]);
-        each::<MAX_LANES>(side, |index| {
-            if index == 0 || index < left {
-                square.set(index, advance::<S::Fold, M, KIND>(at.later(index), [State::zero(); 2]).0);
+        // Each pair's state replaces that of its second half.
+        let (mut square, pairs) = ([State::<M>::zero(); MAX_LANES], const { pairs(M::LANES, L::REGISTERS / 2) });
+        each(side - 1, |turn| {
+            let (level, start) = pairs[turn];
+            let (middle, end) = (start + (1 << level), start + (2 << level));
+            let state = |index: usize| match index {
+                _ if level > 0 => square[index],
+                _ if index == 0 || index < left => advance::<S::Fold, M, KIND>(at.later(index), [State::zero(); 2]).0,
+                _ => State::zero(),
+            };
+            let (mut a, mut b) = (state(middle - 1), state(end - 1));
+            if !is_down {
+                [a, b] = State::shuffled(a, b, |pair| M::unzip(level, pair));
             }
+            (square[middle - 1], square[end - 1]) = (a, combine(a, b));
         });
-        if !matches!(way, Way::Down) {
-            square.turn(words);
-        }
-        // Each pair's state replaces that of its second half. The nodes are numbered from the top.
-        each::<MAX_LANES>(side - 1, |index| {
-            let node = side - 1 - index;
-            let half = side >> (node.ilog2() + 1);
-            let middle = (2 * node + 1) * half - side;
-            square.set(middle + half - 1, combine(square.get(middle - 1), square.get(middle + half - 1)));
-        });
-        let (mut total, mut firsts) = (square.get(side - 1), [State::zero(); MAX_LANES.ilog2() as usize]);
+        let (mut total, mut firsts) = (square[side - 1], [State::zero(); LEVELS]);
         if is_along {
-            for first in &mut firsts[..side.ilog2() as usize] {
-                let [evens, odds] = State::zip(total, total, M::deinterleave);
+            for first in &mut firsts[..levels] {
+                let [evens, odds] = State::shuffled(total, total, M::deinterleave);
                 (*first, total) = (evens, combine(evens, odds));
             }
         }
@@ -111,37 +113,74 @@ impl<S: Stages> Body for InSquares<S> {
         } else if is_along {
             1
         } else {
-            side as i64
+            side
         };
-        let is_starting = M::unsigned_lt(M::from_lanes(|lane| lane as u64), M::int(starting));
+        let numbers = M::float_from_bits(M::from_lanes(|lane| lane as u64));
+        let below = |numbers, end: usize| M::unsigned_lt(M::float_to_bits(numbers), M::int(end as i64));
         if is_along {
-            for &first in firsts[..side.ilog2() as usize].iter().rev() {
-                let middle = first.or(is_starting, combine(before, first));
-                (before, after) =
-                    (State::zip(before, middle, M::interleave)[0], State::zip(middle, after, M::interleave)[0]);
+            for &first in firsts[..levels].iter().rev() {
+                let middle = first.or(below(numbers, starting), combine(before, first));
+                (before, after) = (
+                    State::shuffled(before, middle, M::interleave)[0],
+                    State::shuffled(middle, after, M::interleave)[0],
+                );
             }
         }
-        square.set(side - 1, after);
-        each::<MAX_LANES>(side - 1, |index| {
-            let count = index + 1;
-            let (earlier, own) = (count & (count - 1), square.get(count - 1));
-            let joined = combine(if earlier > 0 { square.get(earlier - 1) } else { before }, own);
-            square.set(count - 1, if earlier > 0 { joined } else { own.or(is_starting, joined) });
-        });
-        if is_exclusive {
-            each::<MAX_LANES>(side - 1, |index| square.set(side - 1 - index, square.get(side - 2 - index)));
-            square.set(0, before);
+        // Each place gets the state up to its own end, and in `befores` that up to its start. At each level, `spread` has
+        // the number of a vector in the lane with its first pair, and a greater one in the others.
+        let (mut befores, mut spread) = ([before; MAX_LANES], [numbers; LEVELS]);
+        for level in (1..levels).rev() {
+            spread[level - 1] = M::zip(level, [spread[level], M::float_from_bits(M::int(-1))])[0];
         }
-        if !matches!(way, Way::Down) {
-            square.turn(words);
-        }
-        each::<MAX_LANES>(side, |index| {
+        let finish = |index: usize, state| {
             if index < left {
-                let (at, state) = (at.later(index), square.get(index));
+                let at = at.later(index);
                 M::enter(move || step::<F, M, KIND>(&Finishing(Stage::of::<F, KIND>(at, [state; 2]))));
             }
+        };
+        square[side - 1] = after;
+        each(side - 1, |turn| {
+            let (level, mirrored) = pairs[side - 2 - turn];
+            let (start, middle, end) =
+                (side - mirrored - (2 << level), side - mirrored - (1 << level), side - mirrored);
+            let (before, first) = (befores[start], square[middle - 1]);
+            let mut between = combine(before, first);
+            if starting > 0 && (start == 0 || matches!(way, Way::Beside)) {
+                between = first.or(below(if is_down { numbers } else { spread[level] }, starting), between);
+            }
+            let zip = |a, b| if is_down { [a, b] } else { State::shuffled(a, b, |pair| M::zip(level, pair)) };
+            [befores[start], befores[middle]] = zip(before, between);
+            let (a, b) = if level == 0 && is_exclusive { (before, between) } else { (between, square[end - 1]) };
+            [square[middle - 1], square[end - 1]] = zip(a, b);
+            // Finishing a pair one turn late lets that overlap with the next combination.
+            if level == 0 && start > 0 {
+                finish(start - 2, square[start - 2]);
+                finish(start - 1, square[start - 1]);
+            }
         });
+        finish(side - 2, square[side - 2]);
+        finish(side - 1, square[side - 1]);
     }
+}
+
+/// The level and the first place of each pair in a square, each after its halves.
+///
+/// Within a `group` of places they go level by level, so that neighbouring steps do not wait for each other. A group is finished
+/// before the next begins, so that its states fit in the registers.
+const fn pairs(side: usize, group: usize) -> [(usize, usize); MAX_LANES] {
+    let (mut pairs, mut count, mut first) = ([(0, 0); MAX_LANES], 0, 0);
+    while first < side {
+        let mut next = 0;
+        while next < LEVELS * group {
+            let (level, end) = (next / group, first + next % group + 1);
+            if end <= side && end % (2 << level) == 0 {
+                (pairs[count], count) = ((level, end - (2 << level)), count + 1);
+            }
+            next += 1;
+        }
+        first += group;
+    }
+    pairs
 }
 
 /// Runs a stage that gives a state, and counts that state's words.
@@ -157,14 +196,14 @@ fn advance<F: Formula, M: Memory, const KIND: char>(at: Vectors<'_, M>, pair: [S
     })
 }
 
-/// A loop of up to `MOST` turns that is always unrolled, since a square can stay in registers only if its places are constants.
+/// A loop of up to 15 turns that is always unrolled, since a square can stay in registers only if its places are constants.
 #[inlined]
-fn each<const MOST: usize>(count: usize, mut turn: impl FnMut(usize)) {
-    const { assert!(MOST <= 16) };
+fn each(count: usize, mut turn: impl FnMut(usize)) {
+    const { assert!(MAX_LANES <= 16) };
     macro_rules! turns {
-        ($($index:literal)*) => { $(if const { $index < MOST } && $index < count { turn($index) })* };
+        ($($index:literal)*) => { $(if $index < count { turn($index) })* };
     }
-    turns!(0 1 2 3 4 5 6 7 8 9 10 11 12 13 14 15);
+    turns!(0 1 2 3 4 5 6 7 8 9 10 11 12 13 14);
 }
 
 /// A state in each lane. Words that it does not have are never used, and so cost nothing.
@@ -211,35 +250,11 @@ impl<M: Memory> State<M> {
     }
 
     /// Shuffles the lanes of two.
-    fn zip(mut a: Self, mut b: Self, shuffle: impl Fn([M::Float; 2]) -> [M::Float; 2]) -> [Self; 2] {
+    fn shuffled(mut a: Self, mut b: Self, shuffle: impl Fn([M::Float; 2]) -> [M::Float; 2]) -> [Self; 2] {
         for word in 0..WORDS {
             [a.0[word], b.0[word]] = shuffle([a.0[word], b.0[word]]);
         }
         [a, b]
-    }
-}
-
-/// The states of a square's vectors word by word.
-struct Square<M: Memory>([[M::Float; MAX_LANES]; WORDS]);
-
-#[inlined]
-impl<M: Memory> Square<M> {
-    fn get(&self, index: usize) -> State<M> {
-        let mut state = State::zero();
-        for word in 0..WORDS {
-            state.0[word] = self.0[word][index];
-        }
-        state
-    }
-
-    fn set(&mut self, index: usize, state: State<M>) {
-        for word in 0..WORDS {
-            self.0[word][index] = state.0[word];
-        }
-    }
-
-    fn turn(&mut self, words: usize) {
-        each::<WORDS>(words, |word| M::turn(&mut self.0[word]));
     }
 }
 
@@ -318,5 +333,17 @@ impl<M: Memory> Io<M> for Finishing<'_, M> {
     }
     fn set_complex(&self, output: usize, value: [M::Float; 2]) {
         self.0.at.set_complex(output, value);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn pairs_go_level_by_level_within_a_group_and_follow_their_halves() {
+        assert_eq!(pairs(8, 16)[..7], [(0, 0), (0, 2), (0, 4), (0, 6), (1, 0), (1, 4), (2, 0)]);
+        assert_eq!(pairs(8, 4)[..7], [(0, 0), (0, 2), (1, 0), (0, 4), (0, 6), (1, 4), (2, 0)]);
+        assert_eq!(pairs(2, 16)[0], (0, 0));
     }
 }

@@ -9,7 +9,7 @@ use polyop_core::{DType, Result};
 use super::extremes::Extremes;
 use super::feed::{Feeder, Region};
 use super::loops::Loops;
-use super::plan::{Facing, Plan, Survey};
+use super::plan::{Plan, Survey};
 use super::runner::{Runner, SCALAR_BYTES};
 use super::states::{Combiner, States, Tower};
 use crate::buffer::{Rect, Scratch};
@@ -41,8 +41,6 @@ pub(super) struct Worker<'a> {
     pub plan: &'a Plan,
     pub folded: u32,
     pub extremes: Option<Extremes>,
-    /// Whether whole runs with a lane for each row are gathered for the unrolled fold.
-    pub gathers: bool,
     pub feeder: Feeder<'a>,
     pub combiner: Combiner<'a>,
     /// Room for the states of a block.
@@ -115,12 +113,11 @@ impl<'a> Job<'a> {
         let [scalars, states, lines, spare, buffers, scratch] = memory.split(sizes);
         let (buffers, state) =
             (buffers.holding(DType::U8, (buffer, slots)), (word(self.compute), self.summary.state_len));
-        let runner = Runner::new(inputs, state, (scalars, plan.facing == Facing::Along), movers);
+        let runner = Runner::new(inputs, state, scalars, movers);
         work(&mut Worker {
             plan,
             folded: self.folded,
             extremes: self.extremes,
-            gathers: plan.survey.is_wide_across(state.0.size()) && self.loops.can_gather(inputs, state.0),
             feeder: Feeder::new((self.iter, plan.survey.batch_dim), [inputs, outputs], [buffers, scratch], movers),
             combiner: Combiner { runner, loops: &self.loops, movers },
             states: self.states(states, columns),

@@ -188,11 +188,11 @@ impl Transpose for Scalar32 {}
 #[allow(clippy::needless_range_loop, reason = "plain loops are unrolled at every level of optimisation")]
 mod squares {
     use fearless_simd::prelude::*;
-    use fearless_simd::{u8x16, u8x32, u32x16, u64x8};
+    use fearless_simd::{u8x16, u8x32};
 
     use super::{Grid, Size, Transpose, inlined};
     use crate::lanes::isa::prefetch;
-    use crate::lanes::{Token, Vector32, turn_lines};
+    use crate::lanes::{MAX_LANES, Memory, Token, Vector32, Vector64};
     use crate::prefetch::LINE;
 
     /// The hardware does not foresee a transpose's reads, so it asks for a column that is at least so many columns and
@@ -241,18 +241,29 @@ mod squares {
         }
     }
 
-    /// Transposes in squares of one whole vector a side.
+    /// Swaps lines and lanes in a square of so many a side. Each round moves one bit of the index from lines to lanes.
     #[inlined]
-    unsafe fn squares<S: Token, T, V: SimdBase<S>>(from: Grid, to: Grid, size: Size) -> bool {
-        // SAFETY: each square lies inside the caller's grids.
-        blocks::<T>(from, to, [size, (V::LEN, V::LEN)], move |[from, to]| unsafe {
-            let mut lines = [V::splat(S::get(), Default::default()); 16];
-            for index in 0..V::LEN {
-                lines[index] = from.at(index).cast::<V>().read_unaligned();
+    fn turn_lines<V: Copy>(lines: &mut [V; 16], side: usize, interleave: impl Fn(V, V) -> [V; 2]) {
+        for _ in 0..side.ilog2() {
+            let before = *lines;
+            for index in 0..side / 2 {
+                [lines[2 * index], lines[2 * index + 1]] = interleave(before[index], before[index + side / 2]);
             }
-            turn_lines(&mut lines, V::LEN, |a, b| a.interleave(b).into());
-            for index in 0..V::LEN {
-                to.at(index).cast::<V>().write_unaligned(lines[index]);
+        }
+    }
+
+    /// Transposes in squares of one of the machine's values a side.
+    #[inlined]
+    unsafe fn squares<M: Memory, T>(from: Grid, to: Grid, size: Size) -> bool {
+        // SAFETY: each square lies inside the caller's grids.
+        blocks::<T>(from, to, [size, (M::LANES, M::LANES)], move |[from, to]| unsafe {
+            let mut lines = [M::float(0.0); MAX_LANES];
+            for index in 0..M::LANES {
+                lines[index] = from.at(index).cast::<M::Float>().read_unaligned();
+            }
+            M::turn(&mut lines);
+            for index in 0..M::LANES {
+                to.at(index).cast::<M::Float>().write_unaligned(lines[index]);
             }
         })
     }
@@ -285,10 +296,9 @@ mod squares {
         unsafe fn transpose<T>(from: Grid, to: Grid, size: Size) -> bool {
             // SAFETY: passed on to the caller.
             unsafe {
-                (const { size_of::<S::u32s>() == LINE && size_of::<T>() == 4 }
-                    && squares::<S, T, u32x16<S>>(from, to, size))
+                (const { size_of::<S::u32s>() == LINE && size_of::<T>() == 4 } && squares::<Self, T>(from, to, size))
                     || (const { size_of::<S::u32s>() == LINE && size_of::<T>() == 8 }
-                        && squares::<S, T, u64x8<S>>(from, to, size))
+                        && squares::<Vector64<S>, T>(from, to, size))
                     || (const { size_of::<T>() < 16 }
                         && (small_squares::<S, T, true>(from, to, size)
                             || small_squares::<S, T, false>(from, to, size)))
