@@ -9,10 +9,11 @@ const BUFFERED: usize = 1024;
 /// Elements in any other tile. It bounds how finely threads share the work.
 const LARGE: usize = 4096;
 /// A tile of fewer elements takes longer to set up than to copy, so it gets its rows from the longest dimension.
-/// Narrow lanes and buffers need three times as many. Chosen on the sweep's broadcasts in a middle dimension.
-const SMALL: usize = 192;
+/// Chosen on the sweep's broadcasts in a middle dimension.
+const SMALL: usize = 576;
 /// Rows of up to so many elements are slow to copy from far apart, so their tile must be smaller still.
 const SLIVER: usize = 4;
+const SMALL_OF_SLIVERS: usize = 64;
 /// The elements in its first two dimensions from which a call is long.
 const LONG: usize = 1 << 20;
 /// The width of a tile with a transposed operand. Chosen on the race's `add transposed` and `copy transposed`.
@@ -85,14 +86,7 @@ impl Tiling {
             };
         }
         let mut row_dim = transposed.unwrap_or(1);
-        let small = if shape[0] <= SLIVER {
-            SMALL / 3
-        } else if is_narrow || feed != Feed::InPlace {
-            3 * SMALL
-        } else {
-            SMALL
-        };
-        if shape[0] * shape[row_dim] < small {
+        if shape[0] * shape[row_dim] < if shape[0] <= SLIVER { SMALL_OF_SLIVERS } else { SMALL } {
             row_dim = (1..shape.len()).max_by_key(|&dim| shape[dim]).unwrap_or(row_dim);
         }
         let turned = || (room / shape[row_dim] / MAX_LANES * MAX_LANES).clamp(TRANSPOSED, BUFFERED);
@@ -181,7 +175,7 @@ mod tests {
     #[test]
     fn a_small_tile_takes_its_rows_from_the_longest_dimension_unless_they_are_slivers() {
         let row_dim = |shape: [usize; 3]| Tiling::of(&shape, None, Feed::InPlace, false).row_dim;
-        assert_eq!([[33, 2, 999], [33, 6, 999], [2, 48, 999], [2, 9, 999]].map(row_dim), [2, 1, 1, 2]);
+        assert_eq!([[33, 2, 999], [33, 18, 999], [2, 48, 999], [2, 9, 999]].map(row_dim), [2, 1, 1, 2]);
     }
 
     #[test]

@@ -93,8 +93,8 @@ impl<'a> Window<'a> {
         let mut offset = tile.column as isize * strides[0] + tile.row as isize * row;
         if outer > 0 {
             for dim in (1..shape.len()).filter(|&dim| dim != tile.row_dim) {
-                offset += (outer % shape[dim]) as isize * strides[dim];
-                outer /= shape[dim];
+                let (at, rest) = if outer < shape[dim] { (outer, 0) } else { (outer % shape[dim], outer / shape[dim]) };
+                (offset, outer) = (offset + at as isize * strides[dim], rest);
             }
         }
         let start = addresses.map_or(operand.data(), |all| all[index]).wrapping_offset(offset * dtype.size() as isize);

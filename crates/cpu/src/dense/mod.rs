@@ -9,9 +9,9 @@ use std::mem::MaybeUninit;
 
 pub(crate) use extent::{Cursor, Extent, Pairing, Squares, Way};
 use polyop_core::__private::{Entries, Formula, Io, Items, inlined};
-use polyop_core::DType;
 use polyop_core::kernel::order::LEAF_RUNS;
 use polyop_core::kernel::{Slot, Source};
+use polyop_core::{Category, DType};
 
 use crate::lanes::{Memory, context};
 use crate::level::Level;
@@ -38,7 +38,7 @@ pub(crate) struct Vector {
     /// A power of two.
     pub lanes: usize,
     /// Whether it converts `f16` and `bf16` itself. Separate passes would wait for memory and compute in turns.
-    /// The price is a branch for each operand, about 15% of a cheap `f32` op that fits the cache.
+    /// The price is a branch for each operand, unless the loop has a copy [for each dtype](Body::BY_DTYPE).
     pub halves: bool,
 }
 
@@ -70,8 +70,7 @@ pub(crate) fn half(dtype: DType) -> Option<DType> {
 pub(crate) trait Body: 'static {
     /// A formula with at most this many inputs takes halves.
     const HALVES_UP_TO: usize = 0;
-    /// Such a loop takes the leaves of a reduction, whose items are 16 elements apart, and its scalars are a whole leaf
-    /// long, unless its extent `gathers`. It is slow to compile, so it exists only for vectors of `f32`, `f64` and `i64`.
+    /// Such a loop folds rows of 16 whole runs. It is slow to compile, so it exists only for vectors of `f32`, `f64` and `i64`.
     const IS_UNROLLED: bool = false;
     /// Such a loop takes a square of lanes at each step, as the extent's [`Squares`] says. It exists for the same dtypes.
     const TAKES_SQUARES: bool = false;
@@ -88,6 +87,20 @@ pub(crate) struct Plain<const HALVES: bool>;
 #[inlined]
 impl<const HALVES: bool> Body for Plain<HALVES> {
     const HALVES_UP_TO: usize = if HALVES { MAX_SLOTS } else { 0 };
+
+    fn step<F: Formula, M: Memory, const KIND: char>(at: &Vectors<'_, M>) {
+        step::<F, M, KIND>(at);
+    }
+}
+
+/// The body of elementwise op `F`. Most that serve integers too have little arithmetic, so a branch on each operand's dtype
+/// would be much of their time, and copies of their loop are quick to compile.
+pub(crate) struct Elementwise<F>(PhantomData<F>);
+
+#[inlined]
+impl<G: Formula> Body for Elementwise<G> {
+    const HALVES_UP_TO: usize = MAX_SLOTS;
+    const BY_DTYPE: Option<usize> = if G::SERVES[Category::Int as usize] { Some(G::INPUTS) } else { None };
 
     fn step<F: Formula, M: Memory, const KIND: char>(at: &Vectors<'_, M>) {
         step::<F, M, KIND>(at);
@@ -229,9 +242,9 @@ unsafe fn run<F: Formula, M: Memory, const KIND: char, B: Body>(given: *const Cu
             let given = unsafe { std::slice::from_raw_parts(given, F::INPUTS + F::OUTPUTS) };
             // Without optimisation, each copy then has a stack frame of its own.
             match shared_dtype(given, operands & !u64::from(extent.absent)) {
-                Some(None) => M::enter(|| cover(Stored::of(false))),
-                Some(Some(DType::F16)) => M::enter(|| cover(Stored { halves: operands, dtype: Some(DType::F16) })),
-                Some(Some(_)) => M::enter(|| cover(Stored { halves: operands, dtype: Some(DType::BF16) })),
+                Some(DType::F16) => M::enter(|| cover(Stored { halves: operands, dtype: Some(DType::F16) })),
+                Some(DType::BF16) => M::enter(|| cover(Stored { halves: operands, dtype: Some(DType::BF16) })),
+                Some(_) => M::enter(|| cover(Stored::of(false))),
                 None => M::enter(|| cover(Stored { halves: operands, dtype: None })),
             }
         } else {
@@ -261,11 +274,13 @@ const fn first_bits(count: Option<usize>) -> u64 {
     if let Some(count) = count { (1 << count) - 1 } else { 0 }
 }
 
-/// The kind of halves of all cursors that have a bit in `slots`, if they agree. The last has one.
+/// The dtype of all cursors that have a bit in `slots`, if they agree. Rows of `bool` have no say, and all else but halves counts as `f32`.
 #[inline(never)]
-fn shared_dtype(cursors: &[Cursor], slots: u64) -> Option<Option<DType>> {
-    let last = cursors.last()?.half;
-    cursors.iter().enumerate().all(|(slot, cursor)| slots >> slot & 1 == 0 || cursor.half == last).then_some(last)
+fn shared_dtype(cursors: &[Cursor], slots: u64) -> Option<DType> {
+    let counted = cursors.iter().enumerate().filter(|&(slot, cursor)| slots >> slot & 1 == 1 && cursor.column != 1);
+    let mut dtypes = counted.map(|(_, cursor)| cursor.half.unwrap_or(DType::F32));
+    let first = dtypes.next().unwrap_or(DType::F32);
+    dtypes.all(|dtype| dtype == first).then_some(first)
 }
 
 #[inlined]

@@ -12,7 +12,7 @@ use polyop_core::kernel::{OpCall, PointwiseCall, PointwiseOp, Source};
 use smallvec::SmallVec;
 
 use crate::buffer::{Operands, check_device};
-use crate::dense::{Loop, Plain, Table};
+use crate::dense::{Elementwise, Loop, Table};
 use crate::lanes::context;
 use crate::level::Level;
 use crate::narrow::{self, Passes};
@@ -30,7 +30,7 @@ const ROUND: usize = 8192;
 
 /// The kernel of formula `F` at level `L`.
 pub fn kernel<F: Formula, L: Level>(op: &'static PointwiseOp, calls: &[PointwiseCall<'_>]) -> Result<()> {
-    run(op, calls, Some(&const { Table::of::<F, L, Plain<true>>() }), L::movers(), L::passes())
+    run(op, calls, Some(&const { Table::of::<F, L, Elementwise<F>>() }), L::movers(), L::passes())
 }
 
 /// The kernel of `copy`, which moves elements in their own dtypes.
