@@ -88,7 +88,8 @@ fn gather<'a, T: Pod>(mut out: Rect<'a>, mut indices: Rect<'a>, mut x: Layers<'a
         is_valid &= if x.grid().column == 0 {
             let table = x.across(0, row).line::<T, false>();
             let element = move |column| table.get(number(picks.get(column)));
-            match table.ask_for_all(width).filter(|_| x.grid().row != 0) {
+            table.ask_for_all(width);
+            match table.ask_for_next(width).filter(|_| x.grid().row != 0) {
                 Some(next) => fill(out, move |column| (next(column), element(column)).1),
                 None => fill(out, element),
             }

@@ -18,6 +18,7 @@ pub(crate) use scratch::{List, Scratch, Temporary, grow, reserve};
 pub(crate) use window::{Layers, Matrices, Operands, Window, check_device};
 
 use crate::lanes::isa::prefetch;
+use crate::prefetch::LINE;
 
 /// Columns, then rows.
 pub(crate) type Size = (usize, usize);
@@ -67,18 +68,26 @@ impl<T: Pod, const WRITES: bool> Line<'_, T, WRITES> {
         prefetch(self.start.wrapping_offset((index as isize).wrapping_mul(self.stride)).cast());
     }
 
-    /// Asks for all of it in order, if it is contiguous and so many accesses would likely reach each cache line.
-    ///
-    /// A long line arrives too late if it is asked for only now. For one that is also long, it therefore gives a function to
-    /// call with the number of each access. That asks for what follows in memory, which is most often the next line.
+    /// Whether it is contiguous, and so many accesses would likely reach each of its cache lines.
     #[inline(always)]
-    pub fn ask_for_all(self, accesses: usize) -> Option<impl Fn(usize)> {
-        let each = 64 / size_of::<T>();
-        if self.stride != 1 || self.len > each * accesses.min(512) {
-            return None;
+    fn is_covered_by(self, accesses: usize) -> bool {
+        self.stride == 1 && self.len * size_of::<T>() <= LINE * accesses.min(512)
+    }
+
+    /// Asks for all of it in order, if so many accesses would likely reach all of it.
+    #[inline(always)]
+    pub fn ask_for_all(self, accesses: usize) {
+        if self.is_covered_by(accesses) {
+            (0..self.len).step_by(LINE / size_of::<T>()).for_each(|index| self.ask(index));
         }
-        (0..self.len).step_by(each).for_each(|index| self.ask(index));
-        let step = (self.len >= 16 * each).then(|| self.len.div_ceil(accesses))?;
+    }
+
+    /// A long line arrives too late if it is asked for only when it is needed. So for such a line this gives a function to call
+    /// with the number of each access. That asks for what follows in memory, which is most often the next line.
+    #[inline(always)]
+    pub fn ask_for_next(self, accesses: usize) -> Option<impl Fn(usize)> {
+        let is_long = self.is_covered_by(accesses) && self.len * size_of::<T>() >= 16 * LINE;
+        let step = is_long.then(|| self.len.div_ceil(accesses))?;
         Some(move |access: usize| prefetch(self.start.wrapping_add(self.len + access * step).cast()))
     }
 }

@@ -19,6 +19,8 @@ use crate::level::{Level, at_level};
 
 /// The fewest contiguous elements that it is worth it for.
 pub(super) const FEW: usize = 16;
+/// What the compiler's loop takes at a time from a long row.
+const MANY_BYTES: usize = 128;
 
 /// Finds the states of a call's rows. Each element's *key* is its bits with some flipped, and the greatest key wins.
 #[derive(Clone, Copy, Debug)]
@@ -62,23 +64,23 @@ type Greatest = fn(Rect<'_>, u32, &[Cell<u32>]);
 
 /// One for each size of element.
 fn loops<M: Memory>() -> [Greatest; 2] {
-    [greatest::<M, u8, 128>, greatest::<M, u16, 64>]
+    [greatest::<M, u8>, greatest::<M, u16>]
 }
 
 trait Key: Pod + Ord + BitXor<Output = Self> + Into<u32> {}
 
 impl<T: Pod + Ord + BitXor<Output = T> + Into<u32>> Key for T {}
 
-/// Writes the greatest key of each row. It takes a row `FEW` or `MANY` at a time.
+/// Writes the greatest key of each row.
 #[inlined]
 #[inline(never)]
-fn greatest<M: Memory, T: Key, const MANY: usize>(rect: Rect<'_>, flip: u32, keys: &[Cell<u32>]) {
+fn greatest<M: Memory, T: Key>(rect: Rect<'_>, flip: u32, keys: &[Cell<u32>]) {
     let (flip, len) = (bytemuck::pod_read_unaligned::<T>(&flip.to_le_bytes()[..size_of::<T>()]), rect.size().0);
     M::enter(|| {
         if rect.grid().column == 1 && len >= FEW {
             for (index, key) in keys.iter().enumerate() {
                 let row = rect.part((0, index), (len, 1)).as_slice();
-                key.set(if len >= 2 * MANY { along::<T, MANY>(row, flip) } else { along::<T, FEW>(row, flip) }.into());
+                key.set(along(row, flip).into());
             }
             return;
         }
@@ -92,12 +94,23 @@ fn greatest<M: Memory, T: Key, const MANY: usize>(rect: Rect<'_>, flip: u32, key
     });
 }
 
-/// The last `N` elements overlap their neighbours.
+/// It takes a row in whole pieces, of which the last overlaps its neighbour. That leaves nothing for a scalar loop.
 #[inlined]
-fn along<T: Key, const N: usize>(row: &[T], flip: T) -> T {
-    let mut best = row.last_chunk::<N>().expect("the row is that long").map(|x| x ^ flip);
-    for chunk in row.as_chunks::<N>().0 {
-        for lane in 0..N {
+fn along<T: Key>(row: &[T], flip: T) -> T {
+    let greatest = |part: &[T]| {
+        let mut best = T::zeroed();
+        for &x in part {
+            best = best.max(x ^ flip);
+        }
+        best
+    };
+    let many = MANY_BYTES / size_of::<T>();
+    if row.len() >= 2 * many {
+        return greatest(&row[..row.len() / many * many]).max(greatest(&row[row.len() - many..]));
+    }
+    let mut best = row.last_chunk::<FEW>().expect("the row is that long").map(|x| x ^ flip);
+    for chunk in row.as_chunks::<FEW>().0 {
+        for lane in 0..FEW {
             best[lane] = best[lane].max(chunk[lane] ^ flip);
         }
     }

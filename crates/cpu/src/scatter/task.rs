@@ -176,7 +176,8 @@ fn copy_rows(table: Rect<'_>, places: &[u32], rows: Rect<'_>, is_back: bool) {
             } else {
                 let (placed, own) = (placed.line::<T, true>(), own.line::<T, false>());
                 let set = |row, place| placed.set(place, own.get(row).unwrap_or(T::zeroed()));
-                match placed.ask_for_all(places.len()) {
+                placed.ask_for_all(places.len());
+                match placed.ask_for_next(places.len()) {
                     Some(next) => places.for_each(|(row, place)| (next(row), set(row, place)).1),
                     None => places.for_each(|(row, place)| set(row, place)),
                 }

@@ -170,12 +170,11 @@ impl<M: Memory, S: Stored<T>, T: Plain, F: Fold<T::Lanes>, const IS_EXACT: bool>
 
 /// Combines each slot's earlier runs into its last. The runs' states are taken as updates, again and again.
 #[inline(never)]
-fn settle<T: Copy, const IS_SINGLE: bool>(
+fn settle<T: Copy>(
     (lens, states, width): (&mut [u8], &mut [T], usize),
     (slots, rows): &mut (List<u32>, List<T>),
     join: impl Fn(T, T) -> T,
 ) {
-    let width = if IS_SINGLE { 1 } else { width };
     while !slots.is_empty() {
         for run in 0..slots.len() {
             let slot = slots[run] as usize;
@@ -310,10 +309,8 @@ impl<M: Memory + 'static, S: Stored<T>, T: Plain, F: Fold<T::Lanes, State: Send>
 
     fn finish(&mut self, slots: &[u32], rows: Option<&[u32]>, results: Rect<'_>) {
         let last = (&mut self.lens[..], &mut self.states[..], self.width);
-        match self.width {
-            _ if IS_EXACT => {}
-            1 if Self::IS_COMMON => settle::<_, true>(last, &mut self.earlier, F::join),
-            _ => settle::<_, false>(last, &mut self.earlier, F::join),
+        if !IS_EXACT {
+            settle(last, &mut self.earlier, F::join);
         }
         match self.width {
             1 if Self::IS_COMMON => self.finish_rows::<true>(slots, rows, results),
