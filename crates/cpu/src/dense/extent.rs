@@ -92,3 +92,11 @@ pub(crate) enum Pairing {
     /// They are neighbours among what a fold has just written, which combines this many levels of them as it goes.
     Levels(u8),
 }
+
+impl Pairing {
+    /// The levels that an unrolled fold combines.
+    #[inline(always)]
+    pub fn levels(self) -> u8 {
+        if let Self::Levels(levels) = self { levels } else { 0 }
+    }
+}

@@ -10,7 +10,7 @@ use smallvec::{SmallVec, smallvec};
 use super::plan::{Batch, Facing, STAGED};
 use super::runner::Pass;
 use crate::buffer::{Axis, Rect, RowOperands, Size, Spot};
-use crate::dense::{Loop, Vector};
+use crate::dense::Vector;
 use crate::lanes::MAX_LANES;
 use crate::transfer::Movers;
 
@@ -111,14 +111,14 @@ impl<'a> Feeder<'a> {
 
     /// Whether it can write a whole region where that lies.
     pub fn writes_at_once(&self, region: Region, vector: Vector) -> bool {
-        self.outputs.iter().all(|slot| self.whole(slot, region).is_some_and(|own| is_direct(slot, own, region, vector)))
+        self.outputs.iter().all(|slot| self.direct(slot, region, vector).is_some())
     }
 
     /// Gives a pass the inputs that have a bit in `reads`. `axes` say how it walks the region's rectangle.
     #[inline(always)]
     pub fn read<'r>(&'r self, pass: &mut Pass<'r, '_>, region: Region, reads: u32, axes: [Axis; 3]) {
         for (index, slot) in varying(self.inputs, reads) {
-            let Values { rect, is_splat } = self.input(index, slot, region, pass.code());
+            let Values { rect, is_splat } = self.input(index, slot, region, pass.code().vector);
             let lattice = match region.facing {
                 _ if is_splat => rect.lattice(rect.size().0, axes.map(Axis::without_columns)),
                 Facing::Packed => {
@@ -134,13 +134,12 @@ impl<'a> Feeder<'a> {
     pub fn write<'r>(&'r self, mut pass: Pass<'r, '_>, region: Region) {
         let (vector, mut buffered) = (pass.code().vector, SmallVec::<[_; 2]>::new());
         for (index, slot) in self.outputs.iter().enumerate() {
-            let rect =
-                self.whole(slot, region).filter(|&own| is_direct(slot, own, region, vector)).unwrap_or_else(|| {
-                    let dtype = vector.takes(slot, self.iter.operands()[index].dtype());
-                    let buffer = self.buffer(self.inputs.len() + index).holding(dtype, region.padded(vector));
-                    buffered.push((slot, buffer));
-                    buffer
-                });
+            let rect = self.direct(slot, region, vector).unwrap_or_else(|| {
+                let dtype = vector.takes(slot, self.iter.operands()[index].dtype());
+                let buffer = self.buffer(self.inputs.len() + index).holding(dtype, region.padded(vector));
+                buffered.push((slot, buffer));
+                buffer
+            });
             pass.values(
                 slot,
                 rect.lattice(pass.padded(), [Axis::NONE, Axis::down(region.size().1, 1), Axis::NONE]),
@@ -188,8 +187,13 @@ impl<'a> Feeder<'a> {
             .then(|| self.operands.rect(slot, spot, dims, region.size()))
     }
 
-    fn input(&self, index: usize, slot: &Slot, region: Region, code: &Loop) -> Values<'a> {
-        let vector = code.vector;
+    /// The same, if a loop can use it where it lies.
+    #[inline(always)]
+    fn direct(&self, slot: &Slot, region: Region, vector: Vector) -> Option<Rect<'a>> {
+        self.whole(slot, region).filter(|&own| is_direct(slot, own, region, vector))
+    }
+
+    fn input(&self, index: usize, slot: &Slot, region: Region, vector: Vector) -> Values<'a> {
         let (whole, (width, height), padded) = (self.whole(slot, region), region.size(), region.padded(vector).0);
         let Some(own) = whole else {
             let buffer = self.buffer(index).holding(slot.dtype, (padded, height));

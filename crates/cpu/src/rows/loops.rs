@@ -120,7 +120,7 @@ impl<S: Stages> Body for WholeRuns<S> {
                 halves |= 1 << input;
             }
         }
-        let levels = if let Pairing::Levels(levels) = at.extent.pairing { levels.into() } else { 0_u32 };
+        let levels = u32::from(at.extent.pairing.levels());
         let index = (at.row as usize * LEAF_RUNS + at.column as usize) / M::LANES;
         let low = index & ((1 << levels) - 1);
         let top = (index >> levels) + low.count_ones() as usize;

@@ -131,6 +131,11 @@ impl Survey {
         }
     }
 
+    /// The elements of a task, if each thread has its usual number of those.
+    fn share(&self, threads: usize) -> usize {
+        self.count.saturating_mul(self.rows) / (TASKS_PER_THREAD * threads)
+    }
+
     /// How to give each element a result, where rows from `long` elements on are worth walking along.
     pub fn facing_for_results(&self, long: usize) -> Facing {
         let is_few = self.side < MAX_LANES / 2;
@@ -190,7 +195,7 @@ impl Plan {
     /// The plan of a reduction, or of that in a row-wise op.
     pub fn of_reduction(survey: Survey, threads: usize, is_rowwise: bool) -> Self {
         let Survey { count, rows, side, is_interleaved, is_direct_across, state_bytes, .. } = survey;
-        let share = count.saturating_mul(rows) / (TASKS_PER_THREAD * threads);
+        let share = survey.share(threads);
         // A row-wise op reads its block again. Along rows, most of the room for states is seldom touched.
         let (most, room) = if is_rowwise { (BLOCK, 1) } else { (4 * BLOCK, if is_interleaved { 1 } else { 4 }) };
         let block = floor_power_of_two(share.clamp(STAGED, most).min(room * STATE_BYTES / state_bytes * MAX_RUN));
@@ -229,9 +234,9 @@ impl Plan {
 
     /// The plan for [`Extremes`](super::extremes::Extremes), if the input lies as that needs. Its items are elements.
     pub fn of_extremes(survey: Survey, input: &IterOperand, threads: usize) -> Option<Self> {
-        let Survey { count, rows, side, batch_dim, .. } = survey;
+        let Survey { count, side, batch_dim, .. } = survey;
         let is_contiguous = |dim: usize, len: usize| input.strides()[dim] == 1 && len >= FEW;
-        let share = (count.saturating_mul(rows) / (TASKS_PER_THREAD * threads)).clamp(4 * STAGED, 16 * BLOCK);
+        let share = survey.share(threads).clamp(4 * STAGED, 16 * BLOCK);
         let (facing, batch_len) = match count {
             _ if count == 0 || !survey.is_straight || survey.is_spanning => return None,
             _ if is_contiguous(0, count) => (Facing::Along, (share / count).clamp(1, WIDE_BATCH)),
@@ -272,7 +277,7 @@ impl Plan {
     pub fn of_squares(survey: Survey, threads: usize) -> Option<Self> {
         let Survey { count, rows, lanes, .. } = survey;
         let padded = count.next_multiple_of(lanes);
-        let most = (count.saturating_mul(rows) / (TASKS_PER_THREAD * threads)).clamp(STAGED, BLOCK);
+        let most = survey.share(threads).clamp(STAGED, BLOCK);
         // A square in one row takes longer, since the lanes' totals wait for each other. But threads can share fewer rows.
         let long = if rows < 2 * MAX_LANES * threads { lanes * lanes } else { STAGED };
         let (way, batch_len) = match survey.facing_for_results(long) {

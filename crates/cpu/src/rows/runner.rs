@@ -230,7 +230,7 @@ impl<'r> Pass<'r, '_> {
         };
         let (words, writes) = (self.runner.words, index == self.runner.inputs + 2);
         if self.code.is_unrolled {
-            let levels = if let Pairing::Levels(levels) = pairing { levels } else { 0 };
+            let levels = pairing.levels();
             let (total, axes) = (
                 (rows * width) >> levels,
                 [Axis::down(words, 1), Axis::NONE, Axis::right(self.planes, (rows * width) >> levels)],
