@@ -124,10 +124,14 @@ pub(super) fn moderate_exp<T: Float>(x: T) -> T {
     factor * power.value()
 }
 
-/// `e^x` for `x <= 0`, as a term of a sum. It takes an `x` below `least` as that, which saves the tests for underflow.
+/// A factor near 1 and a power of two, whose product is `2^lift e^x`. That must not be below the normal numbers, except
+/// that the power is zero where its biased exponent is.
 #[formula]
-pub(crate) fn exp_term<T: Float>(x: T, least: f64) -> T {
-    moderate_exp(T::from(least).greater_or(x))
+pub(crate) fn split_exp<T: Float>(x: T, lift: i64) -> (T, T) {
+    let rounder = T::EXP_ROUNDER + lift as f64;
+    let power = x.mul_add(LOG2_E, rounder);
+    let k = power - rounder;
+    (reduced_exp(k.mul_add(-T::LN_2[0], x), k), Power(power).value())
 }
 
 #[formula]

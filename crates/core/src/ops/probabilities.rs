@@ -1,14 +1,72 @@
-//! Softmax and its logarithm.
+//! Ops on a sum of exponentials. Each takes them relative to the greatest element, so no exponent is positive.
 
-use super::logsumexp;
-use crate::lanes::{Float, Mask, Run};
-use crate::math::exp_term;
-use crate::{formula, rowwise};
+use std::f64::consts::LN_2;
 
-/// `exp(x)` for a sum that is at least 1, in which smaller terms than these do not count.
+use crate::lanes::{Float, Int, Mask, Ordered, Run};
+use crate::math::split_exp;
+use crate::{formula, reduction, rowwise};
+
+/// A *lifted* exponential is two to this power times too large. Each one that counts is then a normal number, so
+/// underflow needs no branch, and happens in the product with [`UNLIFT`].
+const LIFT: i64 = 32;
+const UNLIFT: f64 = 1.0 / (1_i64 << LIFT) as f64;
+
+/// The least exponent for [`lifted`], at which it gives zero.
 #[formula]
-fn term<T: Float>(x: T) -> T {
-    exp_term(x, if T::BITS == 32 { -50.0 } else { -100.0 })
+fn vanishing<T: Float>() -> T {
+    let bias = if T::BITS == 32 { 127 } else { 1023 };
+    T::from(-(bias + LIFT) as f64 * LN_2)
+}
+
+/// The lifted `exp(x)`.
+#[formula]
+fn lifted<T: Float>(x: T) -> T {
+    let (factor, power) = split_exp(vanishing::<T>().greater_or(x), LIFT);
+    factor * power
+}
+
+/// The two factors of `exp(x)`, for a sum that is at least 1. Smaller terms than these do not count there.
+#[formula]
+fn term<T: Float>(x: T) -> (T, T) {
+    split_exp(T::from(if T::BITS == 32 { -50.0 } else { -100.0 }).greater_or(x), 0)
+}
+
+/// Each product but the first is fused with its addition. Compilers drop the plain ones, which nothing uses.
+#[formula]
+fn sum_of_products<T: Float>(pairs: impl Run<(T, T)>) -> T {
+    pairs.map(|(a, b)| (a * b, a, b)).reduce(|(sum, ..), (_, a, b)| (a.mul_add(b, sum), a, b)).0
+}
+
+/// `log(sum(exp(x)))`, without overflow. Integers and `bool` give `f32`.
+#[doc(alias("log_sum_exp"))]
+#[reduction]
+pub mod logsumexp {
+    fn empty<T: Float>() -> (T, T) {
+        (T::from(f64::NEG_INFINITY), T::from(0))
+    }
+    /// The greatest value, and the sum of the others' `exp`, shifted by it. The greatest would add 1, which would
+    /// drown a tiny sum. Beside a greatest value that is not finite, the sum is just some number that is not negative.
+    fn fold<T: Float>(x: impl Run<T>) -> (T, T) {
+        let greatest = x.reduce(|a, b| a.max(b));
+        if x.count() == 1 {
+            return (greatest, T::from(0));
+        }
+        // As integers, the gaps that count lie below the vanishing one. The others lie above it, as do NaN and the
+        // `+0` of each greatest element. Those elements are counted by their gaps' signs.
+        let gaps = x.map(move |x| (x - greatest).to_bits());
+        let terms = gaps.map(|gap| split_exp(T::from_bits(gap.min(vanishing::<T>().to_bits())), LIFT));
+        let lesser = gaps.map(|gap| gap.to_unsigned() >> i64::from(T::BITS - 1)).reduce(|a, b| a + b);
+        let ties = (T::Int::from(x.count() as i64 - 1) - T::Int::from_unsigned(lesser)).max(0);
+        (greatest, sum_of_products(terms).mul_add(UNLIFT, T::from_int(ties)))
+    }
+    fn combine<T: Float>(a: (T, T), b: (T, T)) -> (T, T) {
+        let (high, low) = a.0.lt(b.0).select((b, a), (a, b));
+        let share = lifted(low.0.lt(high.0).select(low.0 - high.0, 0.0));
+        (a.0.max(b.0), low.1.mul_add(UNLIFT, UNLIFT).mul_add(share, high.1))
+    }
+    fn finish<T: Float>(state: (T, T)) -> T {
+        state.0 + state.1.log1p()
+    }
 }
 
 /// `exp(x)`, scaled so that it sums to 1 along `dims`. A row of nothing but `-inf` gives NaN.
@@ -24,17 +82,18 @@ pub mod softmax {
         // This may drop a NaN, which the sum keeps.
         let greatest = x.reduce(|a, b| a.greater_or(b));
         let by = least.greater_or(greatest);
-        (greatest, x.map(move |x| term(x - by)).reduce(|a, b| a + b))
+        (greatest, sum_of_products(x.map(move |x| term(x - by))))
     }
     fn combine<T: Float>(a: (T, T), b: (T, T)) -> (T, T) {
         let (high, low) = a.0.lt(b.0).select((b, a), (a, b));
-        (high.0, low.1.mul_add(term(low.0.eq(high.0).select(0.0, low.0 - high.0)), high.1))
+        let (factor, power) = term(low.0.eq(high.0).select(0.0, low.0 - high.0));
+        (high.0, low.1.mul_add(factor * power, high.1))
     }
     fn finish<T: Float>(state: (T, T)) -> (T, T) {
-        (state.0, state.1.recip())
+        (state.0, state.1.recip() * UNLIFT)
     }
     fn apply<T: Float>(row: (T, T), x: T) -> T {
-        (x - row.0).exp() * row.1
+        lifted(x - row.0) * row.1
     }
 }
 

@@ -11,11 +11,12 @@ pub(super) type Moments<T> = (<T as Inexact>::Real, T, T, Squares<<T as Inexact>
 /// The mean's two terms, and the sum of squared distances. Distances are taken times `zoom`.
 #[formula]
 fn centre<T: Inexact>(x: impl Run<T>, zoom: impl Fn(T) -> T + Copy) -> (T, T, T::Real, T::Real) {
-    let count = x.count() as f64;
-    let rough = x.reduce(|a, b| a + b).scale(T::Real::from(1.0 / count));
+    let (count, share) = (T::Real::from(x.count() as f64), T::Real::from(1.0 / x.count() as f64));
+    let rough = x.reduce(|a, b| a + b).scale(share);
     let distances = x.map(move |x| zoom(x - rough)).map(|distance| (distance, distance.norm_sqr()));
     let (drift, squares) = distances.reduce(|a, b| (a.0 + b.0, a.1 + b.1));
-    let rest = drift.unscale(T::Real::from(count));
+    // A rounded `share` would give equal elements a spread.
+    let rest = if x.count().is_power_of_two() { drift.scale(share) } else { drift.unscale(count) };
     (rough, rest, squares, (-(drift.conj() * rest).re() + squares).max(0))
 }
 
