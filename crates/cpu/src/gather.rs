@@ -4,7 +4,7 @@ use bytemuck::Pod;
 use polyop_core::kernel::TensorIterator;
 use polyop_core::{DType, Error, Result};
 
-use crate::buffer::{Layers, Operands, Rect, Scratch, Window, check_device};
+use crate::buffer::{Layers, Line, Operands, Rect, Scratch, Window, check_device};
 use crate::level::movers;
 use crate::prefetch::LINE;
 use crate::team::{self, Lent};
@@ -34,7 +34,7 @@ pub(crate) fn kernel(iter: &TensorIterator<'_>) -> Result<()> {
         let run = |window: Window<'_>| {
             let indices = widened(window.operand(INDEX), memory.split(sizes), movers);
             let x = window.layers(X);
-            if gather(window.operand(OUT), indices, x) { None } else { least_outside(indices, x.len()) }
+            if gather(window.operand(OUT), indices, x, movers) { None } else { least_outside(indices, x.len()) }
         };
         tiling.tiles(lent.get().shape(), tiles).map(|tile| lent.get().at(tile)).filter_map(run).min()
     });
@@ -64,50 +64,78 @@ fn least_outside(indices: Rect<'_>, len: usize) -> Option<i128> {
 }
 
 /// Gathers a tile, and says whether all its indices are in range.
-fn gather<'a, T: Pod>(mut out: Rect<'a>, mut indices: Rect<'a>, mut x: Layers<'a>) -> bool {
+fn gather<'a, T: Pod>(mut out: Rect<'a>, mut indices: Rect<'a>, mut x: Layers<'a>, movers: &Movers) -> bool {
     let copies_rows = indices.grid().column == 0 && out.grid().column == 1 && x.grid().column == 1;
     if out.size().0 < SHORT.min(LINE / size_of::<T>()) && out.size().1 > out.size().0 && !copies_rows {
         (out, indices, x) = (out.turned(), indices.turned(), x.turned());
     }
-    let (width, height) = out.size();
-    let number = |index: Option<usize>| index.unwrap_or(usize::MAX);
-    let row_of = |rect: Rect<'a>, row| rect.part((0, row), (width, 1));
-    let mut is_valid = true;
-    if copies_rows {
-        let (indices, table) = (indices.turned().line::<usize, false>(), x.across(0, 0).line::<T, false>());
-        for row in 0..height {
-            table.ask(number(indices.get(row + AHEAD)));
-            match x.layer(number(indices.get(row))) {
-                Some(x) => row_of(out, row).copy_packed(row_of(x, row)),
-                None => is_valid &= fill(row_of(out, row), |_| None::<T>),
-            }
+    match x.grid().column {
+        _ if copies_rows => whole_rows::<T>(out, indices, x),
+        0 => within_rows::<T>(out, indices, x),
+        _ => across_rows::<T>(out, indices, x, movers),
+    }
+}
+
+fn number(index: Option<usize>) -> usize {
+    index.unwrap_or(usize::MAX)
+}
+
+/// Each row is a copy of a contiguous one.
+///
+/// These three ways are out of line, so that their loops have the registers. Each cuts its rectangles to the output's size, which
+/// spares the checks of a column.
+#[inline(never)]
+fn whole_rows<T: Pod>(out: Rect<'_>, indices: Rect<'_>, x: Layers<'_>) -> bool {
+    let (indices, table) = (indices.turned().line::<usize, false>(), x.across(0, 0..1).line::<T, false>());
+    let ((width, height), mut is_valid) = (out.size(), true);
+    for row in 0..height {
+        let out = out.part((0, row), (width, 1));
+        table.ask(number(indices.get(row + AHEAD)));
+        match x.layer(number(indices.get(row))) {
+            Some(x) => out.copy_packed(x.part((0, row), (width, 1))),
+            None => is_valid &= fill(out.line(), width, |_| None::<T>),
         }
     }
-    for row in (0..height).filter(|_| !copies_rows) {
-        let (out, picks) = (row_of(out, row), row_of(indices, row).line::<usize, false>());
-        is_valid &= if x.grid().column == 0 {
-            let table = x.across(0, row).line::<T, false>();
-            let element = move |column| table.get(number(picks.get(column)));
-            table.ask_for_all(width);
-            match table.ask_for_next(width).filter(|_| x.grid().row != 0) {
-                Some(next) => fill(out, move |column| (next(column), element(column)).1),
-                None => fill(out, element),
-            }
-        } else if let Some(x) = x.layer(number(picks.get(0))).filter(|_| indices.grid().column == 0) {
-            let own = row_of(x, row).line::<T, false>();
-            fill(out, move |column| own.get(column))
-        } else {
-            fill(out, move |column| x.across(column, row).line::<T, false>().get(number(picks.get(column))))
+    is_valid
+}
+
+/// Each row picks from one table.
+#[inline(never)]
+fn within_rows<T: Pod>(out: Rect<'_>, indices: Rect<'_>, x: Layers<'_>) -> bool {
+    let ((width, height), mut is_valid) = (out.size(), true);
+    let (indices, tables) = (indices.part((0, 0), out.size()), x.across(0, 0..height).lines::<T, false>());
+    for ((out, picks), table) in out.lines().zip(indices.lines::<usize, false>()).zip(tables) {
+        let element = move |column| table.get(number(picks.get(column)));
+        table.ask_for_all(width);
+        is_valid &= match table.ask_for_next(width).filter(|_| x.grid().row != 0) {
+            Some(next) => fill(out, width, move |column| (next(column), element(column)).1),
+            None => fill(out, width, element),
         };
+    }
+    is_valid
+}
+
+/// Each element picks from a table of its own.
+#[inline(never)]
+fn across_rows<T: Pod>(out: Rect<'_>, indices: Rect<'_>, x: Layers<'_>, movers: &Movers) -> bool {
+    let (width, mut is_valid) = (out.size().0, true);
+    let indices = indices.part((0, 0), out.size());
+    for (row, (line, picks)) in out.lines().zip(indices.lines::<usize, false>()).enumerate() {
+        if let Some(x) = x.layer(number(picks.get(0))).filter(|_| indices.grid().column == 0) {
+            movers.copy(x.part((0, row), (width, 1)), out.part((0, row), (width, 1)));
+            continue;
+        }
+        let table = move |column| x.across(column, row..row + 1).line::<T, false>();
+        is_valid &= fill(line, width, move |column| table(column).get(number(picks.get(column))));
     }
     is_valid
 }
 
 /// Writes a row, with zeros where there is no element, and says whether there was one everywhere.
 #[inline(always)]
-fn fill<T: Pod>(row: Rect<'_>, element: impl Fn(usize) -> Option<T>) -> bool {
-    let (out, mut is_valid) = (row.line::<T, true>(), true);
-    for column in 0..row.size().0 {
+fn fill<T: Pod>(out: Line<'_, T, true>, width: usize, element: impl Fn(usize) -> Option<T>) -> bool {
+    let mut is_valid = true;
+    for column in 0..width {
         match element(column) {
             Some(value) => out.set(column, value),
             None => (is_valid, ()) = (false, out.set(column, T::zeroed())),

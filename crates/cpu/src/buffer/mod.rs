@@ -296,6 +296,13 @@ impl<'a> Rect<'a> {
         Line { start: start.cast(), stride: column, len: self.size.0, memory: PhantomData }
     }
 
+    /// Each of its rows as a [`line`](Self::line), with the checks done once.
+    #[inline(always)]
+    pub fn lines<T: Pod, const WRITES: bool>(self) -> impl Iterator<Item = Line<'a, T, WRITES>> {
+        let (first, pitch) = (self.line::<T, WRITES>(), self.grid.row);
+        (0..self.size.1).map(move |row| Line { start: first.start.wrapping_offset(row as isize * pitch), ..first })
+    }
+
     /// So many elements from the start of a row. In a packed rectangle they may go on into the next rows.
     #[inline(always)]
     pub fn bytes<const WRITES: bool>(&self, row: usize, len: usize) -> Bytes<'a, WRITES> {

@@ -184,11 +184,11 @@ impl<'a> Layers<'a> {
         Self { first: self.first.turned(), ..self }
     }
 
-    /// One element of each, as a row.
+    /// A rectangle whose columns are one column of each, over some of their rows.
     #[inline(always)]
-    pub fn across(self, column: usize, row: usize) -> Rect<'a> {
-        let first = self.first.part((column, row), (1, 1));
-        Rect { grid: Grid { column: self.stride, ..first.grid }, size: (self.len, 1), ..first }
+    pub fn across(self, column: usize, rows: Range<usize>) -> Rect<'a> {
+        let first = self.first.part((column, rows.start), (1, rows.len()));
+        Rect { grid: Grid { column: self.stride, ..first.grid }, size: (self.len, rows.len()), ..first }
     }
 
     #[inline(always)]
