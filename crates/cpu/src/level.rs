@@ -8,6 +8,9 @@ use crate::lanes::{Memory, Scalar32, Scalar64};
 use crate::narrow::Table;
 use crate::transfer::Movers;
 
+/// The machine for 32-bit lanes of a level's [`Rare`](Level::Rare).
+pub(crate) type Rare32<L> = <<L as Level>::Rare as Level>::Lanes32;
+
 /// The machines and data movement of one SIMD level.
 pub trait Level: 'static {
     /// For 32-bit lanes.
@@ -15,7 +18,7 @@ pub trait Level: 'static {
     /// For 64-bit lanes.
     type Lanes64: Memory;
     /// The level whose code it shares where wider vectors are not worth the build time: formulas of complex numbers, `u32`
-    /// and `u64`, conversions between integers, copies of halves, scatters, and products with few columns.
+    /// and `u64`, conversions between integers, copies of halves, scatters, selection, and products with few columns.
     type Rare: Level;
     /// How many of a machine's values fit in the registers.
     const REGISTERS: usize;

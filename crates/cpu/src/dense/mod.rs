@@ -14,7 +14,7 @@ use polyop_core::kernel::{Slot, Source};
 use polyop_core::{Category, DType};
 
 use crate::lanes::{Memory, context};
-use crate::level::Level;
+use crate::level::{Level, Rare32};
 
 /// The most inputs and outputs that the macros allow a formula.
 pub(crate) const MAX_SLOTS: usize = 64;
@@ -113,7 +113,6 @@ pub(crate) struct Table([Option<(DType, Loop)>; 9]);
 
 impl Table {
     pub const fn of<F: Formula, L: Level, B: Body>() -> Self {
-        type Rare32<L> = <<L as Level>::Rare as Level>::Lanes32;
         type Rare64<L> = <<L as Level>::Rare as Level>::Lanes64;
         macro_rules! loops {
             ($($dtype:ident: $category:literal, $machine:ty, $kind:literal, $unrolls:literal;)*) => {[$(

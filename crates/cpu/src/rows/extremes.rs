@@ -15,7 +15,7 @@ use polyop_core::{Category, DType, Result};
 use super::plan::WIDEST_BATCH;
 use crate::buffer::Rect;
 use crate::lanes::Memory;
-use crate::level::{Level, at_level};
+use crate::level::{Rare32, at_level};
 
 /// The fewest contiguous elements that it is worth it for.
 pub(super) const FEW: usize = 16;
@@ -41,7 +41,7 @@ impl Extremes {
             return Ok(None);
         }
         let flip = u32::from(dtype.is_signed()) << (8 * dtype.size() - 1) ^ if is_least { u32::MAX } else { 0 };
-        let loops = at_level!(L => loops::<<<L as Level>::Rare as Level>::Lanes32>());
+        let loops = at_level!(L => loops::<Rare32<L>>());
         Ok(Some(Self { flip, greatest: loops[dtype.size().ilog2() as usize] }))
     }
 

@@ -25,7 +25,7 @@ const STAGED_BATCH: usize = 64;
 /// Long rows are read fastest side by side, but a wide batch has more splits to merge.
 pub(super) const WIDEST_BATCH: usize = 4 * WIDE_BATCH;
 /// The fewest elements that are worth a copy of their own, as a part of a batch.
-const PATCH: usize = 256;
+const PATCH: usize = 128;
 /// From this length on, a scan takes a row alone. Shorter ones would spend too long on the top of their tree. Vectors of few
 /// lanes have less to gain from a transpose. Both were chosen on the sweep's `cumsum`.
 const LONG_SCAN: usize = 2048;

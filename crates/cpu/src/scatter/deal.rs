@@ -15,6 +15,7 @@ use crate::team::{self, Lent};
 
 /// The updates in a stretch. They and their copies stay in L2.
 const STRETCH: usize = 1 << 15;
+const TOGETHER: usize = 4;
 
 /// The places and the values of the updates, stretch by stretch.
 pub(super) struct Dealt {
@@ -71,14 +72,29 @@ impl Dealt {
 /// Sorts a stretch by counting. A range has two to the power `bits` of places, and updates beyond the last come last.
 fn sort<T: Pod>(places: &[u32], bits: u32, [from, to_places, to]: [Rect<'_>; 3], ends: &[Cell<u32>]) {
     let (range, mut next) = (|place: u32| (place as usize >> bits).min(MOST_DEALT), [0_u32; MOST_DEALT + 1]);
-    places.iter().for_each(|&place| next[range(place)] += 1);
-    next.iter_mut().fold(0, |start, count| start + std::mem::replace(count, start));
     let (from, to_places, to) = (from.line::<T, false>(), to_places.line::<u32, true>(), to.line::<T, true>());
-    for (update, &place) in places.iter().enumerate() {
-        let at = next[range(place)];
-        next[range(place)] = at + 1;
-        to_places.set(at as usize, place);
-        to.set(at as usize, from.get(update).unwrap_or(T::zeroed()));
+    // Some updates are read together, for the reason that `add_column` gives.
+    let (groups, rest) = places.as_chunks::<TOGETHER>();
+    for (first, &group) in (0..).step_by(TOGETHER).zip(groups) {
+        // The ranges are more streams of writes than the hardware foresees.
+        to_places.ask(first);
+        to.ask(first);
+        group.into_iter().for_each(|place| next[range(place)] += 1);
     }
+    rest.iter().for_each(|&place| next[range(place)] += 1);
+    next.iter_mut().fold(0, |start, count| start + std::mem::replace(count, start));
+
+    let mut claim = |place: u32| {
+        next[range(place)] += 1;
+        next[range(place)] as usize - 1
+    };
+    let value = |update: usize| from.get(update).unwrap_or(T::zeroed());
+    let put = |at: usize, place: u32, value: T| (to_places.set(at, place), to.set(at, value)).1;
+    for (first, &group) in (0..).step_by(TOGETHER).zip(groups) {
+        let (values, claimed): ([T; TOGETHER], _) =
+            (std::array::from_fn(|own| value(first + own)), group.map(&mut claim));
+        (0..TOGETHER).for_each(|own| put(claimed[own], group[own], values[own]));
+    }
+    (places.len() - rest.len()..).zip(rest).for_each(|(update, &place)| put(claim(place), place, value(update)));
     ends.iter().zip(next).for_each(|(end, next)| end.set(next));
 }

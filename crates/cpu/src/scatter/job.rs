@@ -13,7 +13,7 @@ use super::task::{Reducer, Room, Task};
 use super::totals::{self, Totals, is_exact};
 use crate::buffer::{Operands, Scratch};
 use crate::lanes::Scalar32;
-use crate::level::{Level, at_level};
+use crate::level::{Rare32, at_level};
 use crate::transfer::{Movers, scratch_bytes};
 
 /// A planned call.
@@ -38,7 +38,7 @@ impl<'a> Job<'a> {
         let merging = call.reduce().map(|_| if is_exact(call) { 1 } else { ScatterCall::RUN / 2 });
         let survey = Survey { elements: iter.numel(), columns, is_apart, places, updates, merging };
         let plan = Plan::of(survey, if survey.nanoseconds() < 10_000 { 1 } else { pool_threads() });
-        let locate = at_level!(L => Index::locate_with::<Lanes<L>> as Locate);
+        let locate = at_level!(L => Index::locate_with::<Rare32<L>> as Locate);
         Ok(Self { call, plan, survey, operands: Operands::of(iter, None), locate, movers, dealt: None })
     }
 
@@ -87,9 +87,6 @@ impl<'a> Job<'a> {
     }
 }
 
-/// The machine whose instructions the loops use. The widest vectors gain them nothing.
-type Lanes<L> = <<L as Level>::Rare as Level>::Lanes32;
-
 /// Makes the totals of a call for so many slots, updates and columns, and says in which dtype they take values.
 fn totals_of(call: &ScatterCall<'_>, reduce: Reduce, sizes: [usize; 3]) -> Result<(Box<dyn Totals>, DType)> {
     use DType::{C64, C128, F32, F64, I64, U64};
@@ -105,13 +102,13 @@ fn totals_of(call: &ScatterCall<'_>, reduce: Reduce, sizes: [usize; 3]) -> Resul
     let totals = match (reduce, call.compute()) {
         // Only sums of floats are common enough to be compiled for vectors.
         (Sum, F64) if call.iter().operands()[0].dtype() == F32 => {
-            return Ok((at_level!(L => totals::new::<Lanes<L>, f32, f64, sum, false>(Some(-0.0), call, sizes))?, F32));
+            return Ok((at_level!(L => totals::new::<Rare32<L>, f32, f64, sum, false>(Some(-0.0), call, sizes))?, F32));
         }
         (Sum, F64) if call.has_spare_bits() => {
-            at_level!(L => totals::new::<Lanes<L>, f64, f64, sum, false>(Some(-0.0), call, sizes))
+            at_level!(L => totals::new::<Rare32<L>, f64, f64, sum, false>(Some(-0.0), call, sizes))
         }
         (Sum, F64) => {
-            at_level!(L => totals::new::<Lanes<L>, f64, f64, scatter_sum, false>(Some(-0.0), call, sizes))
+            at_level!(L => totals::new::<Rare32<L>, f64, f64, scatter_sum, false>(Some(-0.0), call, sizes))
         }
         (Sum, C128) if call.has_spare_bits() => totals!(sum, [f64; 2], Some([-0.0; 2])),
         (Sum, C128) => totals!(scatter_sum, [f64; 2], None),

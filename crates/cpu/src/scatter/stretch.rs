@@ -70,7 +70,8 @@ impl Counts {
             for piece in pieces {
                 let stretch = share(updates, piece / PIECES, stretches);
                 let Range { start, end } = share(stretch.len(), piece % PIECES, PIECES);
-                let mut own = vec![0_u8; places + 2 * LINE];
+                // Some processors count twice as fast in words as in bytes.
+                let mut own = vec![0_u32; places + LINE / 2];
                 for first in (start..end).step_by(STAGED) {
                     let located = &mut room[..STAGED.min(end - first)];
                     (index.locate)(index, stretch.start + first, located);
@@ -83,7 +84,7 @@ impl Counts {
                     rest.iter().copied().for_each(count);
                 }
                 let row = counts.rows.rect().part((piece * places, 0), (places, 1));
-                row.as_cells().iter().zip(own).for_each(|(cell, count)| cell.set(count));
+                row.as_cells().iter().zip(own).for_each(|(cell, count)| cell.set(count as u8));
             }
         });
         let cells = counts.rows.rect().as_cells::<u8>();

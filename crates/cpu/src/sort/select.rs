@@ -6,10 +6,13 @@
 use std::ops::{Range, RangeInclusive};
 use std::sync::{Mutex, PoisonError};
 
+use polyop_core::__private::inlined;
 use polyop_core::Result;
 
 use super::keys::{Keys, Word};
 use crate::buffer::grow;
+use crate::lanes::Memory;
+use crate::level::{Rare32, at_level};
 use crate::schedule::share;
 use crate::team;
 
@@ -71,6 +74,7 @@ fn sift<W: Word>(
     parts: usize,
     items: &mut Vec<W::Item>,
 ) -> Result<usize> {
+    let sift_part: SiftPart<W> = at_level!(L => sift_part::<Rare32<L>, W>);
     items.clear();
     if parts == 1 {
         return sift_part(row, 0..row.len(), keys, &bounds, items);
@@ -90,7 +94,11 @@ fn sift<W: Word>(
     found.into_inner().unwrap_or_else(PoisonError::into_inner).0
 }
 
-fn sift_part<W: Word>(
+/// [`sift_part`] at some SIMD level.
+type SiftPart<W> = fn(&[W], Range<usize>, Keys<W>, &RangeInclusive<W>, &mut Vec<<W as Word>::Item>) -> Result<usize>;
+
+#[inlined]
+fn sift_part<M: Memory, W: Word>(
     row: &[W],
     part: Range<usize>,
     keys: Keys<W>,
@@ -99,19 +107,21 @@ fn sift_part<W: Word>(
 ) -> Result<usize> {
     let (low, high, mut below) = (*bounds.start(), *bounds.end(), 0);
     let (groups, rest) = row[part.clone()].as_chunks::<GROUP>();
-    for (start, group) in (part.start..).step_by(GROUP).zip(groups) {
-        let (lesser, mut inside) = test(group, keys, low, high);
-        below += lesser;
-        if inside != 0 {
-            grow(items, GROUP)?;
+    M::enter(|| {
+        for (start, group) in (part.start..).step_by(GROUP).zip(groups) {
+            let (lesser, mut inside) = test(group, keys, low, high);
+            below += lesser;
+            if inside != 0 {
+                grow(items, GROUP)?;
+            }
+            while inside != 0 {
+                let at = inside.trailing_zeros() as usize;
+                items.push(keys.encode(group[at]).item(start + at));
+                inside &= inside - 1;
+            }
         }
-        while inside != 0 {
-            let at = inside.trailing_zeros() as usize;
-            items.push(keys.encode(group[at]).item(start + at));
-            inside &= inside - 1;
-        }
-    }
-    grow(items, GROUP)?;
+        grow(items, GROUP)
+    })?;
     for (index, key) in (part.end - rest.len()..).zip(rest.iter().map(|&bits| keys.encode(bits))) {
         below += usize::from(key < low);
         items.extend(bounds.contains(&key).then(|| key.item(index)));
