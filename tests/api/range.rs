@@ -50,6 +50,61 @@ fn logsumexp_keeps_a_tiny_result_wherever_the_greatest_lies() -> Result<()> {
     Ok(())
 }
 
+/// Each row is a 0 and then one gap, again and again. The gaps go through the subnormal exponentials, and on past them.
+#[test]
+fn exponentials_fade_through_the_subnormal_numbers() -> Result<()> {
+    let formats = [
+        (DType::F32, -80.0, f32::from_bits(1).into(), f32::EPSILON.into()),
+        (DType::F64, -700.0, 5e-324, f64::EPSILON),
+    ];
+    for (device, (dtype, start, least, epsilon)) in
+        devices().into_iter().flat_map(|device| formats.map(|format| (device.clone(), format)))
+    {
+        let gaps: Vec<f64> =
+            (0..320).map(|step| start - f64::from(step) / 4.0).chain([-1e30, f64::NEG_INFINITY]).collect();
+        for len in [2, 16, 35] {
+            let rows: Vec<_> = gaps.iter().flat_map(|&gap| [vec![0.0], vec![gap; len - 1]].concat()).collect();
+            let x = tensor(&rows, &device).reshape([gaps.len(), len])?.cast(dtype)?;
+            let others = len as f64 - 1.0;
+            let results = [
+                (x.softmax(1)?.narrow(1, 1, 1)?.contiguous()?, 1.0),
+                (x.log_softmax(1)?.narrow(1, 0, 1)?.neg()?, others),
+                (x.logsumexp(1)?, others),
+                (x.logcumsumexp(1)?.narrow(1, len - 1, 1)?.contiguous()?, others),
+            ];
+            for (op, (result, terms)) in results.into_iter().enumerate() {
+                for (&gap, got) in gaps.iter().zip(result.cast(DType::F64)?.to_vec::<f64>()?) {
+                    let want = terms * gap.exp();
+                    let error = if gap < start - 70.0 { 0.0 } else { 8.0 * epsilon * want + terms * least };
+                    assert!((got - want).abs() <= error, "op {op}, {len} of {gap} in {dtype} on {device}: {got:e}");
+                }
+            }
+        }
+    }
+    Ok(())
+}
+
+#[test]
+fn logsumexp_counts_ties_and_keeps_what_is_not_finite() -> Result<()> {
+    const INFINITY: f32 = f32::INFINITY;
+    for device in devices() {
+        for len in [2, 16, 35, 600] {
+            let of = |first: f32, rest: f32| {
+                tensor(&[vec![first], vec![rest; len - 1]].concat(), &device).logsumexp(..)?.item::<f32>()
+            };
+            for (first, rest) in [(0.0, 0.0), (0.0, -0.0), (-0.0, 0.0), (-0.0, -0.0)] {
+                assert!((of(first, rest)? / (len as f32).ln() - 1.0).abs() < 3e-7, "{len} of {first} and {rest}");
+            }
+            assert_eq!([of(INFINITY, INFINITY)?, of(INFINITY, -INFINITY)?, of(1.0, INFINITY)?], [INFINITY; 3]);
+            assert_eq!([of(-INFINITY, -INFINITY)?, of(3.0, -INFINITY)?, of(3e38, -3e38)?], [-INFINITY, 3.0, 3e38]);
+            assert!(
+                [of(f32::NAN, INFINITY)?, of(-f32::NAN, 1.0)?, of(-INFINITY, f32::NAN)?].iter().all(|x| x.is_nan())
+            );
+        }
+    }
+    Ok(())
+}
+
 #[test]
 fn a_normal_distribution_must_fit_its_dtype() -> Result<()> {
     for (dtype, mean, std) in [(DType::F16, 1e5, 1.0), (DType::F32, 0.0, 1e39), (DType::F64, -1e308, 1e308)] {

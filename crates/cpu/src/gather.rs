@@ -125,15 +125,15 @@ fn across_rows<T: Pod>(out: Rect<'_>, indices: Rect<'_>, x: Layers<'_>, movers: 
             movers.copy(x.part((0, row), (width, 1)), out.part((0, row), (width, 1)));
             continue;
         }
-        let table = move |column| x.across(column, row..row + 1).line::<T, false>();
-        is_valid &= fill(line, width, move |column| table(column).get(number(picks.get(column))));
+        let mut tables = x.turned().across(row, 0..width).lines::<T, false>();
+        is_valid &= fill(line, width, move |column| tables.next()?.get(number(picks.get(column))));
     }
     is_valid
 }
 
 /// Writes a row, with zeros where there is no element, and says whether there was one everywhere.
 #[inline(always)]
-fn fill<T: Pod>(out: Line<'_, T, true>, width: usize, element: impl Fn(usize) -> Option<T>) -> bool {
+fn fill<T: Pod>(out: Line<'_, T, true>, width: usize, mut element: impl FnMut(usize) -> Option<T>) -> bool {
     let mut is_valid = true;
     for column in 0..width {
         match element(column) {

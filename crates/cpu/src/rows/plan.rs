@@ -11,6 +11,7 @@ use polyop_core::kernel::{IterOperand, MAX_RUN, Slot, Source, TensorIterator};
 use super::extremes::FEW;
 use crate::dense::{Vector, Way};
 use crate::lanes::MAX_LANES;
+use crate::prefetch::LINE;
 
 /// The elements in a leaf of the common order.
 pub(super) const LEAF: usize = LEAF_RUNS * MAX_RUN;
@@ -24,8 +25,9 @@ const WIDE_BATCH: usize = 512;
 const STAGED_BATCH: usize = 64;
 /// Long rows are read fastest side by side, but a wide batch has more splits to merge.
 pub(super) const WIDEST_BATCH: usize = 4 * WIDE_BATCH;
-/// The fewest elements that are worth a copy of their own, as a part of a batch.
-const PATCH: usize = 128;
+/// The fewest elements that are worth a copy of their own, as a part of a batch. Fewer are if a side is longer than a line
+/// of the cache, since picking single elements would then bring each line many times.
+const PATCH: usize = 256;
 /// From this length on, a scan takes a row alone. Shorter ones would spend too long on the top of their tree. Vectors of few
 /// lanes have less to gain from a transpose. Both were chosen on the sweep's `cumsum`.
 const LONG_SCAN: usize = 2048;
@@ -91,7 +93,9 @@ impl Survey {
         // A side is short if it leaves lanes empty, or has too few elements to pay for starting its batches.
         let (patch, is_ragged) = (shape[kept].saturating_mul(count), !shape[kept].is_multiple_of(MAX_LANES));
         let is_short = shape[kept] < MAX_LANES || patch < if is_ragged { STAGED } else { STAGED / 4 };
-        let is_spanning = count < LEAF && is_short && shape[kept] < rows && patch >= PATCH && is_interleaved(kept);
+        let is_wide = operands.clone().any(|(_, input)| shape[kept] > LINE / input.dtype().size());
+        let is_worth_a_copy = patch >= PATCH || (is_wide && count > 0);
+        let is_spanning = count < LEAF && is_short && shape[kept] < rows && is_worth_a_copy && is_interleaved(kept);
         let batch_dim = match is_spanning || !is_short || (count >= LEAF && is_interleaved(kept)) {
             true => kept,
             false => (kept..shape.len()).max_by_key(|&dim| shape[dim]).unwrap_or(kept),
