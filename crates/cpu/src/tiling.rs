@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use crate::lanes::MAX_LANES;
+use crate::narrow;
 
 /// Elements in a tile that goes through buffers of 32-bit lanes, so that all of a formula's stay in L1.
 const BUFFERED: usize = 1024;
@@ -93,7 +94,14 @@ impl Tiling {
         let width = shape[0].min(if transposed.is_some() { turned() } else { room });
         // Whole vectors of rows let short rows be packed without padding.
         let fitting = room / width;
-        let height = if fitting > MAX_LANES { fitting / MAX_LANES * MAX_LANES } else { fitting }.min(shape[row_dim]);
+        let height = match fitting {
+            _ if is_narrow && transposed.is_none() && width < narrow::SHORT_ROW => {
+                (fitting / narrow::LANES).max(1) * narrow::LANES
+            }
+            ..=MAX_LANES => fitting,
+            _ => fitting / MAX_LANES * MAX_LANES,
+        };
+        let height = height.min(shape[row_dim]);
         let (across, down) = (shape[0].div_ceil(width), shape[row_dim].div_ceil(height));
         let count = across * down * (shape.iter().product::<usize>() / shape[0] / shape[row_dim]);
         let between = if transposed == Some(row_dim) { 1 } else { shape[1..row_dim].iter().product() };
@@ -170,6 +178,14 @@ mod tests {
         assert_eq!([512, 2048].map(|side| size([side; 2], None, Feed::InPlace)), [LARGE, 4 * LARGE]);
         assert_eq!([512, 2048].map(|side| size([side; 2], None, Feed::Buffers)), [BUFFERED, 2 * BUFFERED]);
         assert_eq!(size([2048; 2], Some(1), Feed::Buffers), LARGE);
+    }
+
+    #[test]
+    fn short_rows_make_whole_vectors_of_narrow_lanes() {
+        for width in [7, 197, 701] {
+            let elements = Tiling::of(&[width, 9999], None, Feed::InPlace, true).buffered();
+            assert!(elements.is_multiple_of(narrow::LANES) && elements <= 12 * LARGE, "{width}: {elements}");
+        }
     }
 
     #[test]
