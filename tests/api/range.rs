@@ -74,7 +74,7 @@ fn exponentials_fade_through_the_subnormal_numbers() -> Result<()> {
             ];
             for (op, (result, terms)) in results.into_iter().enumerate() {
                 for (&gap, got) in gaps.iter().zip(result.cast(DType::F64)?.to_vec::<f64>()?) {
-                    let want = terms * gap.exp();
+                    let want = if gap < start - 70.0 { 0.0 } else { terms * gap.exp() };
                     let error = if gap < start - 70.0 { 0.0 } else { 8.0 * epsilon * want + terms * least };
                     assert!((got - want).abs() <= error, "op {op}, {len} of {gap} in {dtype} on {device}: {got:e}");
                 }
@@ -88,11 +88,15 @@ fn exponentials_fade_through_the_subnormal_numbers() -> Result<()> {
 fn logsumexp_counts_ties_and_keeps_what_is_not_finite() -> Result<()> {
     const INFINITY: f32 = f32::INFINITY;
     for device in devices() {
-        for len in [2, 16, 35, 600] {
+        for len in [2, 13, 16, 35, 600] {
             let of = |first: f32, rest: f32| {
                 tensor(&[vec![first], vec![rest; len - 1]].concat(), &device).logsumexp(..)?.item::<f32>()
             };
+            let others = |first: f32, zero: f32| {
+                tensor(&[vec![first, zero, first], vec![-2.0; len]].concat(), &device).logsumexp(..)?.item::<f32>()
+            };
             for (first, rest) in [(0.0, 0.0), (0.0, -0.0), (-0.0, 0.0), (-0.0, -0.0)] {
+                assert_eq!(others(first, rest)?, others(0.0, 0.0)?);
                 assert!((of(first, rest)? / (len as f32).ln() - 1.0).abs() < 3e-7, "{len} of {first} and {rest}");
             }
             assert_eq!([of(INFINITY, INFINITY)?, of(INFINITY, -INFINITY)?, of(1.0, INFINITY)?], [INFINITY; 3]);

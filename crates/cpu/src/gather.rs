@@ -64,6 +64,9 @@ fn least_outside(indices: Rect<'_>, len: usize) -> Option<i128> {
 }
 
 /// Gathers a tile, and says whether all its indices are in range.
+///
+/// Its three ways are out of line, so that their loops have the registers. They take parts of the output's width, which
+/// lets the compiler drop the checks of a column.
 fn gather<'a, T: Pod>(mut out: Rect<'a>, mut indices: Rect<'a>, mut x: Layers<'a>, movers: &Movers) -> bool {
     let copies_rows = indices.grid().column == 0 && out.grid().column == 1 && x.grid().column == 1;
     if out.size().0 < SHORT.min(LINE / size_of::<T>()) && out.size().1 > out.size().0 && !copies_rows {
@@ -81,9 +84,6 @@ fn number(index: Option<usize>) -> usize {
 }
 
 /// Each row is a copy of a contiguous one.
-///
-/// These three ways are out of line, so that their loops have the registers. Each cuts its rectangles to the output's size, which
-/// spares the checks of a column.
 #[inline(never)]
 fn whole_rows<T: Pod>(out: Rect<'_>, indices: Rect<'_>, x: Layers<'_>) -> bool {
     let (indices, table) = (indices.turned().line::<usize, false>(), x.across(0, 0..1).line::<T, false>());

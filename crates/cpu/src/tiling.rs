@@ -95,6 +95,7 @@ impl Tiling {
         // Whole vectors of rows let short rows be packed without padding.
         let fitting = room / width;
         let height = match fitting {
+            // That is worth a tile of up to three times the room, since narrow lanes would else copy every operand.
             _ if is_narrow && transposed.is_none() && width < narrow::SHORT_ROW => {
                 (fitting / narrow::LANES).max(1) * narrow::LANES
             }
@@ -184,7 +185,7 @@ mod tests {
     fn short_rows_make_whole_vectors_of_narrow_lanes() {
         for width in [7, 197, 701] {
             let elements = Tiling::of(&[width, 9999], None, Feed::InPlace, true).buffered();
-            assert!(elements.is_multiple_of(narrow::LANES) && elements <= 12 * LARGE, "{width}: {elements}");
+            assert!(elements.is_multiple_of(narrow::LANES) && elements <= 3 * (4 * LARGE), "{width}: {elements}");
         }
     }
 

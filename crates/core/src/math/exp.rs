@@ -124,8 +124,8 @@ pub(super) fn moderate_exp<T: Float>(x: T) -> T {
     factor * power.value()
 }
 
-/// A factor near 1 and a power of two, whose product is `2^lift e^x`. That must not be below the normal numbers, except
-/// that the power is zero where its biased exponent is.
+/// A factor near 1 and a power of two, whose product is `2^lift e^x`. The power must be a normal number, or
+/// else have a biased exponent of 0, which makes it zero.
 #[formula]
 pub(crate) fn split_exp<T: Float>(x: T, lift: i64) -> (T, T) {
     let rounder = T::EXP_ROUNDER + lift as f64;

@@ -7,12 +7,12 @@ use crate::lanes::{Float, Int, Number};
 pub(super) type Unsigned<T> = <<T as Number>::Int as Int>::Unsigned;
 
 /// `2^exponent`, in the normal range of `f64`.
-pub(super) const fn two_to(exponent: i64) -> f64 {
+pub(crate) const fn two_to(exponent: i64) -> f64 {
     f64::from_bits(((exponent + 1023) as u64) << 52)
 }
 
 /// Facts about the lanes' format.
-pub(super) trait Format: Float {
+pub(crate) trait Format: Float {
     const WIDTH: i64 = Self::BITS as i64;
     /// The stored bits of the significand.
     const FRACTION_BITS: i64 = if Self::BITS == 32 { 23 } else { 52 };

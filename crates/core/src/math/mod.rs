@@ -25,7 +25,7 @@ mod wide;
 pub(crate) use activation::{gelu, gelu_tanh, logaddexp, silu, softplus};
 pub(crate) use erf::{erf, erfc, erfinv};
 pub(crate) use exp::{exp, exp2, expm1, sigmoid, split_exp};
-pub(crate) use format::{stored_exponent, times_two_to};
+pub(crate) use format::{Format, stored_exponent, times_two_to, two_to};
 pub(crate) use gamma::{digamma, lgamma};
 pub(crate) use hyperbolic::{acosh, asinh, atanh, cosh, sinh, tanh};
 pub(crate) use hypot::hypot;

@@ -3,25 +3,31 @@
 use std::f64::consts::LN_2;
 
 use crate::lanes::{Float, Int, Mask, Ordered, Run};
-use crate::math::split_exp;
+use crate::math::{Format, split_exp, two_to};
 use crate::{formula, reduction, rowwise};
 
-/// A *lifted* exponential is two to this power times too large. Each one that counts is then a normal number, so
-/// underflow needs no branch, and happens in the product with [`UNLIFT`].
-const LIFT: i64 = 32;
-const UNLIFT: f64 = 1.0 / (1_i64 << LIFT) as f64;
+/// A *lifted* exponential is two to this power times too large. That is more than the bits of a fraction, so it makes
+/// every subnormal one normal. Underflow then needs no branch, and happens in the product with [`unlift`].
+#[formula]
+fn lift<T: Float>() -> i64 {
+    T::BITS.into()
+}
+
+#[formula]
+fn unlift<T: Float>() -> T {
+    T::from(two_to(-lift::<T>()))
+}
 
 /// The least exponent for [`lifted`], at which it gives zero.
 #[formula]
 fn vanishing<T: Float>() -> T {
-    let bias = if T::BITS == 32 { 127 } else { 1023 };
-    T::from(-(bias + LIFT) as f64 * LN_2)
+    T::from(-(T::BIAS + lift::<T>()) as f64 * LN_2)
 }
 
 /// The lifted `exp(x)`.
 #[formula]
 fn lifted<T: Float>(x: T) -> T {
-    let (factor, power) = split_exp(vanishing::<T>().greater_or(x), LIFT);
+    let (factor, power) = split_exp(vanishing::<T>().greater_or(x), lift::<T>());
     factor * power
 }
 
@@ -31,7 +37,8 @@ fn term<T: Float>(x: T) -> (T, T) {
     split_exp(T::from(if T::BITS == 32 { -50.0 } else { -100.0 }).greater_or(x), 0)
 }
 
-/// Each product but the first is fused with its addition. Compilers drop the plain ones, which nothing uses.
+/// Each product but the first is fused with its addition. A run is reduced from left to right, so nothing uses the later
+/// plain products, and compilers drop them.
 #[formula]
 fn sum_of_products<T: Float>(pairs: impl Run<(T, T)>) -> T {
     pairs.map(|(a, b)| (a * b, a, b)).reduce(|(sum, ..), (_, a, b)| (a.mul_add(b, sum), a, b)).0
@@ -51,18 +58,20 @@ pub mod logsumexp {
         if x.count() == 1 {
             return (greatest, T::from(0));
         }
-        // As integers, the gaps that count lie below the vanishing one. The others lie above it, as do NaN and the
-        // `+0` of each greatest element. Those elements are counted by their gaps' signs.
-        let gaps = x.map(move |x| (x - greatest).to_bits());
-        let terms = gaps.map(|gap| split_exp(T::from_bits(gap.min(vanishing::<T>().to_bits())), LIFT));
+        // Adding this, where a difference could be `-0`, gives each greatest element a gap of `+0`. As signed integers,
+        // that and NaN lie above the vanishing gap, and only the gaps that count lie below it.
+        let shift = 0.0 - greatest;
+        let gaps = x.map(move |x| (x + shift).to_bits());
+        let terms = gaps.map(|gap| split_exp(T::from_bits(gap.min(vanishing::<T>().to_bits())), lift::<T>()));
+        // The ties are what the negative gaps leave. A NaN of either sign must not make them negative.
         let lesser = gaps.map(|gap| gap.to_unsigned() >> i64::from(T::BITS - 1)).reduce(|a, b| a + b);
         let ties = (T::Int::from(x.count() as i64 - 1) - T::Int::from_unsigned(lesser)).max(0);
-        (greatest, sum_of_products(terms).mul_add(UNLIFT, T::from_int(ties)))
+        (greatest, sum_of_products(terms).mul_add(unlift::<T>(), T::from_int(ties)))
     }
     fn combine<T: Float>(a: (T, T), b: (T, T)) -> (T, T) {
         let (high, low) = a.0.lt(b.0).select((b, a), (a, b));
         let share = lifted(low.0.lt(high.0).select(low.0 - high.0, 0.0));
-        (a.0.max(b.0), low.1.mul_add(UNLIFT, UNLIFT).mul_add(share, high.1))
+        (a.0.max(b.0), low.1.mul_add(unlift::<T>(), unlift::<T>()).mul_add(share, high.1))
     }
     fn finish<T: Float>(state: (T, T)) -> T {
         state.0 + state.1.log1p()
@@ -90,7 +99,7 @@ pub mod softmax {
         (high.0, low.1.mul_add(factor * power, high.1))
     }
     fn finish<T: Float>(state: (T, T)) -> (T, T) {
-        (state.0, state.1.recip() * UNLIFT)
+        (state.0, state.1.recip() * unlift::<T>())
     }
     fn apply<T: Float>(row: (T, T), x: T) -> T {
         lifted(x - row.0) * row.1

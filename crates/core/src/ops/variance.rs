@@ -15,7 +15,7 @@ fn centre<T: Inexact>(x: impl Run<T>, zoom: impl Fn(T) -> T + Copy) -> (T, T, T:
     let rough = x.reduce(|a, b| a + b).scale(share);
     let distances = x.map(move |x| zoom(x - rough)).map(|distance| (distance, distance.norm_sqr()));
     let (drift, squares) = distances.reduce(|a, b| (a.0 + b.0, a.1 + b.1));
-    // A rounded `share` would give equal elements a spread.
+    // Only a power of two has an exact `share`. A rounded one would give equal elements a spread.
     let rest = if x.count().is_power_of_two() { drift.scale(share) } else { drift.unscale(count) };
     (rough, rest, squares, (-(drift.conj() * rest).re() + squares).max(0))
 }

@@ -25,8 +25,7 @@ const WIDE_BATCH: usize = 512;
 const STAGED_BATCH: usize = 64;
 /// Long rows are read fastest side by side, but a wide batch has more splits to merge.
 pub(super) const WIDEST_BATCH: usize = 4 * WIDE_BATCH;
-/// The fewest elements that are worth a copy of their own, as a part of a batch. Fewer are if a side is longer than a line
-/// of the cache, since picking single elements would then bring each line many times.
+/// The fewest elements that are worth a copy of their own, as a part of a batch.
 const PATCH: usize = 256;
 /// From this length on, a scan takes a row alone. Shorter ones would spend too long on the top of their tree. Vectors of few
 /// lanes have less to gain from a transpose. Both were chosen on the sweep's `cumsum`.
@@ -93,8 +92,9 @@ impl Survey {
         // A side is short if it leaves lanes empty, or has too few elements to pay for starting its batches.
         let (patch, is_ragged) = (shape[kept].saturating_mul(count), !shape[kept].is_multiple_of(MAX_LANES));
         let is_short = shape[kept] < MAX_LANES || patch < if is_ragged { STAGED } else { STAGED / 4 };
+        // Picking single elements from sides that are longer than a line of the cache would bring each line many times.
         let is_wide = operands.clone().any(|(_, input)| shape[kept] > LINE / input.dtype().size());
-        let is_worth_a_copy = patch >= PATCH || (is_wide && count > 0);
+        let is_worth_a_copy = patch >= if is_wide { 1 } else { PATCH };
         let is_spanning = count < LEAF && is_short && shape[kept] < rows && is_worth_a_copy && is_interleaved(kept);
         let batch_dim = match is_spanning || !is_short || (count >= LEAF && is_interleaved(kept)) {
             true => kept,

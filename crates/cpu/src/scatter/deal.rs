@@ -15,6 +15,7 @@ use crate::team::{self, Lent};
 
 /// The updates in a stretch. They and their copies stay in L2.
 const STRETCH: usize = 1 << 15;
+/// The updates that are read together, for the reason that `add_column` gives.
 const TOGETHER: usize = 4;
 
 /// The places and the values of the updates, stretch by stretch.
@@ -73,10 +74,9 @@ impl Dealt {
 fn sort<T: Pod>(places: &[u32], bits: u32, [from, to_places, to]: [Rect<'_>; 3], ends: &[Cell<u32>]) {
     let (range, mut next) = (|place: u32| (place as usize >> bits).min(MOST_DEALT), [0_u32; MOST_DEALT + 1]);
     let (from, to_places, to) = (from.line::<T, false>(), to_places.line::<u32, true>(), to.line::<T, true>());
-    // Some updates are read together, for the reason that `add_column` gives.
     let (groups, rest) = places.as_chunks::<TOGETHER>();
     for (first, &group) in (0..).step_by(TOGETHER).zip(groups) {
-        // The ranges are more streams of writes than the hardware foresees.
+        // The second pass has more streams of writes than the hardware foresees, so its memory is asked for here.
         to_places.ask(first);
         to.ask(first);
         group.into_iter().for_each(|place| next[range(place)] += 1);
@@ -89,7 +89,10 @@ fn sort<T: Pod>(places: &[u32], bits: u32, [from, to_places, to]: [Rect<'_>; 3],
         next[range(place)] as usize - 1
     };
     let value = |update: usize| from.get(update).unwrap_or(T::zeroed());
-    let put = |at: usize, place: u32, value: T| (to_places.set(at, place), to.set(at, value)).1;
+    let put = |at: usize, place: u32, value: T| {
+        to_places.set(at, place);
+        to.set(at, value);
+    };
     for (first, &group) in (0..).step_by(TOGETHER).zip(groups) {
         let (values, claimed): ([T; TOGETHER], _) =
             (std::array::from_fn(|own| value(first + own)), group.map(&mut claim));

@@ -71,7 +71,7 @@ impl Counts {
                 let stretch = share(updates, piece / PIECES, stretches);
                 let Range { start, end } = share(stretch.len(), piece % PIECES, PIECES);
                 // Some processors count twice as fast in words as in bytes.
-                let mut own = vec![0_u32; places + LINE / 2];
+                let mut own = vec![0_u32; places + 2 * LINE / size_of::<u32>()];
                 for first in (start..end).step_by(STAGED) {
                     let located = &mut room[..STAGED.min(end - first)];
                     (index.locate)(index, stretch.start + first, located);
