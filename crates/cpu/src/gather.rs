@@ -65,8 +65,7 @@ fn least_outside(indices: Rect<'_>, len: usize) -> Option<i128> {
 
 /// Gathers a tile, and says whether all its indices are in range.
 ///
-/// Its three ways are out of line, so that their loops have the registers. They take parts of the output's width, which
-/// lets the compiler drop the checks of a column.
+/// Its three ways are out of line, so that their loops have the registers.
 fn gather<'a, T: Pod>(mut out: Rect<'a>, mut indices: Rect<'a>, mut x: Layers<'a>, movers: &Movers) -> bool {
     let copies_rows = indices.grid().column == 0 && out.grid().column == 1 && x.grid().column == 1;
     if out.size().0 < SHORT.min(LINE / size_of::<T>()) && out.size().1 > out.size().0 && !copies_rows {
@@ -103,8 +102,9 @@ fn whole_rows<T: Pod>(out: Rect<'_>, indices: Rect<'_>, x: Layers<'_>) -> bool {
 #[inline(never)]
 fn within_rows<T: Pod>(out: Rect<'_>, indices: Rect<'_>, x: Layers<'_>) -> bool {
     let ((width, height), mut is_valid) = (out.size(), true);
-    let (indices, tables) = (indices.part((0, 0), out.size()), x.across(0, 0..height).lines::<T, false>());
+    let tables = x.across(0, 0..height).lines::<T, false>();
     for ((out, picks), table) in out.lines().zip(indices.lines::<usize, false>()).zip(tables) {
+        let picks = picks.first(width);
         let element = move |column| table.get(number(picks.get(column)));
         table.ask_for_all(width);
         is_valid &= match table.ask_for_next(width).filter(|_| x.grid().row != 0) {
@@ -119,13 +119,12 @@ fn within_rows<T: Pod>(out: Rect<'_>, indices: Rect<'_>, x: Layers<'_>) -> bool 
 #[inline(never)]
 fn across_rows<T: Pod>(out: Rect<'_>, indices: Rect<'_>, x: Layers<'_>, movers: &Movers) -> bool {
     let (width, mut is_valid) = (out.size().0, true);
-    let indices = indices.part((0, 0), out.size());
     for (row, (line, picks)) in out.lines().zip(indices.lines::<usize, false>()).enumerate() {
         if let Some(x) = x.layer(number(picks.get(0))).filter(|_| indices.grid().column == 0) {
             movers.copy(x.part((0, row), (width, 1)), out.part((0, row), (width, 1)));
             continue;
         }
-        let mut tables = x.turned().across(row, 0..width).lines::<T, false>();
+        let (picks, mut tables) = (picks.first(width), x.turned().across(row, 0..width).lines::<T, false>());
         is_valid &= fill(line, width, move |column| tables.next()?.get(number(picks.get(column))));
     }
     is_valid
@@ -134,7 +133,7 @@ fn across_rows<T: Pod>(out: Rect<'_>, indices: Rect<'_>, x: Layers<'_>, movers: 
 /// Writes a row, with zeros where there is no element, and says whether there was one everywhere.
 #[inline(always)]
 fn fill<T: Pod>(out: Line<'_, T, true>, width: usize, mut element: impl FnMut(usize) -> Option<T>) -> bool {
-    let mut is_valid = true;
+    let (out, mut is_valid) = (out.first(width), true);
     for column in 0..width {
         match element(column) {
             Some(value) => out.set(column, value),

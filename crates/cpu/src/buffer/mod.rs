@@ -62,6 +62,13 @@ impl<T: Pod, const WRITES: bool> Line<'_, T, WRITES> {
         (index < self.len).then(|| unsafe { self.start.offset(index as isize * self.stride).read_unaligned() })
     }
 
+    /// Its first elements. A loop over that many then needs no check of its counter.
+    #[inline(always)]
+    pub fn first(self, len: usize) -> Self {
+        assert!(len <= self.len);
+        Self { len, ..self }
+    }
+
     /// Asks for the cache line of an element, which need not exist.
     #[inline(always)]
     pub fn ask(self, index: usize) {
