@@ -63,9 +63,16 @@ fn reduced_exp<T: Float>(leading: T, k: T) -> T {
 /// `2^k` and `e^r`.
 #[formula]
 pub(super) fn exp_factors<T: Float>(x: T) -> (Power<T>, T) {
-    let power = Power::near_exp(x);
-    let k = power.exponent();
-    (power, reduced_exp(k.mul_add(-T::LN_2[0], x), k))
+    lifted_factors(x, 0)
+}
+
+/// `2^(k + lift)` and `e^r`.
+#[formula]
+fn lifted_factors<T: Float>(x: T, lift: i64) -> (Power<T>, T) {
+    let rounder = T::EXP_ROUNDER + lift as f64;
+    let power = x.mul_add(LOG2_E, rounder);
+    let k = power - rounder;
+    (Power(power), reduced_exp(k.mul_add(-T::LN_2[0], x), k))
 }
 
 /// [`exp_factors`] of the exact product of `a` and `b`.
@@ -128,10 +135,8 @@ pub(super) fn moderate_exp<T: Float>(x: T) -> T {
 /// else have a biased exponent of 0, which makes it zero.
 #[formula]
 pub(crate) fn split_exp<T: Float>(x: T, lift: i64) -> (T, T) {
-    let rounder = T::EXP_ROUNDER + lift as f64;
-    let power = x.mul_add(LOG2_E, rounder);
-    let k = power - rounder;
-    (reduced_exp(k.mul_add(-T::LN_2[0], x), k), Power(power).value())
+    let (power, factor) = lifted_factors(x, lift);
+    (factor, power.value())
 }
 
 #[formula]

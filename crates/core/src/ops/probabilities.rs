@@ -10,7 +10,7 @@ use crate::{formula, reduction, rowwise};
 /// every subnormal one normal. Underflow then needs no branch, and happens in the product with [`unlift`].
 #[formula]
 fn lift<T: Float>() -> i64 {
-    T::BITS.into()
+    T::WIDTH
 }
 
 #[formula]
@@ -64,7 +64,7 @@ pub mod logsumexp {
         let gaps = x.map(move |x| (x + shift).to_bits());
         let terms = gaps.map(|gap| split_exp(T::from_bits(gap.min(vanishing::<T>().to_bits())), lift::<T>()));
         // The ties are what the negative gaps leave. A NaN of either sign must not make them negative.
-        let lesser = gaps.map(|gap| gap.to_unsigned() >> i64::from(T::BITS - 1)).reduce(|a, b| a + b);
+        let lesser = gaps.map(|gap| gap.to_unsigned() >> (T::WIDTH - 1)).reduce(|a, b| a + b);
         let ties = (T::Int::from(x.count() as i64 - 1) - T::Int::from_unsigned(lesser)).max(0);
         (greatest, sum_of_products(terms).mul_add(unlift::<T>(), T::from_int(ties)))
     }

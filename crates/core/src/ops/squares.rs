@@ -5,6 +5,7 @@
 
 use crate::formula;
 use crate::lanes::{Float, Mask};
+use crate::math::two_to;
 
 /// The sums of the tiny squares scaled up, of the ordinary ones, and of the huge ones scaled down.
 pub(super) type Squares<T> = [T; 3];
@@ -12,8 +13,7 @@ pub(super) type Squares<T> = [T; 3];
 /// `2^narrow` in `f32`, and `2^wide` in `f64`.
 #[formula]
 fn power_of_two<T: Float>(narrow: i64, wide: i64) -> T {
-    let exponent = if T::BITS == 32 { narrow } else { wide };
-    T::from(f64::from_bits(((1023 + exponent) as u64) << 52))
+    T::from(two_to(if T::BITS == 32 { narrow } else { wide }))
 }
 
 /// The factor for tiny values. It makes the least subnormal's square normal.
