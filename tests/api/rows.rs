@@ -22,6 +22,25 @@ mod lift {
     }
 }
 
+/// Each element over a total that depends on the order of combination, and that must not be 0 on the way.
+#[rowwise]
+mod share {
+    fn map<T: Float>(x: T) -> T {
+        x
+    }
+    fn combine<T: Float>(a: T, b: T) -> T {
+        (a.eq(0) | b.eq(0)).fail_if(Fault::InvalidValue);
+        a + b * 0.75
+    }
+    fn finish<T: Float>(total: T) -> T {
+        total.eq(0).fail_if(Fault::InvalidValue);
+        total
+    }
+    fn apply<T: Float>(total: T, x: T, weight: T) -> (T, T::Mask) {
+        (x * weight / total, x.lt(weight))
+    }
+}
+
 /// A running sum that fails when it passes a limit.
 #[scan]
 mod bounded_sum {
@@ -138,6 +157,35 @@ fn a_long_running_sum_does_not_drift() -> Result<()> {
         let sums = Tensor::full([3_000_000], 0.1, DType::F32, &device)?.cumsum(0)?.to_vec::<f32>()?;
         let error = |(count, sum): (u32, f32)| (f64::from(sum) / (f64::from(count) * f64::from(0.1_f32)) - 1.0).abs();
         assert!((1..).zip(sums).map(error).fold(0.0, f64::max) < 8.0 * f64::from(f32::EPSILON));
+    }
+    Ok(())
+}
+
+#[test]
+fn short_rows_and_even_ones_give_the_cpus_bits_and_only_their_own_faults() -> Result<()> {
+    let along = [2, 3, 4, 10, 16, 21, 32, 128, 192, 256, 768, 2048, 8192].map(|len| [1 + 40_000 / len, len, 1]);
+    let (across, devices) = ([[5, 3, 7], [3, 21, 1031], [2, 5, 1024]], private_devices());
+    for (shape, dtype) in along.into_iter().chain(across).flat_map(|shape| [(shape, DType::F32), (shape, DType::BF16)])
+    {
+        let draw = |shape: &[usize]| ops::rand(shape, dtype, &Device::cpu(), &mut Generator::new(3))?.add(1);
+        let (x, weight) = (draw(&shape)?, draw(&[shape[1], 1])?);
+        let run = |device: &Device| -> Result<_> {
+            let (mut x, weight) = (x.to(device)?, weight.to(device)?);
+            let (shares, marks) = share(&x, &weight, 1)?;
+            x.softmax_(1)?;
+            Ok((
+                shares.cast(DType::F32)?.to_vec::<f32>()?,
+                marks.to_vec::<bool>()?,
+                x.cast(DType::F32)?.to_vec::<f32>()?,
+            ))
+        };
+        let want = run(&Device::cpu())?;
+        for device in &devices {
+            assert!(run(device)? == want, "{shape:?} in {dtype} on {device}");
+            let zeros = x.to(device)?.mul(0)?;
+            let failed = share(&zeros, weight.to(device)?, 1).and_then(|(_, marks)| marks.to_vec::<bool>());
+            assert_eq!(failed.unwrap_err().kind(), ErrorKind::Fault(Fault::InvalidValue));
+        }
     }
     Ok(())
 }

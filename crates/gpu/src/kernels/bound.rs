@@ -81,14 +81,16 @@ impl Bound<'_> {
         moved
     }
 
+    /// The operands with each address moved to an element.
+    pub fn at(&self, b: &mut Builder, place: &Place) -> Self {
+        let addresses = (0..self.addresses.len()).map(|index| self.accesses(b, index, place)[0].0).collect();
+        Self { addresses, ..self.clone() }
+    }
+
     /// With [`Space::Spent`] for the outputs, and for the inputs that have a bit in `folded`.
     pub fn spending(mut self, folded: u32) -> Self {
         self.spaces[..self.operands.outputs].fill(Space::Spent);
-        for (input, port) in self.operands.inputs().iter().enumerate() {
-            if let (Origin::Tensor(index), 1) = (port.origin, folded >> input & 1) {
-                self.spaces[usize::from(index)] = Space::Spent;
-            }
-        }
+        self.operands.tensors_of(folded).for_each(|index| self.spaces[index] = Space::Spent);
         self
     }
 
@@ -175,6 +177,13 @@ impl Bound<'_> {
             })
         };
         (0..self.addresses.len()).map(load).collect()
+    }
+
+    /// The same, but what is `held` stands for the inputs that have a bit in `folded`.
+    pub fn reload(&self, b: &mut Builder, place: &Place, held: &[Option<Loaded>], folded: u32) -> Vec<Option<Loaded>> {
+        let mut loaded = self.load(b, place);
+        self.operands.tensors_of(folded).for_each(|index| loaded[index].clone_from(&held[index]));
+        loaded
     }
 
     /// The formula's inputs, for each of a group's `count` elements.

@@ -30,7 +30,7 @@ pub use sort::sort;
 use crate::Limits;
 use crate::ir::{Builder, Value};
 use crate::launch::{Batch, Queue};
-use crate::parts::{Faults, Reader, Record};
+use crate::parts::{Element, Faults, Reader, Record};
 
 /// One way for threads to cover a call's elements. A planner makes it while it writes the call's record, and it keeps
 /// where each parameter lies, so the kernel reads just what was written.
@@ -58,6 +58,13 @@ pub(crate) struct Entry<'a> {
     pub bound: Bound<'a>,
     /// Traces a stage, or else the formula for an element.
     pub trace: &'a dyn Fn(Option<Stage>) -> Program,
+}
+
+impl Entry<'_> {
+    /// Runs a stage that reads only scalars and states.
+    fn run(&self, b: &mut Builder, program: &Program, states: &[Element]) -> Vec<Element> {
+        b.run(program, &[&self.bound.scalars[..], states].concat(), self.faults)
+    }
 }
 
 /// All that a kernel is specialised on. Sizes, addresses and scalar values are parameters.
@@ -173,6 +180,7 @@ pub(crate) enum Walk {
     Tiled(tiled::Tiled),
     Rows(rows::Rows),
     Short(rows::short::Short),
+    Held(rows::Held),
     Gather(gather::Gather),
     Sort(sort::Pass),
     Narrow(sort::Narrow),
@@ -190,6 +198,7 @@ impl Walk {
             Self::Tiled(template) => template,
             Self::Rows(template) => template,
             Self::Short(template) => template,
+            Self::Held(template) => template,
             Self::Gather(template) => template,
             Self::Sort(template) => template,
             Self::Narrow(template) => template,

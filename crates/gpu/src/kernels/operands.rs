@@ -140,6 +140,14 @@ impl Operands {
         &self.ports[..self.ports.len() - self.outputs]
     }
 
+    /// The tensors of the inputs that have a bit in `inputs`.
+    pub(super) fn tensors_of(&self, inputs: u32) -> impl Iterator<Item = usize> {
+        (0..).zip(self.inputs()).filter_map(move |(input, port)| match port.origin {
+            Origin::Tensor(index) if inputs >> input & 1 == 1 => Some(index.into()),
+            _ => None,
+        })
+    }
+
     #[inline]
     pub(super) fn choose_patterns(&mut self, pattern: impl Fn(usize) -> Pattern) {
         self.tensors.iter_mut().enumerate().for_each(|(index, tensor)| tensor.pattern = pattern(index));

@@ -86,6 +86,9 @@ fn every_layout(device: &Device, dtype: DType) -> Result<()> {
         view.index_select(0, &Tensor::zeros([9], DType::I64, device)?)?;
     }
     x.narrow(0, 0, 0)?.sum(0)?;
+    for shape in [[9, 10, 1], [2, 5, 1001], [9, 4096, 1]].into_iter().filter(|_| dtype.category() == Category::Float) {
+        Tensor::zeros(shape, dtype, device)?.softmax(1)?;
+    }
     for len in [2, 200, 1000] {
         ops::foreach_add(vec![x.view(); len], 1).map(drop)?;
     }

@@ -112,7 +112,7 @@ fn rows_that_fit_a_tile_take_one_launch_and_a_long_one_takes_many_blocks() -> Re
     let device = device(MOST);
     let x = Tensor::zeros([512, 8192], DType::F32, &device)?;
     let kinds = |launches: Vec<(String, u32)>| Vec::from_iter(launches.into_iter().map(|(kind, _)| kind));
-    assert_eq!(kinds(launches(&device, || x.softmax(1))), ["rows"]);
+    assert_eq!(kinds(launches(&device, || x.narrow(1, 0, 8000)?.softmax(1))), ["rows"]);
     assert_eq!(kinds(launches(&device, || x.cumsum(1))), ["scan"]);
     assert_eq!(kinds(launches(&device, || x.softmax(..))), ["fold", "merge", "linear"]);
     let long = launches(&device, || x.reshape_view([1 << 22])?.cumsum(0));
@@ -124,14 +124,34 @@ fn rows_that_fit_a_tile_take_one_launch_and_a_long_one_takes_many_blocks() -> Re
 #[test]
 fn the_second_reading_of_a_row_frees_the_cache_but_a_weight_stays() -> Result<()> {
     let device = device(MOST);
-    let x = Tensor::zeros([512, 1024], DType::F32, &device)?;
-    let weight = Tensor::zeros([1024], DType::F32, &device)?;
+    let x = Tensor::zeros([512, 1000], DType::F32, &device)?;
+    let weight = Tensor::zeros([1000], DType::F32, &device)?;
     let is_spent = |step: &Instruction| {
         matches!(step, Instruction::Load { from: Location::Bytes { space: Space::Spent, .. }, .. })
     };
-    let plain = instructions(&device, || x.rms_norm(None, [1024], 1e-5), is_spent);
+    let plain = instructions(&device, || x.rms_norm(None, [1000], 1e-5), is_spent);
     assert!(plain > 0 && instructions(&device, || x.cumsum(1), is_spent) > 0);
-    assert_eq!(instructions(&device, || x.rms_norm(&weight, [1024], 1e-5), is_spent), plain);
+    assert_eq!(instructions(&device, || x.rms_norm(&weight, [1000], 1e-5), is_spent), plain);
     assert_eq!(instructions(&device, || x.sum(1), is_spent), 0);
+    Ok(())
+}
+
+#[test]
+fn threads_hold_short_and_even_rows_and_swap_the_results_that_would_fill_parts_of_sectors() -> Result<()> {
+    let device = device(MOST);
+    let is_shared = |step: &Instruction| matches!(step, Instruction::Store { to: Location::Cell { .. }, .. });
+    for (shape, kind, uses_shared) in [
+        ([999, 4, 1], "held", false),
+        ([999, 10, 1], "held", true),
+        ([9, 21, 1024], "held", false),
+        ([9, 21, 1025], "held", true),
+        ([999, 768, 1], "held", true),
+        ([999, 1280, 1], "rows", true),
+        ([999, 33, 1], "rows", true),
+    ] {
+        let x = Tensor::zeros(shape, DType::F32, &device)?;
+        let got = (&*launches(&device, || x.softmax(1))[0].0, instructions(&device, || x.softmax(1), is_shared) > 0);
+        assert_eq!(got, (kind, uses_shared), "{shape:?}");
+    }
     Ok(())
 }

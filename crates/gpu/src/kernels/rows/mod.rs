@@ -1,9 +1,11 @@
 //! The kernels of ops along dimensions: reductions, row-wise ops and scans.
 //!
-//! All have one template. A block takes a *tile*: some rows, and a power of two of *items* of each. An item is a few
+//! One template serves them all. A block takes a *tile*: some rows, and a power of two of *items* of each. An item is a few
 //! neighbouring leaves of the common order's tree, which one thread combines. The block puts the items' states in shared
-//! memory and combines them in pairs, level by level. What follows depends on the job.
+//! memory and combines them in pairs, level by level. What follows depends on the job. Two lighter templates take
+//! the rows that need no tile: [`short`] for reductions, and [`held`] for row-wise ops.
 
+mod held;
 mod items;
 mod node;
 mod pass;
@@ -11,8 +13,11 @@ mod reduction;
 mod rowwise;
 mod scan;
 pub(super) mod short;
+mod swap;
+mod team;
 mod tile;
 
+pub(super) use held::Held;
 use polyop_core::kernel::Stage;
 use polyop_core::trace::Program;
 pub use reduction::reduction;

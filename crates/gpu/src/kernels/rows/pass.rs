@@ -37,13 +37,15 @@ pub(super) struct Survey {
     /// The bytes of the widest element that is read.
     pub element: usize,
     pub state_bytes: usize,
+    /// The bytes of a state, or of a row's values if those are more.
+    pub slot_bytes: usize,
     /// The most leaves that a thread should take at once, for the size of the formulas.
     pub copies: usize,
     /// Whether `combine` is likely to be slow.
     pub is_heavy: bool,
     /// The most slots that the shared memory holds.
     room: usize,
-    threads: usize,
+    pub threads: usize,
 }
 
 impl Survey {
@@ -95,6 +97,7 @@ impl Survey {
             access,
             element,
             state_bytes,
+            slot_bytes: bytes,
             copies,
             is_heavy: summary.state_len > 3 || copies == 1,
             room,
@@ -237,6 +240,7 @@ mod tests {
                     access: 4,
                     element: 4,
                     state_bytes: 4,
+                    slot_bytes: 4,
                     copies: 4,
                     is_heavy: false,
                     room,

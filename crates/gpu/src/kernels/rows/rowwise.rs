@@ -1,10 +1,13 @@
-//! Row-wise ops whose rows fit in a tile. A block reads its rows again for their results, while they are in the cache.
+//! Row-wise ops in one pass. Unless threads can [hold](super::held) the rows, a block takes a tile of them, and reads them
+//! again for their results while they are in the cache.
 
 use polyop_core::__private::RowwiseCall;
 use polyop_core::Result;
 use polyop_core::kernel::{MAX_RUN, RowwiseOp, Stage};
 
+use super::held::Held;
 use super::pass::{FEW_THREADS, LINE, Survey, index_type};
+use super::team::{from_words, to_words};
 use super::tile::Tile;
 use super::{Grip, Job, Kernel};
 use crate::ir::{Builder, Ty, Value};
@@ -25,23 +28,45 @@ pub fn rowwise(queue: &dyn Queue, op: &'static RowwiseOp, call: &RowwiseCall<'_>
     let parts = op.row_slots(call).map(|slot| slot.dtype.size() / slot.dtype.real().size()).sum();
     let (survey, count) = (Survey::of(queue.limits(), call, op.reduced_inputs(), parts)?, call.counts().0);
     let survey = survey.dividing(count);
+    if index_type(call) != Ty::U32 {
+        return Ok(false);
+    }
+    let mut record = Record::default();
+    let mut operands = Operands::write(&mut record, call.iter(), call.inputs(), call.outputs());
+    let held = Held::plan(queue.limits(), (op, call), &survey, &mut operands, &mut record);
+    let planned = held.map(|(held, blocks)| (Walk::Held(held), blocks));
+    let Some((walk, blocks)) = planned.or_else(|| plan((op, call), &survey, &mut operands, &mut record)) else {
+        return Ok(false);
+    };
+    let (trace, spec) = (|_, stage| op.trace(call, stage), Spec::of(Op::Rowwise(op), call, walk, operands));
+    Batch::launch_one(queue, &trace, spec, &mut record, blocks).map(|()| true)
+}
+
+/// Writes what a tile's kernel reads and gives its number of blocks, unless a row is too long.
+fn plan(
+    (op, call): (&RowwiseOp, &RowwiseCall<'_>),
+    survey: &Survey,
+    operands: &mut Operands,
+    record: &mut Record,
+) -> Option<(Walk, usize)> {
+    let count = call.counts().0;
     // A thread loads this many elements before it computes their results. Each is another copy of the formula.
     let elements = if survey.copies > 2 { 16 } else { 8 };
     let unroll = (elements / survey.access.max(2)) as u8;
     let grip = Grip { unroll, threads: FEW_THREADS, ..survey.grip_on_runs(count, survey.runs_at_once(), CELLS) };
     // The longest rows need a whole block.
     let row_bytes = count * survey.element * survey.side;
-    let grip = if row_bytes > TILE_BYTES { Grip { threads: queue.limits().threads as u16, ..grip } } else { grip };
+    let grip = if row_bytes > TILE_BYTES { Grip { threads: survey.threads as u16, ..grip } } else { grip };
     let item_bytes = survey.element * count.min(MAX_RUN) * usize::from(grip.group);
-    // More blocks of the shortest rows run at once. Chosen on `softmax of 10`, and `softmax of 21 planes`.
+    // More blocks of the shortest rows run at once.
     let tile_bytes = match count {
         _ if survey.side > 1 => 2 * TILE_BYTES,
         ..=MAX_RUN => TILE_BYTES / 2,
         _ => TILE_BYTES,
     };
     let mut pass = survey.pass(grip, count, (tile_bytes / item_bytes).next_power_of_two());
-    if pass.splits > 1 || row_bytes > MAX_TILE_BYTES || index_type(call) != Ty::U32 {
-        return Ok(false);
+    if pass.splits > 1 || row_bytes > MAX_TILE_BYTES {
+        return None;
     }
 
     // Each thread gets work, and along a row a team takes whole lines of the cache, or else the whole row.
@@ -49,14 +74,10 @@ pub fn rowwise(queue: &dyn Queue, op: &'static RowwiseOp, call: &RowwiseCall<'_>
     let least = if survey.side > 1 { 1 } else { LINE / (survey.access * survey.element) };
     pass.sizes.team = accesses.min(1 << busy.max(least).ilog2());
 
-    let mut record = Record::default();
-    let mut operands = Operands::write(&mut record, call.iter(), call.inputs(), call.outputs());
-    let teams = Shape::write(&mut record, Ty::U32, &[pass.sizes.team, 1]);
-    let template = pass.describe(call, Job::Rowwise { teams, folded: op.reduced_inputs() }, &mut operands, &mut record);
+    let teams = Shape::write(record, Ty::U32, &[pass.sizes.team, 1]);
+    let template = pass.describe(call, Job::Rowwise { teams, folded: op.reduced_inputs() }, operands, record);
     pass.write(&template, [0; 2], 0, &mut record.0);
-    let trace = |_, stage| op.trace(call, stage);
-    let spec = Spec::of(Op::Rowwise(op), call, Walk::Rows(template), operands);
-    Batch::launch_one(queue, &trace, spec, &mut record, pass.tiles).map(|()| true)
+    Some((Walk::Rows(template), pass.tiles))
 }
 
 impl Kernel<'_> {
@@ -66,7 +87,7 @@ impl Kernel<'_> {
         tile.each_row(b, |b, _, slot| {
             let state = tile.load(b, slot, self.words());
             values = self.run(b, &finish, [&state, &[]]);
-            let words: Vec<_> = values.concat().into_iter().map(|part| self.as_word(b, part)).collect();
+            let words = to_words(b, &values, self.word);
             tile.store(b, slot, &words);
         });
         b.barrier();
@@ -78,12 +99,8 @@ impl Kernel<'_> {
             let [own, member, _] = tile.place(b, numbers[0], teams);
             let ((row, exists), slot) = (tile.row(b, own), tile.slot_of(b, own));
             b.when(exists, |b| {
-                let mut words = tile.load(b, slot, values.concat().len()).into_iter();
-                let mut part = |like: &Value| match words.next().expect("each part was stored") {
-                    word if like.ty == Ty::Mask => b.ne(word, 0_usize),
-                    word => word,
-                };
-                let values: Vec<Vec<_>> = values.iter().map(|parts| parts.iter().map(&mut part).collect()).collect();
+                let words = tile.load(b, slot, values.concat().len());
+                let values = from_words(b, words, &values);
                 let bound = self.bound.at_result(b, &self.kept, row);
                 self.apply_in_row(b, &bound, &values, [member, team]);
             });
@@ -110,13 +127,5 @@ impl Kernel<'_> {
                 });
             }
         });
-    }
-
-    fn as_word(&self, b: &mut Builder, part: Value) -> Value {
-        if part.ty != Ty::Mask {
-            return part.read_as(self.word);
-        }
-        let one = b.constant(self.word, 1);
-        b.select(part, one, 0_usize)
     }
 }
