@@ -48,7 +48,7 @@ unsafe impl Driver for Collector {
         self.limits.supports(dtype)
     }
     fn allocate(&self, _: usize) -> Result<NonNull<u8>> {
-        Ok(NonNull::<u128>::dangling().cast())
+        Ok(NonNull::without_provenance(256.try_into().unwrap()))
     }
     unsafe fn free(&self, _: NonNull<u8>, _: usize) {}
     unsafe fn upload(&self, _: &[u8], _: *mut u8) -> Result<()> {

@@ -60,7 +60,9 @@ fn by_rows(limits: &Limits, call: &RowwiseCall<'_>, survey: &Survey) -> Option<C
     let swap =
         Layout::of(iter, threads).filter(|&layout| fits && count > access && is_across == (layout == Layout::Skewed));
     let choice = Choice { share: Share::Row(count as u8), swap, access, members: 1, threads };
-    (is_across || count == access || swap.is_some()).then_some(choice)
+    // Each run adds a copy of `combine`. These many compile in under 300 ms.
+    let most_runs = MAX_RUN >> (usize::from(survey.is_heavy) + usize::from(call.compute().lane_bits() == 64));
+    (order::run_count(count) <= most_runs && (is_across || count == access || swap.is_some())).then_some(choice)
 }
 
 /// A team takes a row whose leaves are alike. The limits were chosen on `softmax` and `layer_norm`.
