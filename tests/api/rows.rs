@@ -164,7 +164,7 @@ fn a_long_running_sum_does_not_drift() -> Result<()> {
 #[test]
 fn short_rows_and_even_ones_give_the_cpus_bits_and_only_their_own_faults() -> Result<()> {
     let along = [2, 3, 4, 10, 16, 21, 32, 128, 192, 256, 768, 2048, 8192].map(|len| [1 + 40_000 / len, len, 1]);
-    let (across, devices) = ([[5, 3, 7], [3, 21, 1031], [2, 5, 1024]], private_devices());
+    let (across, devices) = ([[5, 3, 7], [3, 5, 1031], [3, 21, 1031], [2, 5, 1024]], private_devices());
     for (shape, dtype) in along.into_iter().chain(across).flat_map(|shape| [(shape, DType::F32), (shape, DType::BF16)])
     {
         let draw = |shape: &[usize]| ops::rand(shape, dtype, &Device::cpu(), &mut Generator::new(3))?.add(1);

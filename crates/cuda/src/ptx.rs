@@ -33,6 +33,7 @@ impl Features {
             has_long_atomics: true,
             has_f64: true,
             flushing: Default::default(),
+            emulates: [false; 2],
         }
     }
 

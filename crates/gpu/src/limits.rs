@@ -25,6 +25,8 @@ pub struct Limits {
     pub has_f64: bool,
     /// For `f32` and for `f64`.
     pub flushing: [Flushing; 2],
+    /// For the same two, whether long replacements stand for basic arithmetic everywhere.
+    pub emulates: [bool; 2],
 }
 
 impl Limits {

@@ -20,6 +20,7 @@ pub const MOST: Limits = Limits {
     has_long_atomics: true,
     has_f64: true,
     flushing: [polyop_gpu::Flushing { add: false, mul: false, mul_add: false }; 2],
+    emulates: [false; 2],
 };
 pub const LEAST: Limits = Limits {
     threads: 128,

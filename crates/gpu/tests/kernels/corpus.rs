@@ -22,9 +22,12 @@ pub fn kernels(limits: Limits, dtypes: [DType; 4], layouts: [DType; 2]) -> Resul
 
     let kernels: Vec<_> = collector(&device).kernels.lock().unwrap().drain().map(|(_, kernel)| kernel).collect();
     let kinds: BTreeSet<_> = kernels.iter().map(|kernel| kernel.name.splitn(4, '_').last().unwrap()).collect();
-    let expected = "carry collect compact count dots fold fold_list least linear linear_list merge merge_list move narrow order \
-                    results rows runs scan segments short tiled tiled_list tiles words";
-    assert_eq!(Vec::from_iter(kinds).join(" "), expected);
+    let expected = "carry collect compact count dots fold fold_list held least linear linear_list merge merge_list move narrow \
+                    order results rows runs scan segments short tiled tiled_list tiles words";
+    assert_eq!(
+        Vec::from_iter(kinds).join(" "),
+        if limits.flushing[0].add { expected.replace(" held", "") } else { expected.into() }
+    );
     Ok(kernels)
 }
 

@@ -153,5 +153,8 @@ fn threads_hold_short_and_even_rows_and_swap_the_results_that_would_fill_parts_o
         let got = (&*launches(&device, || x.softmax(1))[0].0, instructions(&device, || x.softmax(1), is_shared) > 0);
         assert_eq!(got, (kind, uses_shared), "{shape:?}");
     }
+    let emulating = crate::collector::device(Limits { emulates: [false, true], ..MOST });
+    let x = Tensor::zeros([9, 10], DType::F64, &emulating)?;
+    assert_eq!(launches(&emulating, || x.softmax(1))[0].0, "rows");
     Ok(())
 }

@@ -187,6 +187,7 @@ impl Adapter {
             has_long_atomics,
             has_f64,
             flushing: Default::default(),
+            emulates: [false; 2],
         };
         let controls = FloatControls {
             subnormals: widths([

@@ -74,6 +74,7 @@ impl Gpu {
         gpu.take_report()?;
         gpu.dialect.grades = grade(&gpu, replaces_all)?;
         gpu.dialect.limits.flushing = gpu.dialect.grades.flushing();
+        gpu.dialect.limits.emulates = gpu.dialect.grades.emulates();
         Ok(gpu)
     }
 

@@ -61,6 +61,12 @@ impl Grades {
         needed.into_iter().all(|(op, from, to)| self.of(Operation { op, from, to }) == Grade::Exact)
     }
 
+    /// In `f32` the replacement of `fma` alone is short.
+    pub fn emulates(&self) -> [bool; 2] {
+        [(Ty::F32, [Op::Add, Op::Mul]), (Ty::F64, [Op::Add, Op::MulAdd])]
+            .map(|(ty, ops)| ops.into_iter().any(|op| self.of(Operation { op, from: ty, to: ty }) == Grade::Wrong))
+    }
+
     pub fn flushing(&self) -> [Flushing; 2] {
         [Ty::F32, Ty::F64].map(|ty| {
             let flushes = |op| self.of(Operation { op, from: ty, to: ty }) == Grade::Flushes;

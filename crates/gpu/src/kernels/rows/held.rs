@@ -6,7 +6,7 @@ use polyop_core::kernel::order::{self, LEAF_RUNS};
 use polyop_core::kernel::{MAX_RUN, RowwiseOp, Stage};
 
 use super::pass::{FEW_THREADS, Survey};
-use super::swap::{Layout, Swap};
+use super::swap::{Disorder, Swap};
 use super::team::Team;
 use crate::Limits;
 use crate::ir::{Builder, Ty, Value};
@@ -15,7 +15,8 @@ use crate::kernels::operands::{Operands, Pattern};
 use crate::kernels::{Entry, Template};
 use crate::parts::{Element, Param, Record, Shape};
 
-/// The most runs that a thread holds. With more, too few threads fit on the chip.
+/// The most runs that a thread holds. With more, too few threads fit on the chip. It is also a team member's access,
+/// which takes an element of each run.
 const RUNS: usize = 2;
 
 /// What a thread holds.
@@ -30,7 +31,7 @@ enum Share {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Held {
     share: Share,
-    swap: Option<Layout>,
+    swap: Option<Disorder>,
     /// The neighbouring elements that one access takes.
     access: u8,
     threads: u16,
@@ -45,7 +46,7 @@ pub(crate) struct Held {
 /// How threads would hold a call's rows.
 struct Choice {
     share: Share,
-    swap: Option<Layout>,
+    swap: Option<Disorder>,
     access: usize,
     members: usize,
     threads: usize,
@@ -57,8 +58,7 @@ fn by_rows(limits: &Limits, call: &RowwiseCall<'_>, survey: &Survey) -> Option<C
     let (is_across, threads) = (survey.side > 1, if survey.side > 1 { limits.threads } else { FEW_THREADS.into() });
     let fits =
         Swap::bytes(iter, count / access, access).is_some_and(|bytes| bytes * threads <= limits.modest_shared_bytes);
-    let swap =
-        Layout::of(iter, threads).filter(|&layout| fits && count > access && is_across == (layout == Layout::Skewed));
+    let swap = Disorder::of(iter, is_across, threads).filter(|_| fits && count > access);
     let choice = Choice { share: Share::Row(count as u8), swap, access, members: 1, threads };
     // Each run adds a copy of `combine`. These many compile in under 300 ms.
     let most_runs = MAX_RUN >> (usize::from(survey.is_heavy) + usize::from(call.compute().lane_bits() == 64));
@@ -93,12 +93,14 @@ impl Held {
     ) -> Option<(Self, usize)> {
         let (iter, (reduced, kept), (count, rows)) = (call.iter(), call.shapes(), call.counts());
         // Each element is a copy of the formulas. Where most instructions need replacements, that compiles for minutes.
-        if survey.copies == 1 || limits.growth(call.compute()) > 4 || count == 0 {
+        let is_replaced =
+            limits.growth(call.compute()) > 4 || limits.emulates[call.compute().lane_bits() as usize / 64];
+        if survey.copies == 1 || is_replaced || count == 0 {
             return None;
         }
         let choose = if count <= RUNS * MAX_RUN { by_rows } else { by_runs };
         let Choice { share, swap, access, members, threads } = choose(limits, call, survey)?;
-        let team = members.next_power_of_two();
+        let team_size = members.next_power_of_two();
         operands.choose_patterns(|index| Pattern::of(iter, index, access));
         operands.write_strides(record, Ty::U32, iter, 0..reduced.len());
         let held = Self {
@@ -109,9 +111,9 @@ impl Held {
             folded: op.reduced_inputs(),
             reduced: Shape::write(record, Ty::U32, reduced),
             kept: operands.write_kept(record, Ty::U32, iter),
-            sizes: record.list(Ty::U32, [rows, kept[0], members, team.ilog2() as usize]),
+            sizes: record.list(Ty::U32, [rows, kept[0], members, team_size.ilog2() as usize]),
         };
-        Some((held, rows.div_ceil(threads / team)))
+        Some((held, rows.div_ceil(threads / team_size)))
     }
 }
 
@@ -146,9 +148,10 @@ impl Template for Held {
 
         // With the addresses at its first element, the offsets of the others are constants.
         let earlier = b.sub(run, lane);
-        let first = b.mul_add(earlier, MAX_RUN, lane);
-        let first = Place::new(b, &axes, first, 1);
+        let start = b.mul_add(earlier, MAX_RUN, lane);
+        let first = Place::new(b, &axes, start, 1);
         entry.bound = entry.bound.at_result(b, &kept, row).at(b, &first);
+        // The driver drops the loads that the fold does not use, and those that `apply` repeats.
         let load = |group: usize| {
             let index = b.word(group * step);
             let place = Place::new(b, &axes, index, access);
@@ -156,7 +159,7 @@ impl Template for Held {
         };
         let held: Vec<_> = (0..groups).map(load).collect();
 
-        let swap = self.swap.map(|layout| (layout, Swap::new(b, &entry.bound, groups, access)));
+        let swap = self.swap.map(|disorder| (disorder, Swap::new(b, &entry.bound, groups, access)));
         let fold = |b: &mut Builder| self.fold(b, &entry, &held);
         let apply = |b: &mut Builder, values: &[Element]| {
             self.apply(b, &entry, &held, values, |b, group, results| match &swap {
@@ -173,11 +176,11 @@ impl Template for Held {
             }),
         }
         match swap {
-            Some((Layout::Flat, swap)) => swap.store_flat(b, &whole, [row, rows]),
-            Some((Layout::Skewed, swap)) => {
-                let first = b.sub(row, thread);
-                let start = kept.split(b, first)[0];
-                let end = b.add(start, b.limits.threads);
+            Some((Disorder::Flat, swap)) => swap.store_flat(b, &whole, [row, rows]),
+            Some((Disorder::Skewed, swap)) => {
+                let first_row = b.sub(row, thread);
+                let coordinate = kept.split(b, first_row)[0];
+                let end = b.add(coordinate, b.limits.threads);
                 let masks = [b.le(end, in_line), team.has_row];
                 swap.store_skewed(b, &entry.bound, held.iter().map(|group| &group.place), masks);
             }

@@ -9,19 +9,21 @@ use crate::parts::{Bits, Element};
 
 /// The bytes in a sector.
 const SECTOR: usize = 32;
+/// The elements that are a whole number of sectors in any dtype.
+const ALIGNED: usize = SECTOR;
 
-/// How the results lie in memory.
+/// Why the threads' own stores would fill only parts of sectors.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(super) enum Layout {
-    /// One row follows another.
+pub(super) enum Disorder {
+    /// One row follows another, so neighbouring threads store a row apart.
     Flat,
     /// Neighbouring rows interleave, and their elements start anywhere in a sector.
     Skewed,
 }
 
-impl Layout {
+impl Disorder {
     /// That of a call's results, if a block of so many threads has a use for swapping them.
-    pub fn of(iter: &TensorIterator<'_>, threads: usize) -> Option<Self> {
+    pub fn of(iter: &TensorIterator<'_>, is_across: bool, threads: usize) -> Option<Self> {
         let (outputs, kept) = (&iter.operands()[..iter.output_count()], iter.reduced_dims());
         let dense = iter.shape().iter().scan(1, |stride, &len| Some(std::mem::replace(stride, *stride * len) as isize));
         let is_skewed = |output: &IterOperand| {
@@ -29,10 +31,11 @@ impl Layout {
             let bytes = others.map(|dim| output.strides()[dim].unsigned_abs() * output.dtype().size());
             output.strides()[kept] == 1 && bytes.chain([output.data().addr()]).any(|bytes| bytes % SECTOR != 0)
         };
-        if outputs.iter().all(|output| output.strides().iter().copied().eq(dense.clone())) {
-            return Some(Self::Flat);
+        let is_flat = |output: &IterOperand| output.strides().iter().copied().eq(dense.clone());
+        match is_across {
+            true => (iter.shape()[kept] >= 2 * threads && outputs.iter().all(is_skewed)).then_some(Self::Skewed),
+            false => outputs.iter().all(is_flat).then_some(Self::Flat),
         }
-        (iter.shape()[kept] >= 2 * threads && outputs.iter().all(is_skewed)).then_some(Self::Skewed)
     }
 }
 
@@ -50,7 +53,7 @@ const fn pitch(groups: usize) -> usize {
 }
 
 impl Swap {
-    /// The shared memory that it takes for each thread, unless a group is more than one access.
+    /// The shared memory that it takes for each thread, or `None` if a group has more than the 16 bytes of a cell.
     pub fn bytes(iter: &TensorIterator<'_>, groups: usize, access: usize) -> Option<usize> {
         let sizes = iter.operands()[..iter.output_count()].iter().map(|output| output.dtype().size() * access);
         sizes.map(|bytes| (bytes <= 16).then_some(bytes.max(4) * pitch(groups))).sum()
@@ -106,8 +109,9 @@ impl Swap {
         }
     }
 
-    /// At each place, a thread writes for the next one whose element lies where its own would in an aligned row. That
-    /// is only if the block's rows `are_neighbours`. The addresses in `bound` are those of the thread's row.
+    /// At each place, the block's results are rotated until each subgroup starts a sector. If thread 0's lies 3 elements
+    /// before an aligned one, each thread writes that of the third after it. That needs rows that `are_neighbours`.
+    /// The addresses in `bound` are those of the thread's row.
     pub fn store_skewed<'a>(
         &self,
         b: &mut Builder,
@@ -115,8 +119,8 @@ impl Swap {
         places: impl Iterator<Item = &'a Place>,
         [are_neighbours, has_row]: [Value; 2],
     ) {
-        let (thread, lanes) = (b.thread(), b.word(SECTOR - 1));
-        let lanes = b.select(are_neighbours, lanes, 0_usize);
+        let (thread, most) = (b.thread(), b.word(ALIGNED - 1));
+        let most = b.select(are_neighbours, most, 0_usize);
         b.barrier();
         for (group, place) in places.enumerate() {
             for output in 0..self.cells.len() {
@@ -124,7 +128,7 @@ impl Swap {
                 let low = b.convert(Ty::U32, own);
                 let element = b.shr(low, size.ilog2() as usize);
                 let lag = b.sub(thread, element);
-                let shift = b.and(lag, lanes);
+                let shift = b.and(lag, most);
                 let next = b.add(thread, shift);
                 let other = b.and(next, b.limits.threads - 1);
                 let (cell, distance) = (b.mul_add(other, pitch(self.groups), group), b.sub(other, thread));
