@@ -13,7 +13,7 @@ use polyop_core::kernel::order::LEAF_RUNS;
 use polyop_core::kernel::{Slot, Source};
 use polyop_core::{Category, DType};
 
-use crate::lanes::{Memory, context};
+use crate::lanes::{Memory, align_stack, context};
 use crate::level::{Level, Rare32};
 
 /// The most inputs and outputs that the macros allow a formula.
@@ -185,6 +185,9 @@ pub(crate) struct Vectors<'a, M> {
 unsafe fn run<F: Formula, M: Memory, const KIND: char, B: Body>(given: *const Cursor, extent: &Extent) {
     // Thousands of copies of this are compiled, so it does without iterators.
     M::enter(move || {
+        if const { M::LANES > 1 } {
+            align_stack();
+        }
         // Local copies can stay in registers, since no store through a cursor can change them.
         let (mut cursors, extent) = (MaybeUninit::<[Cursor; MAX_SLOTS]>::uninit(), &{ *extent });
         // SAFETY: the caller gives a cursor for each slot, and `Table::of` has checked that they fit.

@@ -6,6 +6,8 @@ mod scalar;
 #[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
 mod vector;
 
+use std::mem::MaybeUninit;
+
 use half::slice::HalfFloatSliceExt;
 #[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
 pub use isa::Token;
@@ -104,3 +106,13 @@ fn unzip_lines<M: Memory>(lines: &mut [M::Float; MAX_LANES], first: usize, from:
 #[cold]
 #[inline]
 pub(crate) fn seldom() {}
+
+/// Aligns the stack frame of its caller to a cache line. Else the compiler may spill vectors across two lines, and how
+/// slow that is depends on where a thread's stack happens to stand.
+#[inline(always)]
+pub(crate) fn align_stack() {
+    #[repr(align(64))]
+    struct Line(#[expect(dead_code, reason = "it only takes room")] MaybeUninit<u8>);
+    let line = Line(MaybeUninit::uninit());
+    std::hint::black_box(&line);
+}
