@@ -16,6 +16,10 @@ const INDEX: usize = 1;
 const X: usize = 2;
 /// Rows of fewer elements are not worth a loop of their own, unless they fill a cache line.
 const SHORT: usize = 16;
+/// The same for rows that each pick from one table. Chosen, as the next, on the sweep's gathers along the last dim.
+const SHORT_WITHIN: usize = 4;
+/// The most bytes in a table that is not worth asking for.
+const SMALL_TABLE: usize = 8 * LINE;
 /// How many rows ahead a row is asked for.
 const AHEAD: usize = 24;
 
@@ -68,12 +72,14 @@ fn least_outside(indices: Rect<'_>, len: usize) -> Option<i128> {
 /// Its three ways are out of line, so that their loops have the registers.
 fn gather<'a, T: Pod>(mut out: Rect<'a>, mut indices: Rect<'a>, mut x: Layers<'a>, movers: &Movers) -> bool {
     let copies_rows = indices.grid().column == 0 && out.grid().column == 1 && x.grid().column == 1;
-    if out.size().0 < SHORT.min(LINE / size_of::<T>()) && out.size().1 > out.size().0 && !copies_rows {
+    let short = if x.grid().column == 0 { SHORT_WITHIN } else { SHORT.min(LINE / size_of::<T>()) };
+    if out.size().0 < short && out.size().1 > out.size().0 && !copies_rows {
         (out, indices, x) = (out.turned(), indices.turned(), x.turned());
     }
     match x.grid().column {
         _ if copies_rows => whole_rows::<T>(out, indices, x),
-        0 => within_rows::<T>(out, indices, x),
+        0 if x.len() <= SMALL_TABLE / size_of::<T>() => within_rows::<T, false>(out, indices, x),
+        0 => within_rows::<T, true>(out, indices, x),
         _ => across_rows::<T>(out, indices, x, movers),
     }
 }
@@ -98,16 +104,18 @@ fn whole_rows<T: Pod>(out: Rect<'_>, indices: Rect<'_>, x: Layers<'_>) -> bool {
     is_valid
 }
 
-/// Each row picks from one table.
+/// Each row picks from one table, for which it `ASKS` first.
 #[inline(never)]
-fn within_rows<T: Pod>(out: Rect<'_>, indices: Rect<'_>, x: Layers<'_>) -> bool {
+fn within_rows<T: Pod, const ASKS: bool>(out: Rect<'_>, indices: Rect<'_>, x: Layers<'_>) -> bool {
     let ((width, height), mut is_valid) = (out.size(), true);
     let tables = x.across(0, 0..height).lines::<T, false>();
     for ((out, picks), table) in out.lines().zip(indices.lines::<usize, false>()).zip(tables) {
         let picks = picks.first(width);
         let element = move |column| table.get(number(picks.get(column)));
-        table.ask_for_all(width);
-        is_valid &= match table.ask_for_next(width).filter(|_| x.grid().row != 0) {
+        if ASKS {
+            table.ask_for_all(width);
+        }
+        is_valid &= match table.ask_for_next(width).filter(|_| ASKS && x.grid().row != 0) {
             Some(next) => fill(out, width, move |column| (next(column), element(column)).1),
             None => fill(out, width, element),
         };
