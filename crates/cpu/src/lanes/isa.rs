@@ -26,6 +26,13 @@ macro_rules! truncation {
             // Both are exact, being 0 or a power of two.
             let end = 2.0 * (greatest / 2 + 1) as $float;
             let least = if signed { -end } else { 0.0 };
+            if bits <= 16 {
+                let number = if x.is_nan() { 0.0 } else { x };
+                let below = if number < end { number } else { end };
+                // SAFETY: it is no NaN, and is far inside the range of `i32`.
+                let whole: i32 = unsafe { (if below > least { below } else { least }).to_int_unchecked() };
+                return whole.clamp(least as i32, greatest as i32).cast();
+            }
             let below = if x < end { x } else { 0.0 };
             let inside = if below > least { below } else { least };
             // SAFETY: it is no NaN, and truncates to a value of `B`, all of which each type here holds.
