@@ -240,6 +240,17 @@ mod vector {
         [join(a0, a1), join(b0, b1)]
     }
 
+    /// Hides from the compiler how a value came about. It would else add the halves of pairs by a horizontal addition, which
+    /// repeats their shuffles and is slow.
+    #[cfg(target_arch = "x86_64")]
+    #[target_feature(enable = "avx2")]
+    #[inline]
+    fn hidden(mut value: __m256d) -> __m256d {
+        // SAFETY: it has no instruction.
+        unsafe { std::arch::asm!("/* {0} */", inout(ymm_reg) value, options(pure, nomem, nostack, preserves_flags)) };
+        value
+    }
+
     token! { "x86_64" x86_64 Avx2,
         {
             fn unzip_by(self, bytes: usize, a: f64s<Self>, b: f64s<Self>) -> [f64s<Self>; 2] {
@@ -248,8 +259,8 @@ mod vector {
                 in_pairs(self, [a, b], [bytes == 16, false], |a, b| unsafe {
                     let (x, y) = (_mm256_castpd_ps(a), _mm256_castpd_ps(b));
                     match bytes {
-                        4 => [_mm256_castps_pd(_mm256_shuffle_ps::<0x88>(x, y)), _mm256_castps_pd(_mm256_shuffle_ps::<0xdd>(x, y))],
-                        8 => [_mm256_unpacklo_pd(a, b), _mm256_unpackhi_pd(a, b)],
+                        4 => [hidden(_mm256_castps_pd(_mm256_shuffle_ps::<0x88>(x, y))), _mm256_castps_pd(_mm256_shuffle_ps::<0xdd>(x, y))],
+                        8 => [hidden(_mm256_unpacklo_pd(a, b)), _mm256_unpackhi_pd(a, b)],
                         _ => [_mm256_permute2f128_pd::<0x20>(a, b), _mm256_permute2f128_pd::<0x31>(a, b)],
                     }
                 })
