@@ -19,6 +19,14 @@ pub(crate) fn share(total: usize, index: usize, parts: usize) -> Range<usize> {
     edge(index)..edge(index + 1)
 }
 
+/// The threads that so much work is worth. `pool` gives the number that there are, and is not asked for brief work.
+pub(crate) fn threads_for(nanoseconds: usize, pool: impl FnOnce() -> usize) -> usize {
+    match nanoseconds / NANOSECONDS_PER_THREAD {
+        ..2 => 1,
+        worth => worth.min(pool()),
+    }
+}
+
 /// Items of work, laid end to end in time.
 #[derive(Debug)]
 pub(crate) struct Schedule {
@@ -39,9 +47,9 @@ impl Schedule {
             spans.push((tasks, start..end));
             end
         });
-        let worth = nanoseconds / NANOSECONDS_PER_THREAD;
-        let threads = if worth < 2 { 1 } else { worth.min(pool()) };
-        let each = (worth / threads).min(CHUNKS_PER_THREAD).max(nanoseconds / threads / LONGEST_CHUNK);
+        let threads = threads_for(nanoseconds, pool);
+        let each = nanoseconds / threads;
+        let each = (each / NANOSECONDS_PER_THREAD).min(CHUNKS_PER_THREAD).max(each / LONGEST_CHUNK);
         let chunks = if threads == 1 { 1 } else { threads * each.min(1 << 24) };
         Self { items: spans, nanoseconds, threads, chunks }
     }

@@ -33,6 +33,8 @@ const LONG_SCAN: usize = 2048;
 const LONG_SCAN_IN_FEW_LANES: usize = 768;
 /// Tasks for each thread, so that a late one delays little.
 const TASKS_PER_THREAD: usize = 4;
+/// They are fewer if each would take less than so many nanoseconds, since starting and merging one takes about 500.
+const SHORTEST_TASK: usize = 16_000;
 /// The nanoseconds past which a row that can be split is, since a helper can leave for another job only between tasks.
 const LONGEST_TASK: usize = 500_000;
 
@@ -135,9 +137,14 @@ impl Survey {
         }
     }
 
-    /// The elements of a task, if each thread has its usual number of those.
+    /// The tasks that keep so many threads busy.
+    fn tasks(&self, threads: usize) -> usize {
+        threads * (self.nanoseconds / threads / SHORTEST_TASK).clamp(1, TASKS_PER_THREAD)
+    }
+
+    /// The elements in each of those.
     fn share(&self, threads: usize) -> usize {
-        self.count.saturating_mul(self.rows) / (TASKS_PER_THREAD * threads)
+        self.count.saturating_mul(self.rows) / self.tasks(threads)
     }
 
     /// How to give each element a result, where rows from `long` elements on are worth walking along.
@@ -327,7 +334,7 @@ impl Plan {
     }
 
     fn split_for(self, threads: usize) -> Self {
-        let tasks = (TASKS_PER_THREAD * threads).max(self.survey.nanoseconds / LONGEST_TASK);
+        let tasks = self.survey.tasks(threads).max(self.survey.nanoseconds / LONGEST_TASK);
         if threads == 1 || self.batches >= tasks {
             return self;
         }

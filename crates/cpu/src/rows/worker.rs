@@ -14,11 +14,9 @@ use super::runner::{Runner, SCALAR_BYTES};
 use super::states::{Combiner, States, Tower};
 use crate::buffer::{Rect, Scratch};
 use crate::lanes::context;
+use crate::schedule::threads_for;
 use crate::team::{self, Lent};
 use crate::transfer::{Movers, scratch_bytes};
-
-/// Less work than this, in nanoseconds, is not worth asking how many threads there are.
-const BRIEF: usize = 4000;
 
 /// A planned call.
 pub(super) struct Job<'a> {
@@ -65,7 +63,7 @@ impl<'a> Job<'a> {
         let pace = 2 * bytes + summary.cost / MAX_RUN * word(compute).size() / 4;
         let sizes = (summary.state_len * word(compute).size(), 200 + iter.numel().saturating_mul(pace) / 64);
         let survey = Survey::of(iter, read, loops.fold.vector, sizes);
-        let plan = plan(survey, if survey.nanoseconds < BRIEF { 1 } else { pool_threads() });
+        let plan = plan(survey, threads_for(survey.nanoseconds, pool_threads));
         let (outputs, list_index) = (call.outputs(), call.list_index());
         Self { iter, inputs, outputs, compute, summary, list_index, folded, loops, extremes: None, plan }
     }
