@@ -224,6 +224,46 @@ fn an_inner_dim_follows_it_beside_any_second_operand() -> Result<()> {
 }
 
 #[test]
+fn a_short_leaf_of_any_width_follows_it_in_rows_with_and_without_gaps() -> Result<()> {
+    let (rows, cpu) = (145, Device::cpu());
+    let numbers = ops::randint(0, 1000, [rows * 520], DType::I64, &cpu, &mut Generator::new(4))?;
+    for len in (32..512).step_by(16).flat_map(|body| [body, body + 3, body + 15]) {
+        for (pitch, offset) in [(len as isize, 0), (len as isize + 2, 0), (-(len as isize), (rows - 1) * len)] {
+            let (x, key) = (numbers.as_strided([rows, len], [pitch, 1], offset)?, numbers.as_strided([len], [1], 7)?);
+            let (values, keys) = (x.to_vec::<i64>()?, key.to_vec::<i64>()?);
+            assert_same(hash(&x, 1)?.to_vec()?, values.chunks(len).map(|row| reduced(row, mix)), &x);
+            let terms: Vec<_> = values.iter().zip(keys.iter().cycle()).map(|(&x, &key)| mix(x, key)).collect();
+            assert_same(keyed_hash(&x, &key, 1)?.to_vec()?, terms.chunks(len).map(|row| reduced(row, mix)), &x);
+        }
+    }
+    Ok(())
+}
+
+#[reduction]
+mod common_value {
+    fn map<T: Int>(x: T) -> T {
+        x
+    }
+    fn combine<T: Int>(a: T, b: T) -> T {
+        a.ne(b).fail_if(Fault::InvalidValue);
+        a
+    }
+    fn finish<T: Int>(value: T) -> T {
+        value
+    }
+}
+
+#[test]
+fn elements_of_two_rows_never_meet_in_a_fault() -> Result<()> {
+    for (device, len) in devices().into_iter().flat_map(|device| [112, 128, 240].map(|len| (device.clone(), len))) {
+        let column = Tensor::arange(0, 40, 1, DType::I32, &device)?;
+        let x = column.reshape([40, 1])?.expand([40, len])?.contiguous()?;
+        assert_eq!(common_value(&x, 1)?.to_vec::<i32>()?, column.to_vec::<i32>()?);
+    }
+    Ok(())
+}
+
+#[test]
 fn a_sum_of_many_operands_in_halves_follows_it_along_an_outer_dim() -> Result<()> {
     let (len, rows) = (300, 528);
     for device in devices() {

@@ -154,7 +154,12 @@ impl<'a> Feeder<'a> {
 
     /// The memory of the inputs that have a bit in `reads`, in a region.
     pub fn inputs_in(&self, region: Region, reads: u32) -> impl Iterator<Item = Rect<'a>> {
-        varying(self.inputs, reads).filter_map(move |(_, slot)| self.whole(slot, region))
+        self.own_inputs(region, reads).map(|(.., own)| own)
+    }
+
+    /// The same, with each one's number and slot.
+    pub fn own_inputs(&self, region: Region, reads: u32) -> impl Iterator<Item = (usize, &'a Slot, Rect<'a>)> {
+        varying(self.inputs, reads).filter_map(move |(index, slot)| Some((index, slot, self.whole(slot, region)?)))
     }
 
     pub fn outputs_in(&self, region: Region) -> impl Iterator<Item = Rect<'a>> {

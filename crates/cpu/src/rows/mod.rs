@@ -2,7 +2,7 @@
 //!
 //! `plan` cuts a call into tasks. In a task, `feed` brings the elements to the loops, `runner` calls those with checked
 //! memory, and `states` and `tree` combine what they give. `reduce`, `rowwise` and `scan` put these together.
-//! `squares` and `extremes` are quicker ways for most scans and for a few reductions.
+//! `squares`, `extremes` and `short` are quicker ways for most scans, for a few reductions and for the ends of rows.
 
 mod extremes;
 mod feed;
@@ -12,6 +12,7 @@ mod reduce;
 mod rowwise;
 mod runner;
 mod scan;
+mod short;
 mod squares;
 mod states;
 mod tree;

@@ -5,10 +5,12 @@
 
 use std::ops::Range;
 
+use polyop_core::__private::Summary;
 use polyop_core::kernel::order::{LEAF_RUNS, run_count};
 use polyop_core::kernel::{IterOperand, MAX_RUN, Slot, Source, TensorIterator};
 
 use super::extremes::FEW;
+use super::short;
 use crate::dense::{Vector, Way};
 use crate::lanes::MAX_LANES;
 use crate::prefetch::LINE;
@@ -68,6 +70,8 @@ pub(super) struct Survey {
     pub is_interleaved: bool,
     /// Whether a loop can take whole vectors of rows from each input as it is, or one value for all of them.
     pub is_direct_across: bool,
+    /// Whether a row ends in a [`short`] leaf that is folded where it lies.
+    pub folds_short_leaf: bool,
     pub state_bytes: usize,
     pub lanes: usize,
     /// About how long one thread would take.
@@ -78,11 +82,12 @@ impl Survey {
     pub fn of<'a>(
         iter: &TensorIterator<'_>,
         inputs: impl Iterator<Item = &'a Slot> + Clone,
-        vector: Vector,
+        (vector, summary): (Vector, &Summary),
         (state_bytes, nanoseconds): (usize, usize),
     ) -> Self {
         let (shape, kept) = (iter.shape(), iter.reduced_dims());
         let (count, rows) = (shape[..kept].iter().product(), shape[kept..].iter().product());
+        let has_positions = inputs.clone().any(|slot| matches!(slot.source, Source::Position(_)));
         let operands = inputs.filter_map(|slot| match slot.source {
             Source::Operand(index) => Some((slot, &iter.operands()[usize::from(index)])),
             _ => None,
@@ -109,6 +114,14 @@ impl Survey {
                 stride => stride == 0,
             });
         let is_interleaved = is_interleaved(batch_dim);
+        let is_direct_along = |spare: usize| {
+            let is_direct = |(slot, input): (&Slot, &IterOperand)| {
+                let has_room = spare <= count % MAX_RUN || count > LEAF || input.strides()[batch_dim] == count as isize;
+                has_room && input.strides()[0] == 1 && vector.takes_as_is(slot, input.dtype())
+            };
+            kept == 1 && !is_interleaved && !has_positions && operands.clone().all(is_direct)
+        };
+        let folds_short_leaf = short::spare_lanes(count, vector.lanes, summary).is_some_and(is_direct_along);
         let inner = shape[kept..batch_dim].iter().product();
         let side = if is_spanning { rows } else { shape[batch_dim] };
         let (lanes, nanoseconds) = (vector.lanes, nanoseconds.saturating_add(rows / 4));
@@ -122,6 +135,7 @@ impl Survey {
             is_straight: kept == 1,
             is_interleaved,
             is_direct_across,
+            folds_short_leaf,
             state_bytes,
             lanes,
             nanoseconds,
@@ -205,7 +219,7 @@ fn whole_vectors(rows: usize) -> usize {
 impl Plan {
     /// The plan of a reduction, or of that in a row-wise op.
     pub fn of_reduction(survey: Survey, threads: usize, is_rowwise: bool) -> Self {
-        let Survey { count, rows, side, is_interleaved, is_direct_across, state_bytes, .. } = survey;
+        let Survey { count, rows, side, is_interleaved, is_direct_across, folds_short_leaf, state_bytes, .. } = survey;
         let share = survey.share(threads);
         // A row-wise op reads its block again. Along rows, most of the room for states is seldom touched.
         let (most, room) = if is_rowwise { (BLOCK, 1) } else { (4 * BLOCK, if is_interleaved { 1 } else { 4 }) };
@@ -218,6 +232,9 @@ impl Plan {
                     if count < LEAF { 4 * STATE_BYTES / state_bytes / run_count(count).max(1) } else { WIDEST_BATCH };
                 (Facing::Across, whole_vectors((2 * rows / threads).min(most)).clamp(WIDE_BATCH, WIDEST_BATCH))
             }
+            ..LEAF if folds_short_leaf => {
+                (Facing::Across, whole_vectors(STATE_BYTES / (2 * LEAF_RUNS) / state_bytes) | MAX_LANES)
+            }
             // Starting a batch takes a dozen passes. With an odd number of vectors, its buffer's rows use all sets of the cache.
             ..LEAF => {
                 (Facing::Across, whole_vectors(STAGED / count.max(1)).clamp(STAGED_BATCH, WIDE_BATCH) | MAX_LANES)
@@ -225,7 +242,8 @@ impl Plan {
             _ if is_interleaved => (Facing::Across, STAGED_BATCH),
             // What follows the whole leaves of a row is folded across rows, and so wants a vector of them.
             _ if block / count >= MAX_LANES || (count <= STAGED && !count.is_multiple_of(LEAF)) => {
-                (Facing::Along, whole_vectors(block / count).min(STAGED_BATCH))
+                let is_little_staged = folds_short_leaf || count % LEAF < LEAF / 4;
+                (Facing::Along, whole_vectors(block / count).min(STAGED_BATCH << u32::from(is_little_staged)))
             }
             _ => (Facing::Along, (block / count).max(1)),
         };
@@ -236,8 +254,13 @@ impl Plan {
             Facing::Across if is_direct_across && count >= LEAF => floor_power_of_two(block / MAX_RUN / batch_len),
             _ => floor_power_of_two(block / MAX_RUN / batch_len).max(LEAF_RUNS),
         };
-        // A leaf of each row passes through a buffer, or else at most the single elements after the runs.
-        let each = if facing == Facing::Across && is_direct_across { MAX_RUN } else { count.min(LEAF) };
+        // Up to a leaf of each row passes through a buffer, or else at most the single elements after the runs.
+        let each = match facing {
+            _ if folds_short_leaf => MAX_RUN,
+            Facing::Across if is_direct_across => MAX_RUN,
+            Facing::Along => count % LEAF,
+            _ => count.min(LEAF),
+        };
         let buffered = STAGED.max(each * batch_len.next_multiple_of(MAX_LANES));
         let plan = Self { buffered, ..Self::unsplit(survey, facing, batch_len, items, block) };
         if is_rowwise { plan.split_if_idle(threads) } else { plan.split_for(threads) }
@@ -409,6 +432,7 @@ mod tests {
             is_straight: true,
             is_interleaved,
             is_direct_across: is_interleaved,
+            folds_short_leaf: false,
             state_bytes: 4,
             nanoseconds: count * side / 8,
         }

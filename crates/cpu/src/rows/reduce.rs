@@ -101,10 +101,10 @@ fn line_columns(plan: &Plan) -> usize {
 }
 
 fn run_columns(plan: &Plan) -> usize {
-    if plan.facing == Facing::Across {
-        0
-    } else {
-        plan.batch_len * plan.block.min(plan.items) / MAX_LANES * MAX_LANES + 2 * MAX_LANES
+    match plan.facing {
+        Facing::Across if plan.survey.folds_short_leaf => (plan.batch_len + 1) * MAX_LANES,
+        Facing::Across => 0,
+        _ => plan.batch_len * plan.block.min(plan.items) / MAX_LANES * MAX_LANES + 2 * MAX_LANES,
     }
 }
 
@@ -178,8 +178,12 @@ impl<'a> Worker<'a> {
     /// Folds runs with a lane for each row, into a line for each run.
     fn fold_across(&mut self, batch: Batch, runs: Range<usize>, into: States<'a>) {
         let (count, pitch, mut next) = (self.plan.survey.count, self.plan.width(), runs.start);
+        let (whole_runs, room) = (count / MAX_RUN, self.states.from(line_columns(self.plan)));
+        let is_at_short_leaf = next == count / LEAF * LEAF_RUNS;
+        if self.plan.survey.folds_short_leaf && is_at_short_leaf && self.fold_short_leaf(batch, room, into) {
+            next = whole_runs;
+        }
         while next < runs.end {
-            let whole_runs = count / MAX_RUN;
             // Some runs of one leaf, or some single elements. A run's elements lie `step` apart.
             let (first_in_leaf, left) = (next - next % LEAF_RUNS, runs.end - next);
             let (start, len, step, together) = match next.checked_sub(whole_runs) {

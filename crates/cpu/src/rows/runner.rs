@@ -292,7 +292,11 @@ impl<'r> Pass<'r, '_> {
             cursors[index].item =
                 if extent.squares.way == Way::Along { column * code.vector.lanes as isize } else { row };
         }
-        // An unrolled fold finds the place of a state by counting, so planes that adjoin are simply more rows.
+        // An unrolled fold finds the place of a state by counting, so planes that adjoin are simply more rows. So are
+        // those of one row.
+        if code.is_unrolled && extent.rows == 1 {
+            cursors[..next - 1].iter_mut().zip(&runner.planes).for_each(|(cursor, &plane)| cursor.row = plane);
+        }
         let adjoins = |(cursor, &plane): (&Cursor, &isize)| cursor.row * extent.rows as isize == plane;
         if code.is_unrolled && cursors[..next - 1].iter().zip(&runner.planes).all(adjoins) {
             extent.rows *= std::mem::replace(&mut planes, 1);

@@ -62,7 +62,7 @@ impl<'a> Job<'a> {
         let bytes: usize = moving.map(|operand| operand.dtype().size().max(4)).sum();
         let pace = 2 * bytes + summary.cost / MAX_RUN * word(compute).size() / 4;
         let sizes = (summary.state_len * word(compute).size(), 200 + iter.numel().saturating_mul(pace) / 64);
-        let survey = Survey::of(iter, read, loops.fold.vector, sizes);
+        let survey = Survey::of(iter, read, (loops.fold.vector, summary), sizes);
         let plan = plan(survey, threads_for(survey.nanoseconds, pool_threads));
         let (outputs, list_index) = (call.outputs(), call.list_index());
         Self { iter, inputs, outputs, compute, summary, list_index, folded, loops, extremes: None, plan }
