@@ -90,6 +90,7 @@ impl Temporary {
 pub(crate) type List<T> = allocator_api2::vec::Vec<T, Cached>;
 
 /// An empty list with room for `len` items.
+#[inline(never)]
 pub(crate) fn reserve<T>(len: usize) -> Result<List<T>> {
     const { assert!(align_of::<T>() <= 16) };
     let mut items = List::new_in(Cached);

@@ -221,6 +221,7 @@ impl<M: Memory + 'static, S: Stored<T>, T: Plain, F: Fold<T::Lanes, State: Send>
         self.width = width;
     }
 
+    #[inline(never)]
     fn add_rows(&mut self, slots: &[u32], values: Rect<'_>, picks: Option<&[u32]>) {
         M::enter(|| {
             let (width, open) = (self.width, &mut self.open());
