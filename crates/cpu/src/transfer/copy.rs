@@ -120,6 +120,8 @@ fn copy<M: Transpose, T: Copy>(from: &Rect<'_>, to: &Rect<'_>) {
                 2 if to.row == 2 => return interleave::<T, 2>(from, to, size.1),
                 3 if to.row == 3 => return interleave::<T, 3>(from, to, size.1),
                 4 if to.row == 4 => return interleave::<T, 4>(from, to, size.1),
+                // Their squares would be two elements a side, which is slower than picking each row out.
+                _ if bytes == 8 && matches!(from.column, 2 | 3) => {}
                 _ if M::transpose::<T>(from, to, size) => return,
                 _ => {}
             }
