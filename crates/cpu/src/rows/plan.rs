@@ -114,14 +114,10 @@ impl Survey {
                 stride => stride == 0,
             });
         let is_interleaved = is_interleaved(batch_dim);
-        let is_direct_along = |spare: usize| {
-            let is_direct = |(slot, input): (&Slot, &IterOperand)| {
-                let has_room = spare <= count % MAX_RUN || count > LEAF || input.strides()[batch_dim] == count as isize;
-                has_room && input.strides()[0] == 1 && vector.takes_as_is(slot, input.dtype())
-            };
-            kept == 1 && !is_interleaved && !has_positions && operands.clone().all(is_direct)
-        };
-        let folds_short_leaf = short::spare_lanes(count, vector.lanes, summary).is_some_and(is_direct_along);
+        let is_direct_along = (kept == 1 && !is_interleaved && !has_positions)
+            && operands.clone().all(|(slot, input)| input.strides()[0] == 1 && vector.takes_as_is(slot, input.dtype()));
+        let do_rows_adjoin = operands.clone().all(|(_, input)| input.strides()[batch_dim] == count as isize);
+        let folds_short_leaf = is_direct_along && short::suits(count, do_rows_adjoin, vector.lanes, summary);
         let inner = shape[kept..batch_dim].iter().product();
         let side = if is_spanning { rows } else { shape[batch_dim] };
         let (lanes, nanoseconds) = (vector.lanes, nanoseconds.saturating_add(rows / 4));
@@ -232,6 +228,7 @@ impl Plan {
                     if count < LEAF { 4 * STATE_BYTES / state_bytes / run_count(count).max(1) } else { WIDEST_BATCH };
                 (Facing::Across, whole_vectors((2 * rows / threads).min(most)).clamp(WIDE_BATCH, WIDEST_BATCH))
             }
+            // Only the states need room, which a row has before and after they are transposed.
             ..LEAF if folds_short_leaf => {
                 (Facing::Across, whole_vectors(STATE_BYTES / (2 * LEAF_RUNS) / state_bytes) | MAX_LANES)
             }
@@ -254,7 +251,9 @@ impl Plan {
             Facing::Across if is_direct_across && count >= LEAF => floor_power_of_two(block / MAX_RUN / batch_len),
             _ => floor_power_of_two(block / MAX_RUN / batch_len).max(LEAF_RUNS),
         };
-        // Up to a leaf of each row passes through a buffer, or else at most the single elements after the runs.
+        // Up to a leaf of each row passes through a buffer, or else at most the single elements after the runs. A row that is
+        // alone in its batch can always take its leaf there.
+        const { assert!(LEAF * MAX_LANES <= STAGED) };
         let each = match facing {
             _ if folds_short_leaf => MAX_RUN,
             Facing::Across if is_direct_across => MAX_RUN,
@@ -445,13 +444,15 @@ mod tests {
             (side, outer) in (prop_oneof![1..20_usize, 1..1200_usize], 1..3_usize),
             (is_interleaved, is_scan, threads, words) in (any::<bool>(), any::<bool>(), 1..20_usize, 1..40_usize),
         ) {
-            let survey = Survey { rows: side * outer, inner: outer.min(words), is_spanning: outer == 1 && words > 30, state_bytes: 8 * words, ..survey(count, side, is_interleaved) };
+            let folds_short_leaf = !is_interleaved && words % 2 == 0;
+            let survey = Survey { folds_short_leaf, rows: side * outer, inner: outer.min(words), is_spanning: outer == 1 && words > 30, state_bytes: 8 * words, ..survey(count, side, is_interleaved) };
             let plan = match is_scan {
                 true => Plan::of_squares(survey, threads).filter(|_| words <= 20).unwrap_or(Plan::of_scan(survey, threads)),
                 false => Plan::of_reduction(survey, threads, false),
             };
             prop_assert!(plan.way.is_none_or(|way| plan.block.is_multiple_of(way.elements(survey.lanes))));
             prop_assert!(plan.block.is_power_of_two() && plan.split.is_power_of_two() && plan.split >= plan.block);
+            prop_assert!(is_scan || !folds_short_leaf || plan.block >= LEAF_RUNS.min(plan.items));
             let mut next = vec![0; survey.rows];
             for (batch, split) in (0..plan.batches * plan.splits).map(|task| plan.task(task)) {
                 let (Batch { first, outer, len }, blocks) = (plan.batch(batch), Vec::from_iter(plan.blocks(split)));

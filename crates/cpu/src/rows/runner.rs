@@ -292,8 +292,8 @@ impl<'r> Pass<'r, '_> {
             cursors[index].item =
                 if extent.squares.way == Way::Along { column * code.vector.lanes as isize } else { row };
         }
-        // An unrolled fold finds the place of a state by counting, so planes that adjoin are simply more rows. So are
-        // those of one row.
+        // An unrolled fold finds the place of a state by counting, so planes that adjoin are simply more rows. Planes of one
+        // row each are rows too, whether or not they adjoin.
         if code.is_unrolled && extent.rows == 1 {
             cursors[..next - 1].iter_mut().zip(&runner.planes).for_each(|(cursor, &plane)| cursor.row = plane);
         }

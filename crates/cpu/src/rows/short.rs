@@ -14,16 +14,18 @@ use super::worker::Worker;
 use crate::buffer::Axis;
 use crate::lanes::MAX_LANES;
 
-/// About how many primitives in a run cost as much as transposing a word of its state. Chosen on `sum`, `norm`, `var`,
-/// `logsumexp` and `softmax` of rows of 49 to 197.
-const WORD_COST: usize = 128;
+/// A spare lane costs a unit for each word of its state, and one for so many primitives in a run. Each run that need not be
+/// transposed saves so many units. Both were chosen on `sum`, `norm`, `var`, `logsumexp` and `softmax` of rows of 49 to 197.
+const PRIMITIVES_PER_UNIT: usize = 128;
+const SAVED_PER_RUN: usize = 2;
 
-/// The spare lanes for rows of `count` elements, if they cost less than transposing the leaf, and can do no harm.
-pub(super) fn spare_lanes(count: usize, lanes: usize, summary: &Summary) -> Option<usize> {
+/// Whether it pays for rows of `count` elements, and the spare lanes have elements to read and can do no harm.
+pub(super) fn suits(count: usize, do_rows_adjoin: bool, lanes: usize, summary: &Summary) -> bool {
     let runs = count % LEAF / MAX_RUN;
     let spare = runs.next_multiple_of(lanes) - runs;
-    let pays = runs > 1 && spare * (summary.state_len + summary.cost / WORD_COST) <= 2 * runs;
-    (pays && (spare == 0 || !(summary.can_fail || summary.can_loop))).then_some(spare)
+    let pays = runs > 1 && spare * (summary.state_len + summary.cost / PRIMITIVES_PER_UNIT) <= SAVED_PER_RUN * runs;
+    let has_room = spare <= count % MAX_RUN || count > LEAF || do_rows_adjoin;
+    pays && has_room && (spare == 0 || !(summary.can_fail || summary.can_loop))
 }
 
 impl<'a> Worker<'a> {
@@ -33,7 +35,8 @@ impl<'a> Worker<'a> {
         let (start, runs) = (count / LEAF * LEAF, count % LEAF / MAX_RUN);
         let width = runs.next_multiple_of(loops.fold.vector.lanes);
         let (spare, rows) = (width - runs, batch.len);
-        // So many rows have elements after the leaf for the spare lanes, if only those of the next row.
+        // In so many rows the spare lanes read on, into the single elements or the next row. In the others they read back,
+        // into a whole leaf or the row before. These are the three kinds of room in `suits`.
         let followed = match rows {
             _ if spare <= count % MAX_RUN => rows,
             _ if start > 0 => 0,
@@ -55,6 +58,7 @@ impl<'a> Worker<'a> {
                 };
                 pass.input(index, slot, first.lattice(width, [Axis::right(MAX_RUN, runs), next, Axis::NONE]));
             }
+            // The room starts with a vector for spare lanes that come before the first row.
             let states = room.from(MAX_LANES + part.start * width - back);
             [None, None, Some(states.0)].into_iter().for_each(|states| pass.states(states, width));
             pass.run();
