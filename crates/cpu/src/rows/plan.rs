@@ -70,7 +70,7 @@ pub(super) struct Survey {
     pub is_interleaved: bool,
     /// Whether a loop can take whole vectors of rows from each input as it is, or one value for all of them.
     pub is_direct_across: bool,
-    /// Whether a row ends in a [`short`] leaf that is folded where it lies.
+    /// Whether a row ends in a [`short`] leaf that a reduction folds where it lies.
     pub folds_short_leaf: bool,
     pub state_bytes: usize,
     pub lanes: usize,
@@ -237,7 +237,7 @@ impl Plan {
                 (Facing::Across, whole_vectors(STAGED / count.max(1)).clamp(STAGED_BATCH, WIDE_BATCH) | MAX_LANES)
             }
             _ if is_interleaved => (Facing::Across, STAGED_BATCH),
-            // What follows the whole leaves of a row is folded across rows, and so wants a vector of them.
+            // What follows the whole leaves of a row is combined across rows, and so wants a vector of them.
             _ if block / count >= MAX_LANES || (count <= STAGED && !count.is_multiple_of(LEAF)) => {
                 let is_little_staged = folds_short_leaf || count % LEAF < LEAF / 4;
                 (Facing::Along, whole_vectors(block / count).min(STAGED_BATCH << u32::from(is_little_staged)))

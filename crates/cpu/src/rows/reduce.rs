@@ -160,11 +160,7 @@ impl<'a> Worker<'a> {
         if count == 1 && middle == runs.end {
             return states;
         }
-        for word in 0..lines.0.size().1 {
-            let (movers, turned) = (self.combiner.movers, lines.word(word, (pitch, count)));
-            movers.copy(states.word(word, (count, batch.len)).turned(), turned.part((0, 0), (batch.len, count)));
-            movers.pad(turned, batch.len);
-        }
+        self.combiner.turn((states, count), (count, batch.len), (lines, pitch));
         for start in (middle..runs.end).step_by(LEAF_RUNS) {
             let (rest, line) = (start..runs.end.min(start + LEAF_RUNS), lines.from(count * pitch));
             self.fold_across(batch, rest.clone(), line);

@@ -31,7 +31,7 @@ pub(super) fn suits(count: usize, do_rows_adjoin: bool, lanes: usize, summary: &
 impl<'a> Worker<'a> {
     /// Writes a line for each run of the leaf, and uses `room` on the way. It gives `false` if the batch does not allow that.
     pub fn fold_short_leaf(&mut self, batch: Batch, room: States<'a>, into: States<'a>) -> bool {
-        let (Combiner { runner, loops, movers }, count) = (&mut self.combiner, self.plan.survey.count);
+        let (Combiner { runner, loops, .. }, count) = (&mut self.combiner, self.plan.survey.count);
         let (start, runs) = (count / LEAF * LEAF, count % LEAF / MAX_RUN);
         let width = runs.next_multiple_of(loops.fold.vector.lanes);
         let (spare, rows) = (width - runs, batch.len);
@@ -63,12 +63,7 @@ impl<'a> Worker<'a> {
             [None, None, Some(states.0)].into_iter().for_each(|states| pass.states(states, width));
             pass.run();
         }
-        for word in 0..into.0.size().1 {
-            let folded = room.from(MAX_LANES).word(word, (width, rows)).part((0, 0), (runs, rows));
-            let lines = into.word(word, (self.plan.width(), runs));
-            movers.copy(folded.turned(), lines.part((0, 0), (rows, runs)));
-            movers.pad(lines, rows);
-        }
+        self.combiner.turn((room.from(MAX_LANES), width), (runs, rows), (into, self.plan.width()));
         true
     }
 }

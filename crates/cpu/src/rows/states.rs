@@ -55,6 +55,15 @@ impl<'a> Combiner<'a> {
         if from.0.grid().dtype == DType::U32 { words::<u32>([from.0, to.0]) } else { words::<u64>([from.0, to.0]) }
     }
 
+    /// Turns `count` states for each of `rows` rows, which start `step` columns apart, into `count` lines of this pitch.
+    pub fn turn(&self, (from, step): (States<'_>, usize), (count, rows): Size, (into, pitch): (States<'_>, usize)) {
+        for word in 0..into.0.size().1 {
+            let (from, lines) = (from.word(word, (step, rows)), into.word(word, (pitch, count)));
+            self.movers.copy(from.part((0, 0), (count, rows)).turned(), lines.part((0, 0), (rows, count)));
+            self.movers.pad(lines, rows);
+        }
+    }
+
     /// Combines `lines` pairs of lines, which start `step` columns apart in all three arrays.
     pub fn combine(&mut self, states: [States<'_>; 3], width: usize, lines: usize, step: usize) {
         let pass = self.pass(Pairing::Apart, states, (width, lines), step);

@@ -14,6 +14,7 @@ use super::totals::{self, Totals, is_exact};
 use crate::buffer::{Operands, Scratch};
 use crate::lanes::Scalar32;
 use crate::level::{Rare32, at_level};
+use crate::schedule::threads_for;
 use crate::transfer::{Movers, scratch_bytes};
 
 /// A planned call.
@@ -37,7 +38,7 @@ impl<'a> Job<'a> {
         // On average, half of a run belongs to the stretch before.
         let merging = call.reduce().map(|_| if is_exact(call) { 1 } else { ScatterCall::RUN / 2 });
         let survey = Survey { elements: iter.numel(), columns, is_apart, places, updates, merging };
-        let plan = Plan::of(survey, if survey.nanoseconds() < 10_000 { 1 } else { pool_threads() });
+        let plan = Plan::of(survey, threads_for(survey.nanoseconds(), pool_threads));
         let locate = at_level!(L => Index::locate_with::<Rare32<L>> as Locate);
         Ok(Self { call, plan, survey, operands: Operands::of(iter, None), locate, movers, dealt: None })
     }
