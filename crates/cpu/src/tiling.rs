@@ -19,6 +19,16 @@ const SMALL_OF_SLIVERS: usize = 64;
 const LONG: usize = 1 << 20;
 /// The width of a tile with a transposed operand. Chosen on the race's `add transposed` and `copy transposed`.
 const TRANSPOSED: usize = 128;
+/// Rows of fewer vectors than this are packed into one row, if they are not whole vectors.
+const NARROW: usize = 16;
+/// So many tiles of longer rows are run as one, if all operands are in place. A buffer then holds at most a vector of each row.
+const JOINED: usize = NARROW / 2;
+
+/// Whether rows are short enough to be packed.
+#[inline(always)]
+pub(crate) fn are_short(width: usize, lanes: usize) -> bool {
+    width < NARROW * lanes.max(MAX_LANES)
+}
 
 /// How a call's operands reach its loop.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -42,8 +52,8 @@ pub(crate) struct Tiling {
     down: usize,
     /// The indices of the dimensions between the tile's two. If those are too short for it, they share cache lines.
     between: usize,
-    /// Whether neighbouring tiles are run as one, since no buffer limits their size.
-    joins: bool,
+    /// The most neighbouring tiles that are run as one, which saves on setting each up.
+    joined: usize,
     pub count: usize,
 }
 
@@ -74,7 +84,8 @@ impl Tiling {
         };
         let room = room * growth;
         if let [len] = *shape {
-            let (count, joins) = ((len + room - 1) >> room.ilog2(), feed == Feed::InPlace);
+            let count = (len + room - 1) >> room.ilog2();
+            let joined = if feed == Feed::InPlace { usize::MAX } else { 1 };
             return Self {
                 row_dim: 0,
                 width: room.min(len),
@@ -82,7 +93,7 @@ impl Tiling {
                 across: count,
                 down: 1,
                 between: 1,
-                joins,
+                joined,
                 count,
             };
         }
@@ -106,38 +117,40 @@ impl Tiling {
         let (across, down) = (shape[0].div_ceil(width), shape[row_dim].div_ceil(height));
         let count = across * down * (shape.iter().product::<usize>() / shape[0] / shape[row_dim]);
         let between = if transposed == Some(row_dim) { 1 } else { shape[1..row_dim].iter().product() };
-        Self { row_dim, width, height, across, down, between, joins: false, count }
+        let may_pack = are_short(width, if is_narrow { narrow::LANES } else { MAX_LANES });
+        let joined = if feed == Feed::InPlace && across * between == 1 && !may_pack { JOINED } else { 1 };
+        Self { row_dim, width, height, across, down, between, joined, count }
     }
 
     /// The most elements that a buffer must hold, apart from padding to a whole vector.
     #[inline(always)]
     pub fn buffered(&self) -> usize {
-        if self.joins { 1 } else { self.width * self.height }
+        if self.joined == usize::MAX { 1 } else { self.width * self.height }
     }
 
     /// The tiles with these numbers.
     #[inline(always)]
     pub fn tiles(self, shape: &[usize], numbers: Range<usize>) -> impl Iterator<Item = Tile> {
-        let (Self { row_dim, width, height, .. }, span) = (self, if self.joins { numbers.len().max(1) } else { 1 });
-        (numbers.start..numbers.end + 1 - span).map(
+        let (Self { row_dim, width, height, joined, .. }, Range { start: mut next, end }) = (self, numbers);
+        std::iter::from_fn(
             #[inline(always)]
-            move |number| {
+            move || {
+                let (number, span) = (next, joined.min(end - next));
+                if span == 0 {
+                    return None;
+                }
                 if row_dim == 0 {
-                    let column = number * width;
-                    return Tile {
-                        row_dim,
-                        column,
-                        row: 0,
-                        outer: 0,
-                        size: ((span * width).min(shape[0] - column), 1),
-                    };
+                    let (column, size) = (number * width, ((span * width).min(shape[0] - number * width), 1));
+                    next += span;
+                    return Some(Tile { row_dim, column, row: 0, outer: 0, size });
                 }
                 let (column, rest) = (number % self.across * width, number / self.across);
                 let (rest, inner) =
                     if self.between == 1 { (rest, 0) } else { (rest / self.between, rest % self.between) };
-                let row = rest % self.down * height;
-                let size = (width.min(shape[0] - column), height.min(shape[row_dim] - row));
-                Tile { row_dim, column, row, outer: rest / self.down * self.between + inner, size }
+                let (row, span) = (rest % self.down * height, span.min(self.down - rest % self.down));
+                let size = (width.min(shape[0] - column), (span * height).min(shape[row_dim] - row));
+                next += span;
+                Some(Tile { row_dim, column, row, outer: rest / self.down * self.between + inner, size })
             },
         )
     }
@@ -154,15 +167,19 @@ mod tests {
         fn tiles_hold_each_element_once_and_fit_their_buffers(
             first in prop_oneof![1..40_usize, 1..20_000_usize],
             others in prop::collection::vec(prop_oneof![2..5_usize, 2..70_usize], 0..3),
-            (transposed, feed, cut) in (0..4_usize, 0..3_usize, 0.0..1.0),
+            (transposed, feed, cut, is_narrow) in (0..4_usize, 0..3_usize, 0.0..1.0, any::<bool>()),
         ) {
             let shape = [&[first.min(200_000 / others.iter().product::<usize>())], &others[..]].concat();
             let transposed = (1..shape.len()).contains(&transposed).then_some(transposed);
-            let tiling = Tiling::of(&shape, transposed, [Feed::InPlace, Feed::LightBuffers, Feed::Buffers][feed], false);
+            let tiling = Tiling::of(&shape, transposed, [Feed::InPlace, Feed::LightBuffers, Feed::Buffers][feed], is_narrow);
+            let lanes = if is_narrow { narrow::LANES } else { MAX_LANES };
             let (rows, cut) = (if shape.len() > 1 { shape[tiling.row_dim] } else { 1 }, (cut * tiling.count as f64) as usize);
             let mut visits = vec![0; shape.iter().product()];
             for tile in tiling.tiles(&shape, 0..cut).chain(tiling.tiles(&shape, cut..tiling.count)) {
-                prop_assert!(tiling.joins || tile.size.0 * tile.size.1 <= tiling.buffered().min(LARGE));
+                let is_buffered_whole = feed > 0 || are_short(tile.size.0, lanes) && shape.len() > 1;
+                let buffered = if is_buffered_whole { tile.size.0 } else { lanes } * tile.size.1;
+                prop_assert!(buffered <= tiling.buffered().next_multiple_of(narrow::LANES));
+                prop_assert!(is_narrow || tiling.buffered() <= LARGE);
                 prop_assert!(tile.column + tile.size.0 <= shape[0] && tile.row + tile.size.1 <= rows);
                 for row in tile.row..tile.row + tile.size.1 {
                     let start = (tile.outer * rows + row) * shape[0] + tile.column;
@@ -202,5 +219,16 @@ mod tests {
             tiling.tiles(&[10_000], 0..tiling.count).count()
         };
         assert_eq!([Feed::InPlace, Feed::LightBuffers, Feed::Buffers].map(pieces), [1, 3, 10]);
+    }
+
+    #[test]
+    fn tiles_of_long_rows_in_place_are_joined_within_a_plane() {
+        let heights = |shape: [usize; 3], feed| {
+            let tiling = Tiling::of(&shape, None, feed, false);
+            Vec::from_iter(tiling.tiles(&shape, 0..tiling.count).map(|tile| tile.size.1))
+        };
+        assert_eq!(heights([2901, 11, 2], Feed::InPlace), [8, 3, 8, 3]);
+        assert_eq!(heights([2901, 2, 2], Feed::LightBuffers), [1; 4]);
+        assert_eq!(heights([255, 20, 2], Feed::InPlace), [16, 4, 16, 4]);
     }
 }

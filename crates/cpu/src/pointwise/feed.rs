@@ -4,13 +4,13 @@ use std::cell::OnceCell;
 
 use polyop_core::kernel::{Access, PointwiseCall, Slot, Source};
 
-use super::route::{Part, Tail, are_short};
+use super::route::{Part, Tail};
 use crate::buffer::{Operands, Rect, Scratch};
 use crate::dense::{Loop, Vector};
 use crate::frame::{Frame, Room};
 use crate::lanes::MAX_LANES;
 use crate::narrow::{self, Passes};
-use crate::tiling::{Feed, Tile, Tiling};
+use crate::tiling::{Feed, Tile, Tiling, are_short};
 use crate::transfer::{Movers, scratch_bytes};
 
 /// About how many primitives take as long as moving an element through buffers. Chosen on the sweep's broadcasts.

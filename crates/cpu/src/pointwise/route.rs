@@ -1,17 +1,7 @@
 //! Decides how each part of a tile, and each operand in it, reaches a loop that takes whole vectors.
 
 use crate::buffer::Size;
-use crate::lanes::MAX_LANES;
-use crate::tiling::Tile;
-
-/// Rows of fewer vectors than this are packed into one row, if they are not whole vectors.
-const NARROW: usize = 16;
-
-/// Whether rows are short enough to be packed.
-#[inline(always)]
-pub(super) fn are_short(width: usize, lanes: usize) -> bool {
-    width < NARROW * lanes.max(MAX_LANES)
-}
+use crate::tiling::{Tile, are_short};
 
 /// What becomes of the columns after a row's last whole vector.
 #[derive(Clone, Copy, PartialEq)]
