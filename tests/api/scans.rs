@@ -3,11 +3,21 @@
 use polyop::Result;
 use polyop::prelude::*;
 
-use crate::common::{devices, tensor};
+use crate::common::{devices, gpus, tensor};
 
-/// Rows and lengths around the squares, blocks and splits of the CPU.
-const SHAPES: [[usize; 2]; 9] =
-    [[1, 70_001], [2, 32_768], [3, 300], [16, 4100], [37, 10], [37, 16], [70, 49], [130, 1000], [600, 33]];
+/// Rows and lengths around the squares, blocks and splits of the CPU. A GPU's blocks take the tiles of the last two in turn.
+const SHAPES: [[usize; 2]; 10] = [
+    [1, 70_001],
+    [2, 32_768],
+    [3, 300],
+    [16, 4100],
+    [37, 10],
+    [37, 16],
+    [70, 49],
+    [600, 33],
+    [130, 1000],
+    [192, 16_389],
+];
 
 /// The inclusive prefixes in the order of `docs/reproducibility.md`.
 fn prefixes<T: Copy>(row: &[T], combine: impl Fn(T, T) -> T) -> Vec<T> {
@@ -74,6 +84,16 @@ fn the_earlier_state_is_always_the_first_argument() -> Result<()> {
             Ok(())
         },
     )
+}
+
+#[test]
+fn many_long_columns_give_the_cpus_bits() -> Result<()> {
+    let x = ops::randn([2051, 6147], DType::F32, &Device::cpu(), &mut Generator::new(1))?;
+    for gpu in gpus() {
+        let sums = x.to(&gpu)?.cumsum(0)?.to(&Device::cpu())?;
+        assert!(sums.eq(&x.cumsum(0)?)?.all(..)?.item::<bool>()?, "{gpu}");
+    }
+    Ok(())
 }
 
 /// The running product of the odd parts. Its loop would never end on a zero.

@@ -122,6 +122,17 @@ fn rows_that_fit_a_tile_take_one_launch_and_a_long_one_takes_many_blocks() -> Re
 }
 
 #[test]
+fn a_block_takes_the_tiles_of_a_scan_in_turn_if_the_rows_are_many_or_the_tiles_few() -> Result<()> {
+    let device = device(MOST);
+    let count = |shape: [usize; 2], dim| {
+        Tensor::zeros(shape, DType::F32, &device).map(|x| launches(&device, || x.cumsum(dim)).len())
+    };
+    assert_eq!([count([256, 50_000], 1)?, count([5000, 8192], 0)?, count([1000, 32], 0)?], [1; 3]);
+    assert_eq!([count([16, 50_000], 1)?, count([5000, 1024], 0)?], [3; 2]);
+    Ok(())
+}
+
+#[test]
 fn the_second_reading_of_a_row_frees_the_cache_but_a_weight_stays() -> Result<()> {
     let device = device(MOST);
     let x = Tensor::zeros([512, 1000], DType::F32, &device)?;

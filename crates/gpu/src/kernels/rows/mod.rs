@@ -16,6 +16,7 @@ pub(super) mod short;
 mod swap;
 mod team;
 mod tile;
+mod tower;
 
 pub(super) use held::Held;
 use polyop_core::kernel::Stage;
@@ -79,6 +80,8 @@ struct Grip {
     cells: u16,
     /// The threads in a block.
     threads: u16,
+    /// Whether a scan's block takes all tiles of its rows in turn, with a [`tower`].
+    is_chained: bool,
     /// Whether the elements of a leaf differ only in dimension 0.
     has_straight_leaves: bool,
 }
@@ -181,7 +184,7 @@ impl Template for Rows {
         };
 
         let block = b.convert(ty, block);
-        let place = blocks.split(b, block).try_into().expect("the planner wrote two lengths");
+        let place: [Value; 2] = blocks.split(b, block).try_into().expect("the planner wrote two lengths");
         let (leaves, is_scan) = (kernel.leaf_count(b), matches!(self.job, Job::Scan { .. }));
         let parts = match self.job {
             Job::Rowwise { .. } => trace(Some(Stage::Finish)).outputs.concat().len().max(kernel.words()),
@@ -190,16 +193,34 @@ impl Template for Rows {
         let rounded = b.add(leaves, usize::from(self.grip.group) - 1);
         let items = [rounded, if is_scan { leaves } else { rounded }]
             .map(|leaves| b.shr(leaves, self.grip.group.ilog2() as usize));
-        let tile = Tile::new(b, &kernel, (bits, place), parts, items);
-        kernel.fill(b, &tile, leaves);
-        tile.sweep_up(b, &kernel, is_scan);
-        match self.job {
-            Job::Reduce | Job::Total => kernel.write_totals(b, &tile, self.job == Job::Reduce),
-            Job::Rowwise { teams, folded } => {
-                let teams = teams.read(b, reader);
-                kernel.spending(folded).apply(b, &tile, &teams);
+        let work = |b: &mut Builder, split: Value| {
+            let tile = Tile::new(b, &kernel, (bits, [place[0], split]), parts, items);
+            kernel.fill(b, &tile, leaves);
+            tile.sweep_up(b, &kernel, is_scan);
+            match self.job {
+                Job::Reduce | Job::Total => kernel.write_totals(b, &tile, self.job == Job::Reduce),
+                Job::Rowwise { teams, folded } => {
+                    let teams = teams.read(b, reader);
+                    kernel.spending(folded).apply(b, &tile, &teams);
+                }
+                Job::Scan { is_exclusive } => kernel.spending(u32::MAX).scan(b, &tile, is_exclusive),
             }
-            Job::Scan { is_exclusive } => kernel.spending(u32::MAX).scan(b, &tile, is_exclusive),
+        };
+        match self.job {
+            _ if self.grip.is_chained => {
+                let (first, end) = (b.constant(ty, 0), Tile::count(b, bits, items[0]));
+                b.count([first, end], 1_usize, |b, split| {
+                    work(b, split);
+                    b.barrier();
+                });
+            }
+            // It goes backwards, so that the scan starts with tiles that are still in the cache.
+            Job::Total => {
+                let last = b.sub(next.len, 1_usize);
+                let split = b.sub(last, place[1]);
+                work(b, split);
+            }
+            _ => work(b, place[1]),
         }
     }
 }
@@ -210,9 +231,14 @@ impl Kernel<'_> {
     }
 
     /// For the second reading of the inputs that have a bit in `folded`, which in a scan are all. The tiles of the running
-    /// blocks stay in the cache only if what is finished goes first. Rows that interleave are faster without that.
+    /// blocks stay in the cache only if what is finished goes first. Rows that interleave are faster without that,
+    /// unless their tiles are chained.
     fn spending(self, folded: u32) -> Self {
-        if self.grip.side > 1 { self } else { Self { bound: self.bound.spending(folded), ..self } }
+        if self.grip.side > 1 && !self.grip.is_chained {
+            self
+        } else {
+            Self { bound: self.bound.spending(folded), ..self }
+        }
     }
 
     /// Runs a stage that reads only scalars and states.

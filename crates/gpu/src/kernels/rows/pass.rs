@@ -5,7 +5,7 @@ use polyop_core::kernel::{MAX_RUN, OpCall, Source};
 use polyop_core::{Error, ErrorKind, Result};
 
 use super::tile::{MAX_SIDE, Sizes, cells_for};
-use super::{Grip, Job, Leaves, Mixed, Rows};
+use super::{Grip, Job, Leaves, Mixed, Rows, tower};
 use crate::Limits;
 use crate::ir::Ty;
 use crate::kernels::operands::{Operands, Pattern};
@@ -15,6 +15,10 @@ use crate::parts::{Record, Shape};
 pub(super) const NARROW: usize = 1 << 30;
 /// Blocks that keep a large GPU busy.
 const BUSY: usize = 1024;
+/// From so many blocks on, it is faster if each takes all tiles of its rows in turn. With fewer, that pays up to so many tiles,
+/// which take less time than two more launches. Both were chosen on `cumsum` of long rows and of columns, on an H100.
+const CHAINS: usize = 192;
+const SHORT_CHAIN: usize = 2;
 /// The bytes in a line of the cache.
 pub(super) const LINE: usize = 128;
 /// The threads in a block whose tree takes long. More such blocks fit on the chip, and load while others combine.
@@ -135,6 +139,7 @@ impl Survey {
             side: self.side as u8,
             cells,
             threads: self.threads as u16,
+            is_chained: false,
             has_straight_leaves: false,
         }
     }
@@ -165,6 +170,26 @@ impl Survey {
             ((items + (1 << item_bits) - 1) >> item_bits, if self.rows <= rows { 1 } else { self.rows.div_ceil(rows) });
         Pass { grip, len, items, sizes: Sizes { rows, item_bits, team: 0 }, splits, tiles }
     }
+
+    /// A scan's only pass, in which a block takes all tiles of its rows in turn, unless that would be slow.
+    pub fn chained(&self, grip: Grip, len: usize) -> Option<Pass> {
+        // A tile has half of the slots. Its tree has only full nodes, so that the way up finds the tile's state.
+        let most = (self.room / 2 / self.side).ilog2();
+        let radix = if most.is_multiple_of(grip.radix.ilog2()) { grip.radix } else { grip.radix.min(4) };
+        let (item_bits, items) = (most - most % radix.ilog2(), len.div_ceil(grip.group.into()));
+        let (turns, tiles) = (items.div_ceil(1 << item_bits), self.rows.div_ceil(self.side));
+        let fits = item_bits > 0 && len <= NARROW && tower::slots(turns, self.side) <= self.room / 2;
+        let grip = Grip { radix, cells: self.room as u16, is_chained: true, ..grip };
+        let sizes = Sizes { rows: self.side, item_bits, team: 0 };
+        (fits && (tiles >= CHAINS || turns <= SHORT_CHAIN)).then_some(Pass {
+            grip,
+            len,
+            items,
+            sizes,
+            splits: 1,
+            tiles,
+        })
+    }
 }
 
 /// One kernel's share of a call.
@@ -175,7 +200,7 @@ pub(super) struct Pass {
     pub len: usize,
     items: usize,
     pub sizes: Sizes,
-    /// The tiles along each row, and across all rows.
+    /// The blocks along each row, and across all rows.
     pub splits: usize,
     pub tiles: usize,
 }

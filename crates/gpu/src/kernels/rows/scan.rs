@@ -1,5 +1,5 @@
-//! Scans. Where a row has several tiles, passes find the tiles' states and scan those, before the last reads the row
-//! again. No block waits for another, which not every GPU could do.
+//! Scans. No block waits for another, which not every GPU could do. So where a row has several tiles, one block takes them in
+//! turn. If there are too few rows for that, passes find the tiles' states and scan those, before the last reads the row again.
 
 use polyop_core::Result;
 use polyop_core::kernel::{ScanCall, ScanOp, Stage};
@@ -23,21 +23,32 @@ fn next_len(pass: &Pass) -> usize {
     if pass.splits == 1 { 0 } else { pass.len >> (pass.sizes.item_bits + pass.grip.group.ilog2()) }
 }
 
+/// The pass over rows of `count` elements, whose states have so many words.
+fn over_elements(survey: &Survey, count: usize, words: usize) -> Pass {
+    // A thread loads about so many elements before it uses the first.
+    let grip = |group: usize, elements: usize| {
+        let is_ragged = !count.is_multiple_of(group);
+        let access = if is_ragged { 1 } else { survey.access.min(group) as u8 };
+        // Each item that a thread takes at once is another copy of its tree, which is slow to compile for a large state.
+        let unroll = if survey.copies < 4 || words > 2 { 1 } else { (elements / group).clamp(1, 4) as u8 };
+        Grip { access, unroll, ..survey.grip(Leaves::Elements, group, is_ragged, CELLS) }
+    };
+    let group = if survey.side > 1 { survey.copies.max(2) } else { survey.access.max(4).min(4 * survey.copies) };
+    let usual = grip(group, 16);
+    if count * survey.side <= group * usize::from(usual.cells) {
+        return survey.pass(usual, count, SLOTS);
+    }
+    // A chain over columns has few blocks, so each needs more loads under way. Without a chain, small tiles are read fastest.
+    let has_narrow_columns = survey.side >= 32 && survey.element <= 4;
+    let chained = survey.chained(if has_narrow_columns { grip(2 * group, 32 / words.max(1)) } else { usual }, count);
+    chained.unwrap_or_else(|| survey.pass(grip(group, 8), count, SLOTS / 2))
+}
+
 /// Runs a call of a scan.
 pub fn scan(queue: &dyn Queue, op: &'static ScanOp, call: &ScanCall<'_>) -> Result<()> {
     check(queue.limits(), op, std::slice::from_ref(&**call))?;
-    let (survey, count) = (Survey::of(queue.limits(), call, u32::MAX, 0)?, call.counts().0);
-    let group = if survey.side > 1 { survey.copies.max(2) } else { survey.access.max(4).min(4 * survey.copies) };
-    let is_ragged = !count.is_multiple_of(group);
-    let access = if is_ragged { 1 } else { survey.access.min(group) as u8 };
-    let grip = Grip { access, ..survey.grip(Leaves::Elements, group, is_ragged, CELLS) };
-    // A row that has several tiles is read fastest in small ones.
-    let (slots, elements) =
-        if count * survey.side > group * usize::from(grip.cells) { (SLOTS / 2, 8) } else { (SLOTS, 16) };
-    // Each item that a thread takes at once is another copy of its tree, which is slow to compile for a large state.
-    let unroll =
-        if survey.copies < 4 || call.summary().state_len > 2 { 1 } else { (elements / group).clamp(1, 4) as u8 };
-    let first = survey.pass(Grip { unroll, ..grip }, count, slots);
+    let survey = Survey::of(queue.limits(), call, u32::MAX, 0)?;
+    let first = over_elements(&survey, call.counts().0, call.summary().state_len);
     let next = |pass: &Pass| (pass.splits > 1).then(|| survey.over_states(next_len(pass)));
     let passes: Vec<_> = std::iter::successors(Some(first), next).collect();
     let mut starts = vec![0, 0];

@@ -5,6 +5,7 @@
 
 use super::Kernel;
 use super::node::Node;
+use super::tower::Tower;
 use crate::ir::{Builder, Shared, Ty, Value, Variable};
 use crate::parts::Axes;
 
@@ -84,6 +85,14 @@ impl Tile {
             );
         let cells = b.shared(kernel.word, 1, parts * cells_for(capacity));
         Self { cells, capacity, side, item_bits, team, first_row, split: place[1], rows, begun, items }
+    }
+
+    /// The tiles in a row of so many items.
+    pub fn count(b: &mut Builder, bits: Value, items: Value) -> Value {
+        let (bits, last) = (b.convert(Ty::U32, bits), b.sub(items, 1_usize));
+        let item_bits = b.field(bits, 0, 4);
+        let before = b.shr(last, item_bits);
+        b.add(before, 1_usize)
     }
 
     /// How many numbers it takes to count two to the power `bits` of things in each row, as slots count items.
@@ -250,25 +259,38 @@ impl Tile {
         (b.variables(&state), exists)
     }
 
-    /// Gives each item's slot the state of its row up to its end. Those at the tile's two ends come from the next pass.
-    pub fn sweep_down(&self, b: &mut Builder, kernel: &Kernel<'_>) {
+    /// Writes the states of each row up to the tile's start, and up to its end if it is whole, which it says. They come from the
+    /// tower, or else from the next pass.
+    fn fetch_ends(&self, b: &mut Builder, kernel: &Kernel<'_>) -> Value {
+        let (last, has_carry) = (b.sub(self.items, 1_usize), b.ne(self.split, 0_usize));
+        let slots = |b: &mut Builder, first: Value| [b.add(first, self.capacity), b.mul_add(last, self.side, first)];
+        if kernel.grip.is_chained {
+            let whole = b.shr(self.items, self.item_bits);
+            let is_whole = b.ne(whole, 0_usize);
+            self.each_row(b, |b, _, first| {
+                let (tower, [before, end]) = (Tower { kernel, tile: self, first }, slots(b, first));
+                b.when(has_carry, |b| tower.recall(b, before));
+                b.when(is_whole, |b| tower.push(b, end));
+            });
+            return is_whole;
+        }
         let (is_split, is_whole) = (b.ne(kernel.next.len, 0_usize), b.lt(self.split, kernel.next.len));
-        let last = b.sub(self.items, 1_usize);
         b.when(is_split, |b| {
-            self.each_row(b, |b, row, slot| {
-                let (has_carry, earlier) = (b.ne(self.split, 0_usize), b.sub(self.split, 1_usize));
-                let places = [
-                    (has_carry, earlier, b.add(slot, self.capacity)),
-                    (is_whole, self.split, b.mul_add(last, self.side, slot)),
-                ];
-                let states = places
-                    .map(|(exists, index, _)| b.guarded(exists, |b| kernel.load_state(b, kernel.next, row, index)));
-                places
-                    .into_iter()
-                    .zip(states)
-                    .for_each(|((exists, _, slot), state)| b.guarded(exists, |b| self.store(b, slot, &state)));
+            self.each_row(b, |b, row, first| {
+                let places = [(has_carry, b.sub(self.split, 1_usize)), (is_whole, self.split)];
+                let states =
+                    places.map(|(exists, index)| b.guarded(exists, |b| kernel.load_state(b, kernel.next, row, index)));
+                for (((exists, _), slot), state) in places.into_iter().zip(slots(b, first)).zip(states) {
+                    b.guarded(exists, |b| self.store(b, slot, &state));
+                }
             });
         });
+        is_whole
+    }
+
+    /// Gives each item's slot the state of its row up to its end.
+    pub fn sweep_down(&self, b: &mut Builder, kernel: &Kernel<'_>) {
+        let (is_whole, last) = (self.fetch_ends(b, kernel), b.sub(self.items, 1_usize));
         let items = b.select(is_whole, last, self.items);
         self.each_node(b, kernel, [false, true], items, |b, Stored { node, first, slots }| {
             let (before, has_before) = self.before(b, kernel, first);
