@@ -94,7 +94,7 @@ fn the_forms_agree_and_a_result_keeps_its_inputs_order_in_memory() -> Result<()>
 #[test]
 fn only_the_states_of_real_elements_can_fail() -> Result<()> {
     for device in private_devices() {
-        for shape in [[1, 37], [3, 37], [21, 5], [1, 5001], [192, 9001]] {
+        for shape in [[1, 37], [3, 37], [21, 5], [1, 5001], [512, 9001]] {
             let x = Tensor::ones(shape, DType::F32, &device)?;
             let scan = |limit: usize| {
                 bounded_sum::with().limit(limit).call(&x, 1).and_then(|sums| sums.amax(..)?.item::<f32>())

@@ -5,19 +5,9 @@ use polyop::prelude::*;
 
 use crate::common::{devices, gpus, tensor};
 
-/// Rows and lengths around the squares, blocks and splits of the CPU. A GPU's blocks take the tiles of the last two in turn.
-const SHAPES: [[usize; 2]; 10] = [
-    [1, 70_001],
-    [2, 32_768],
-    [3, 300],
-    [16, 4100],
-    [37, 10],
-    [37, 16],
-    [70, 49],
-    [600, 33],
-    [130, 1000],
-    [192, 16_389],
-];
+/// Rows and lengths around the squares, blocks and splits of the CPU.
+const SHAPES: [[usize; 2]; 9] =
+    [[1, 70_001], [2, 32_768], [3, 300], [16, 4100], [37, 10], [37, 16], [70, 49], [130, 1000], [600, 33]];
 
 /// The inclusive prefixes in the order of `docs/reproducibility.md`.
 fn prefixes<T: Copy>(row: &[T], combine: impl Fn(T, T) -> T) -> Vec<T> {
@@ -87,11 +77,16 @@ fn the_earlier_state_is_always_the_first_argument() -> Result<()> {
 }
 
 #[test]
-fn many_long_columns_give_the_cpus_bits() -> Result<()> {
-    let x = ops::randn([2051, 6147], DType::F32, &Device::cpu(), &mut Generator::new(1))?;
+fn rows_whose_tiles_a_gpu_takes_in_turn_give_the_cpus_bits() -> Result<()> {
+    let cpu = Device::cpu();
     for gpu in gpus() {
-        let sums = x.to(&gpu)?.cumsum(0)?.to(&Device::cpu())?;
-        assert!(sums.eq(&x.cumsum(0)?)?.all(..)?.item::<bool>()?, "{gpu}");
+        for (shape, dim) in [([512, 14_341], 1), ([2051, 8195], 0), ([255, 70], 0), ([1024, 33], 0)] {
+            let x = ops::randn(shape, DType::F32, &cpu, &mut Generator::new(1))?;
+            let scans = |x: Tensor| -> Result<_> { Ok([x.cumsum(dim)?, x.floor()?.cummax(dim)?.1]) };
+            for (got, want) in scans(x.to(&gpu)?)?.into_iter().zip(scans(x)?) {
+                assert!(got.to(&cpu)?.eq(&want)?.all(..)?.item::<bool>()?, "{shape:?} on {gpu}");
+            }
+        }
     }
     Ok(())
 }

@@ -20,14 +20,16 @@ const LONG: usize = 1 << 20;
 /// The width of a tile with a transposed operand. Chosen on the race's `add transposed` and `copy transposed`.
 const TRANSPOSED: usize = 128;
 /// Rows of fewer vectors than this are packed into one row, if they are not whole vectors.
-const NARROW: usize = 16;
-/// So many tiles of longer rows are run as one, if all operands are in place. A buffer then holds at most a vector of each row.
-const JOINED: usize = NARROW / 2;
+const SHORT_VECTORS: usize = 16;
+/// So many tiles of longer rows are run as one, if all operands are in place. A buffer then holds at most a vector of each
+/// row, so it has room for that many times the rows.
+const JOINED: usize = 8;
+const _: () = assert!(JOINED <= SHORT_VECTORS);
 
 /// Whether rows are short enough to be packed.
 #[inline(always)]
 pub(crate) fn are_short(width: usize, lanes: usize) -> bool {
-    width < NARROW * lanes.max(MAX_LANES)
+    width < SHORT_VECTORS * lanes.max(MAX_LANES)
 }
 
 /// How a call's operands reach its loop.
@@ -125,7 +127,7 @@ impl Tiling {
     /// The most elements that a buffer must hold, apart from padding to a whole vector.
     #[inline(always)]
     pub fn buffered(&self) -> usize {
-        if self.joined == usize::MAX { 1 } else { self.width * self.height }
+        if self.row_dim == 0 && self.joined > 1 { 1 } else { self.width * self.height }
     }
 
     /// The tiles with these numbers.

@@ -127,7 +127,7 @@ fn a_block_takes_the_tiles_of_a_scan_in_turn_if_the_rows_are_many_or_the_tiles_f
     let count = |shape: [usize; 2], dim| {
         Tensor::zeros(shape, DType::F32, &device).map(|x| launches(&device, || x.cumsum(dim)).len())
     };
-    assert_eq!([count([256, 50_000], 1)?, count([5000, 8192], 0)?, count([1000, 32], 0)?], [1; 3]);
+    assert_eq!([count([512, 50_000], 1)?, count([5000, 8192], 0)?, count([1000, 32], 0)?], [1; 3]);
     assert_eq!([count([16, 50_000], 1)?, count([5000, 1024], 0)?], [3; 2]);
     Ok(())
 }

@@ -81,7 +81,7 @@ struct Grip {
     /// The threads in a block.
     threads: u16,
     /// Whether a scan's block takes all tiles of its rows in turn, with a [`tower`].
-    is_chained: bool,
+    has_tower: bool,
     /// Whether the elements of a leaf differ only in dimension 0.
     has_straight_leaves: bool,
 }
@@ -206,21 +206,19 @@ impl Template for Rows {
                 Job::Scan { is_exclusive } => kernel.spending(u32::MAX).scan(b, &tile, is_exclusive),
             }
         };
-        match self.job {
-            _ if self.grip.is_chained => {
-                let (first, end) = (b.constant(ty, 0), Tile::count(b, bits, items[0]));
-                b.count([first, end], 1_usize, |b, split| {
-                    work(b, split);
-                    b.barrier();
-                });
-            }
-            // It goes backwards, so that the scan starts with tiles that are still in the cache.
-            Job::Total => {
-                let last = b.sub(next.len, 1_usize);
-                let split = b.sub(last, place[1]);
+        if self.grip.has_tower {
+            let (first, end) = (b.constant(ty, 0), Tile::count(b, bits, items[0]));
+            b.count([first, end], 1_usize, |b, split| {
                 work(b, split);
-            }
-            _ => work(b, place[1]),
+                b.barrier();
+            });
+        } else if self.job == Job::Total {
+            // Blocks take the tiles from the row's end, so that the scan starts with those that are still in the cache.
+            let last = b.sub(next.len, 1_usize);
+            let split = b.sub(last, place[1]);
+            work(b, split);
+        } else {
+            work(b, place[1]);
         }
     }
 }
@@ -232,9 +230,9 @@ impl Kernel<'_> {
 
     /// For the second reading of the inputs that have a bit in `folded`, which in a scan are all. The tiles of the running
     /// blocks stay in the cache only if what is finished goes first. Rows that interleave are faster without that,
-    /// unless their tiles are chained.
+    /// unless the block has a tower.
     fn spending(self, folded: u32) -> Self {
-        if self.grip.side > 1 && !self.grip.is_chained {
+        if self.grip.side > 1 && !self.grip.has_tower {
             self
         } else {
             Self { bound: self.bound.spending(folded), ..self }

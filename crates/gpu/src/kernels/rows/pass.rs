@@ -15,10 +15,12 @@ use crate::parts::{Record, Shape};
 pub(super) const NARROW: usize = 1 << 30;
 /// Blocks that keep a large GPU busy.
 const BUSY: usize = 1024;
-/// From so many blocks on, it is faster if each takes all tiles of its rows in turn. With fewer, that pays up to so many tiles,
-/// which take less time than two more launches. Both were chosen on `cumsum` of long rows and of columns, on an H100.
-const CHAINS: usize = 192;
-const SHORT_CHAIN: usize = 2;
+/// The fewest blocks, and the fewest elements in their tiles together, with which towers keep a large GPU busy. Chosen on `cumsum` of long
+/// rows and of columns.
+const TOWERS: usize = 192;
+const BESIDE_TOWERS: usize = 1 << 20;
+/// A block takes so many tiles in turn sooner than two more kernels are launched.
+const FEW_TURNS: usize = 2;
 /// The bytes in a line of the cache.
 pub(super) const LINE: usize = 128;
 /// The threads in a block whose tree takes long. More such blocks fit on the chip, and load while others combine.
@@ -139,7 +141,7 @@ impl Survey {
             side: self.side as u8,
             cells,
             threads: self.threads as u16,
-            is_chained: false,
+            has_tower: false,
             has_straight_leaves: false,
         }
     }
@@ -172,23 +174,18 @@ impl Survey {
     }
 
     /// A scan's only pass, in which a block takes all tiles of its rows in turn, unless that would be slow.
-    pub fn chained(&self, grip: Grip, len: usize) -> Option<Pass> {
-        // A tile has half of the slots. Its tree has only full nodes, so that the way up finds the tile's state.
-        let most = (self.room / 2 / self.side).ilog2();
+    pub fn with_tower(&self, grip: Grip, len: usize) -> Option<Pass> {
+        // A tile has at most half of the slots. Its tree has only full nodes, so that the way up finds the tile's state.
+        let (side, half, group) = (self.side, self.room / 2, usize::from(grip.group));
+        let most = (half / side).ilog2();
         let radix = if most.is_multiple_of(grip.radix.ilog2()) { grip.radix } else { grip.radix.min(4) };
-        let (item_bits, items) = (most - most % radix.ilog2(), len.div_ceil(grip.group.into()));
-        let (turns, tiles) = (items.div_ceil(1 << item_bits), self.rows.div_ceil(self.side));
-        let fits = item_bits > 0 && len <= NARROW && tower::slots(turns, self.side) <= self.room / 2;
-        let grip = Grip { radix, cells: self.room as u16, is_chained: true, ..grip };
-        let sizes = Sizes { rows: self.side, item_bits, team: 0 };
-        (fits && (tiles >= CHAINS || turns <= SHORT_CHAIN)).then_some(Pass {
-            grip,
-            len,
-            items,
-            sizes,
-            splits: 1,
-            tiles,
-        })
+        let (item_bits, items) = (most - most % radix.ilog2(), len.div_ceil(group));
+        let (turns, blocks) = (items.div_ceil(1 << item_bits), self.rows.div_ceil(side));
+        let fits = item_bits > 0 && len <= NARROW && tower::slots(turns, side) <= half;
+        let pays = turns <= FEW_TURNS || blocks >= TOWERS.max(BESIDE_TOWERS / ((side * group) << item_bits));
+        let grip = Grip { radix, cells: self.room as u16, has_tower: true, ..grip };
+        let sizes = Sizes { rows: side, item_bits, team: 0 };
+        (fits && pays).then_some(Pass { grip, len, items, sizes, splits: 1, tiles: blocks })
     }
 }
 
@@ -271,6 +268,13 @@ mod tests {
                     room,
                     threads,
                 };
+                let tower = survey.with_tower(survey.grip(Leaves::Elements, 4, true, 2048), len.max(1));
+                if let Some(pass @ Pass { grip, sizes: Sizes { item_bits, .. }, .. }) = tower {
+                    let (half, levels) =
+                        (usize::from(grip.cells) / 2, (0..=(len / 4) >> item_bits).map(usize::count_ones));
+                    assert!(side << item_bits <= half && item_bits.is_multiple_of(grip.radix.ilog2()), "{pass:?}");
+                    assert!(2 * side * levels.max().unwrap() as usize <= half, "{pass:?}");
+                }
                 let first = survey.pass(survey.grip_on_runs(len, 2, 1024), len, 512);
                 let next = |pass: &Pass| (pass.splits > 1).then(|| survey.over_states(pass.splits));
                 let passes: Vec<_> = std::iter::successors(Some(first), next).take(20).collect();

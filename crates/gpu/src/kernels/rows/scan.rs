@@ -38,10 +38,10 @@ fn over_elements(survey: &Survey, count: usize, words: usize) -> Pass {
     if count * survey.side <= group * usize::from(usual.cells) {
         return survey.pass(usual, count, SLOTS);
     }
-    // A chain over columns has few blocks, so each needs more loads under way. Without a chain, small tiles are read fastest.
+    // Towers over columns have few blocks, so each needs more loads under way. Without towers, small tiles are read fastest.
     let has_narrow_columns = survey.side >= 32 && survey.element <= 4;
-    let chained = survey.chained(if has_narrow_columns { grip(2 * group, 32 / words.max(1)) } else { usual }, count);
-    chained.unwrap_or_else(|| survey.pass(grip(group, 8), count, SLOTS / 2))
+    let alone = survey.with_tower(if has_narrow_columns { grip(2 * group, 32 / words.max(1)) } else { usual }, count);
+    alone.unwrap_or_else(|| survey.pass(grip(group, 8), count, SLOTS / 2))
 }
 
 /// Runs a call of a scan.

@@ -259,12 +259,12 @@ impl Tile {
         (b.variables(&state), exists)
     }
 
-    /// Writes the states of each row up to the tile's start, and up to its end if it is whole, which it says. They come from the
-    /// tower, or else from the next pass.
+    /// Writes the states of each row up to the tile's start, and up to its end if it is whole. They come from the tower, or else
+    /// from the next pass. It returns whether the tile is whole.
     fn fetch_ends(&self, b: &mut Builder, kernel: &Kernel<'_>) -> Value {
         let (last, has_carry) = (b.sub(self.items, 1_usize), b.ne(self.split, 0_usize));
         let slots = |b: &mut Builder, first: Value| [b.add(first, self.capacity), b.mul_add(last, self.side, first)];
-        if kernel.grip.is_chained {
+        if kernel.grip.has_tower {
             let whole = b.shr(self.items, self.item_bits);
             let is_whole = b.ne(whole, 0_usize);
             self.each_row(b, |b, _, first| {

@@ -1,7 +1,8 @@
 //! What a block remembers of its earlier tiles, if it takes all those of a scan's rows in turn.
 //!
-//! The order cuts the tiles so far into one *part* for each binary digit of their number that is set. The tower has a level for each part,
-//! with the longest at the bottom. It lies in the upper half of the tile's slots.
+//! The order cuts the tiles so far into one *part* for each binary digit of their number that is set. The tower has a
+//! level for each part, with the longest at the bottom: after 13 tiles, the levels stand for 8, 4 and 1 of them. It lies
+//! in the upper half of the slots.
 
 use super::Kernel;
 use super::tile::Tile;
@@ -21,11 +22,11 @@ pub(super) struct Tower<'a> {
 }
 
 impl Tower<'_> {
-    /// The slots of a level: for the state of its part, and for that of the row up to the part's end.
-    fn level(&self, b: &mut Builder, level: Value) -> [Value; 2] {
+    /// The slots of the top level at some height: for the state of its part, and for that of the row up to the part's end.
+    fn top(&self, b: &mut Builder, height: Value) -> [Value; 2] {
         let (side, cells) = (usize::from(self.kernel.grip.side), usize::from(self.kernel.grip.cells));
-        let own = b.mul_add(level, 2 * side, self.first);
-        [0, side].map(|offset| b.add(own, cells / 2 + offset))
+        let end = b.mul_add(height, 2 * side, self.first);
+        [2, 1].map(|back| b.add(end, cells / 2 - back * side))
     }
 
     /// Puts the state at `earlier` before that at `slot`.
@@ -40,37 +41,34 @@ impl Tower<'_> {
         self.tile.store(b, to, &state);
     }
 
-    /// The top level after so many tiles.
-    fn top(b: &mut Builder, tiles: Value) -> Value {
+    /// The levels after so many tiles.
+    fn height(b: &mut Builder, tiles: Value) -> Value {
         let tiles = b.convert(Ty::U32, tiles);
-        let parts = b.apply(Op::CountOnes, Ty::U32, &[tiles.into()]);
-        b.sub(parts, 1_usize)
+        b.apply(Op::CountOnes, Ty::U32, &[tiles.into()])
     }
 
     /// Writes the state of the row before the tile, which must not be the first.
     pub fn recall(&self, b: &mut Builder, into: Value) {
-        let top = Self::top(b, self.tile.split);
-        let [_, prefix] = self.level(b, top);
+        let height = Self::height(b, self.tile.split);
+        let [_, prefix] = self.top(b, height);
         self.copy(b, prefix, into);
     }
 
     /// Adds the tile, whose state is at `last`, and leaves the state of the row up to its end there.
     pub fn push(&self, b: &mut Builder, last: Value) {
         let count = b.add(self.tile.split, 1_usize);
-        let (old, new) = (Self::top(b, self.tile.split), Self::top(b, count));
-        let (zero, one) = (b.word(0), b.word(1));
-        let above = b.add(old, one);
-        let merged = b.sub(above, new);
+        let (old, new, zero) = (Self::height(b, self.tile.split), Self::height(b, count), b.word(0));
+        let kept = b.sub(new, 1_usize);
+        let (merged, has_lower) = (b.sub(old, kept), b.ne(kept, zero));
         b.count([zero, merged], 1_usize, |b, turn| {
-            let level = b.sub(old, turn);
-            let [part, _] = self.level(b, level);
+            let height = b.sub(old, turn);
+            let [part, _] = self.top(b, height);
             self.combine(b, part, last);
         });
-        let ([part, prefix], has_lower) = (self.level(b, new), b.ne(new, zero));
+        let [part, prefix] = self.top(b, new);
         self.copy(b, last, part);
         b.when(has_lower, |b| {
-            let lower = b.sub(new, one);
-            let [_, before] = self.level(b, lower);
+            let [_, before] = self.top(b, kept);
             self.combine(b, before, last);
         });
         self.copy(b, last, prefix);
