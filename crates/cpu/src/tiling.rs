@@ -178,9 +178,12 @@ mod tests {
             let (rows, cut) = (if shape.len() > 1 { shape[tiling.row_dim] } else { 1 }, (cut * tiling.count as f64) as usize);
             let mut visits = vec![0; shape.iter().product()];
             for tile in tiling.tiles(&shape, 0..cut).chain(tiling.tiles(&shape, cut..tiling.count)) {
-                let is_buffered_whole = feed > 0 || are_short(tile.size.0, lanes) && shape.len() > 1;
-                let buffered = if is_buffered_whole { tile.size.0 } else { lanes } * tile.size.1;
-                prop_assert!(buffered <= tiling.buffered().next_multiple_of(narrow::LANES));
+                if tiling.joined == 1 {
+                    prop_assert!(tile.size.0 * tile.size.1 <= tiling.buffered());
+                } else {
+                    prop_assert!(feed == 0);
+                    prop_assert!(shape.len() == 1 || (!are_short(tile.size.0, lanes) && lanes * tile.size.1 <= tiling.buffered()));
+                }
                 prop_assert!(is_narrow || tiling.buffered() <= LARGE);
                 prop_assert!(tile.column + tile.size.0 <= shape[0] && tile.row + tile.size.1 <= rows);
                 for row in tile.row..tile.row + tile.size.1 {
