@@ -244,6 +244,11 @@ impl Kernel<'_> {
         b.run(program, &self.with_scalars(states), self.faults)
     }
 
+    /// The state of two that follow each other.
+    fn combined(&self, b: &mut Builder, states: [&[Value]; 2]) -> Vec<Value> {
+        self.run(b, &self.combine, states).remove(0)
+    }
+
     fn with_scalars(&self, states: [&[Value]; 2]) -> Vec<Vec<Value>> {
         self.bound.scalars.iter().cloned().chain(states.map(Vec::from)).collect()
     }

@@ -51,6 +51,6 @@ impl Node {
 
 fn combine(b: &mut Builder, kernel: &Kernel<'_>, [first, second, into]: [&[Variable]; 3]) {
     let [first, second] = [first, second].map(|state| b.get_all(state));
-    let state = kernel.run(b, &kernel.combine, [&first, &second]).remove(0);
+    let state = kernel.combined(b, [&first, &second]);
     b.set_all(into, &state);
 }

@@ -27,6 +27,12 @@ impl Sizes {
     pub fn packed(self) -> usize {
         self.item_bits as usize | self.team << 4 | self.rows << 16
     }
+
+    /// The `item_bits`, the `team` and the `rows` of packed sizes, in a kernel.
+    fn unpacked(b: &mut Builder, bits: Value) -> [Value; 3] {
+        let bits = b.convert(Ty::U32, bits);
+        [(0, 4), (4, 12), (16, 16)].map(|(start, count)| b.field(bits, start, count))
+    }
 }
 
 /// The cells that so many slots take. One in 33 is left out, so that slots a power of two apart lie in different banks.
@@ -70,8 +76,8 @@ impl Tile {
         parts: usize,
         [items, in_tree]: [Value; 2],
     ) -> Self {
-        let (capacity, side, bits) = (kernel.grip.cells.into(), kernel.grip.side.into(), b.convert(Ty::U32, bits));
-        let [item_bits, team, rows] = [(0, 4), (4, 12), (16, 16)].map(|(start, count)| b.field(bits, start, count));
+        let (capacity, side) = (kernel.grip.cells.into(), kernel.grip.side.into());
+        let [item_bits, team, rows] = Sizes::unpacked(b, bits);
         let (one, rows) = (b.constant(kernel.rows.ty, 1), b.convert(kernel.rows.ty, rows));
         let slots = b.shl(one, item_bits);
         let [(first_row, rows), (_, begun), (_, items)] =
@@ -89,8 +95,7 @@ impl Tile {
 
     /// The tiles in a row of so many items.
     pub fn count(b: &mut Builder, bits: Value, items: Value) -> Value {
-        let (bits, last) = (b.convert(Ty::U32, bits), b.sub(items, 1_usize));
-        let item_bits = b.field(bits, 0, 4);
+        let ([item_bits, ..], last) = (Sizes::unpacked(b, bits), b.sub(items, 1_usize));
         let before = b.shr(last, item_bits);
         b.add(before, 1_usize)
     }

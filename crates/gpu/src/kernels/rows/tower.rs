@@ -32,7 +32,7 @@ impl Tower<'_> {
     /// Puts the state at `earlier` before that at `slot`.
     fn combine(&self, b: &mut Builder, earlier: Value, slot: Value) {
         let [first, second] = [earlier, slot].map(|slot| self.tile.load(b, slot, self.kernel.words()));
-        let state = self.kernel.run(b, &self.kernel.combine, [&first, &second]).remove(0);
+        let state = self.kernel.combined(b, [&first, &second]);
         self.tile.store(b, slot, &state);
     }
 

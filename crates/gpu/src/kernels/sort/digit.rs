@@ -27,6 +27,10 @@ impl Digit {
         b.and(low, (1_usize << self.bits()) - 1)
     }
 
+    pub fn has_pivot(self) -> bool {
+        matches!(self, Self::ByteUnderPivot | Self::Side)
+    }
+
     pub fn bits(self) -> usize {
         match self {
             Self::Bits(bits) => bits.into(),

@@ -1,6 +1,5 @@
 //! How a block of a pass finds its tile, loads the items, and stores them.
 
-use super::digit::Digit;
 use super::keys::load_unsigned;
 use super::pass::{Job, Pass};
 use super::tile::{Deal, ITEMS, Item};
@@ -63,10 +62,7 @@ impl Pass {
             let left = b.sub(len, start);
             (b.convert(Ty::U64, row), tile, start, b.min(left, size))
         };
-        let has_pivot = match self.job {
-            Job::Count(digit) | Job::Move(digit) => matches!(digit, Digit::ByteUnderPivot | Digit::Side),
-            _ => false,
-        };
+        let has_pivot = matches!(self.job, Job::Count(digit) | Job::Move(digit) if digit.has_pivot());
         let pivot = has_pivot.then(|| {
             let address = b.address(pivots, row, 16);
             b.load(Space::ReadOnly, self.keys.ty(), address, 0, self.keys.ty().bits() / 8)[0]
