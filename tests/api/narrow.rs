@@ -17,6 +17,13 @@ fn capped_product<T: Int>(a: T, b: T) -> T {
     (a * b).min(100)
 }
 
+/// Its negation and its comparison each have another reader than the step that could absorb them.
+#[pointwise]
+fn shared_steps<T: Int>(a: T, b: T) -> T {
+    let (negated, is_less) = (-b, a.lt(b));
+    ((negated + a) ^ negated) + (!is_less).select(T::from(2), is_less.select(T::from(1), a))
+}
+
 /// Every 8-bit pair, or as many 16-bit ones, and then a tail that is no whole vector.
 fn pairs<T: Element>() -> [Vec<T>; 2] {
     let spread = if size_of::<T>() == 1 { 1 } else { 257 };
@@ -48,7 +55,10 @@ fn integers<T: Element>() {
     check::<T, T>(|a, b| ops::where_cond(b, a, 5), |a, b| if b != 0 { a } else { 5 });
     check::<T, T>(|a, b| capped_sum(a, b), |a, b| (a + b).min(100));
     check::<T, T>(|a, b| capped_product(a, b), |a, b| (a * b).min(100));
+    check::<T, T>(|a, b| ops::sub::with().alpha(3).call(a, b), |a, b| a - 3 * b);
+    check::<T, T>(|a, b| shared_steps(a, b), |a, b| ((a - b) ^ -b) + if a < b { 1 } else { 2 });
     check::<T, bool>(|a, b| ops::le(a, b), |a, b| (a <= b).into());
+    check::<T, bool>(|a, b| ops::ge(a, b), |a, b| (a >= b).into());
     check::<T, bool>(|a, b| ops::ne(a, b), |a, b| (a != b).into());
     check::<T, bool>(|a, b| ops::logical_xor(a, b), |a, b| ((a != 0) != (b != 0)).into());
 }
@@ -143,13 +153,13 @@ fn a_formula_rounds_into_halves_as_the_half_crate_does() -> Result<()> {
 #[test]
 fn extremes_of_narrow_integers_are_those_of_wide_ones() -> Result<()> {
     let pool = rayon::ThreadPoolBuilder::new().num_threads(3).build().unwrap();
-    for (dtype, shape) in [DType::U8, DType::I8, DType::U16, DType::I16, DType::Bool]
+    for (dtype, shape) in [DType::U8, DType::I8, DType::U16, DType::I16, DType::U32, DType::I32, DType::Bool]
         .into_iter()
         .flat_map(|dtype| [[1, 131_075], [70, 16], [33, 301], [300, 2100], [2, 40_001]].map(|shape| (dtype, shape)))
     {
         // Most values are alike, so that a few decide each row. Casts wrap them around.
         let value =
-            |i: usize| if i * i % 1009 < 9 { (i * 7919 % 65_536) as i32 & !1 } else { 100 } * (i % 1500).min(1) as i32;
+            |i: usize| if i * i % 1009 < 9 { (i as i32).wrapping_mul(0x4f1b_bcdd) & !1 } else { 100 } * (i % 1500).min(1) as i32;
         let values = Vec::from_iter((0..shape[0] * shape[1]).map(value));
         let x = Tensor::from_vec(values, shape)?.cast(dtype)?;
         let (wide, numbers) = (x.cast(DType::I64)?, |x: Tensor| x.cast(DType::I64)?.to_vec::<i64>());
@@ -160,6 +170,52 @@ fn extremes_of_narrow_integers_are_those_of_wide_ones() -> Result<()> {
             assert!(
                 numbers(x.any(dim)?)? == numbers(wide.any(dim)?)? && numbers(x.all(dim)?)? == numbers(wide.all(dim)?)?
             );
+        }
+    }
+    Ok(())
+}
+
+/// The bits of floats, with all NaNs alike.
+fn float_bits(x: &Tensor) -> Result<Vec<Option<u64>>> {
+    Ok(x.cast(DType::F64)?.to_vec::<f64>()?.into_iter().map(|x| (!x.is_nan()).then(|| x.to_bits())).collect())
+}
+
+#[test]
+fn extremes_of_narrow_floats_are_those_of_wide_ones() -> Result<()> {
+    // Each row is one value throughout, but for one element. The NaNs have the least and the most bits set.
+    let magnitudes = [0, 0x0001_0000, 0x3f80_0000, 0x7f7f_0000, 0x7f80_0000, 0x7f80_0001, 0x7f81_0000, 0x7fff_ffff];
+    let values = Vec::from_iter(magnitudes.into_iter().flat_map(|bits: u32| [bits, bits | 1 << 31]));
+    for len in [16, 21, 300] {
+        let shape = [values.len() * values.len(), len];
+        let element = |i: usize| values[if i % len == i / len % len { i / len % 16 } else { i / len / 16 }];
+        let bits = || (0..shape[0] * len).map(element);
+        let single = Tensor::from_vec(bits().map(f32::from_bits).collect(), shape)?;
+        let brain = Tensor::from_vec(bits().map(|bits| bf16::from_bits((bits >> 16) as u16)).collect(), shape)?;
+        for rows in [single, brain] {
+            let (wide, columns) = (rows.cast(DType::F64)?, rows.transpose(0, 1)?.contiguous()?);
+            for (x, dim) in [(&rows, 1), (&columns, 0)] {
+                assert_eq!(float_bits(&x.amax(dim)?)?, float_bits(&wide.amax(1)?)?, "{:?}", x.shape());
+                assert_eq!(float_bits(&x.amin(dim)?)?, float_bits(&wide.amin(1)?)?, "{:?}", x.shape());
+            }
+        }
+    }
+    Ok(())
+}
+
+#[test]
+fn signs_of_all_halves_change_as_those_of_wide_floats_do() -> Result<()> {
+    let all = [
+        Tensor::from_vec((0..=u16::MAX).map(f16::from_bits).collect(), [256, 256])?,
+        Tensor::from_vec((0..=u16::MAX).map(bf16::from_bits).collect(), [256, 256])?,
+    ];
+    for (all, device) in all.iter().flat_map(|all| devices().into_iter().map(move |device| (all, device))) {
+        let all = all.to(&device)?;
+        for x in [all.view(), all.narrow(1, 3, 250)?, all.transpose(0, 1)?] {
+            let (wide, mut own) = (x.cast(DType::F64)?, ops::abs(&x)?);
+            assert!(float_bits(&own)? == float_bits(&wide.abs()?)?);
+            assert!(float_bits(&ops::neg(&x)?)? == float_bits(&ops::neg(&wide)?)?);
+            own.neg_()?;
+            assert!(float_bits(&own)? == float_bits(&ops::neg(&wide.abs()?)?)?);
         }
     }
     Ok(())

@@ -2,6 +2,7 @@
 //!
 //! A formula's own loop has 32-bit lanes, so it takes bytes at a quarter of the pace and must convert them. A loop
 //! for each narrow dtype would multiply the build time, so these passes follow the formula's trace instead.
+//! They also serve `neg` and `abs` of `f16` and `bf16`, which change only a bit.
 
 mod loops;
 mod plan;
@@ -42,7 +43,7 @@ impl Passes {
     /// The passes of a call, if narrow lanes give its result exactly and sooner.
     #[inline]
     pub fn of(op: &PointwiseOp, call: &PointwiseCall<'_>, table: Table) -> Option<Self> {
-        let lanes = plan::lanes(call)?;
+        let lanes = plan::lanes(op, call)?;
         let elements = call.iter().numel() + call.followers().lens().iter().sum::<usize>();
         let cost = op.cost(call);
         // A rare branch costs nothing, but may be too long to record.
@@ -50,7 +51,8 @@ impl Passes {
         {
             return None;
         }
-        let Plan { slots, passes, constants } = Plan::of(&op.trace(call), call, lanes)?;
+        let Plan { slots, passes, constants } =
+            Plan::of_signs(op, call).or_else(|| Plan::of(&op.trace(call), call, lanes))?;
         let vector = |value: i64| std::array::from_fn(|byte| (value >> (8 * (byte % lanes.size()))) as u8);
         Some(Self {
             slots,

@@ -2,11 +2,13 @@
 //!
 //! Sums, products and bit operations have the right low bits at any width. Comparisons need their arguments whole.
 
-use polyop_core::kernel::{PointwiseCall, Slot, Source};
+use polyop_core::kernel::{PointwiseCall, PointwiseOp, Slot, Source};
+use polyop_core::ops::{abs, neg};
 use polyop_core::trace::{Primitive, Program, Step, Value};
 use polyop_core::{Category, DType};
 
 use super::loops::Kind;
+use crate::dense::half;
 
 /// Past this many passes, the formula's own loop is as fast.
 pub(super) const MAX_PASSES: usize = 8;
@@ -55,9 +57,23 @@ fn stored(call: &PointwiseCall<'_>, slot: &Slot) -> Option<DType> {
     }
 }
 
+/// The pass and its constant, if the call only changes the sign bit of halves.
+fn sign_change(op: &PointwiseOp, call: &PointwiseCall<'_>) -> Option<(Kind, i64)> {
+    let ([input], [output]) = (call.inputs(), call.outputs()) else { return None };
+    let dtype = half(stored(call, output)?)?;
+    if stored(call, input) != Some(dtype) || input.via.or(output.via).is_some() {
+        return None;
+    }
+    let changes = [(neg::op(), (Kind::Xor, 0x8000)), (abs::op(), (Kind::And, 0x7fff))];
+    changes.into_iter().find_map(|(known, change)| std::ptr::eq(op, known).then_some(change))
+}
+
 /// The narrowest lanes that hold the elements of every integer operand, if the call has one result.
 #[inline]
-pub(super) fn lanes(call: &PointwiseCall<'_>) -> Option<DType> {
+pub(super) fn lanes(op: &PointwiseOp, call: &PointwiseCall<'_>) -> Option<DType> {
+    if call.compute() == DType::F32 {
+        return sign_change(op, call).map(|_| DType::U16);
+    }
     if call.compute().category() > Category::Int || call.compute().size() > 4 || call.outputs().len() != 1 {
         return None;
     }
@@ -96,6 +112,14 @@ fn pass(primitive: Primitive, [a, b, c]: [Bounds; 3], whole: Bounds) -> Option<(
 }
 
 impl Plan {
+    pub fn of_signs(op: &PointwiseOp, call: &PointwiseCall<'_>) -> Option<Self> {
+        let (kind, constant) = sign_change(op, call)?;
+        let mut slots = vec![call.inputs()[0], call.outputs()[0]];
+        slots.iter_mut().for_each(|slot| slot.dtype = call.iter().operands()[0].dtype());
+        let arguments = [Origin::Slot(0), Origin::Constant(0), Origin::Constant(0)];
+        Some(Self { slots, passes: vec![(kind, arguments)], constants: vec![constant] })
+    }
+
     pub fn of(program: &Program, call: &PointwiseCall<'_>, lanes: DType) -> Option<Self> {
         let (mut plan, mut known) = (Self::default(), vec![None; program.types.len()]);
         for (index, (slot, parts)) in call.inputs().iter().zip(&program.inputs).enumerate() {
@@ -129,7 +153,7 @@ impl Plan {
             return None;
         }
         match origin {
-            Origin::Pass(last) => plan.passes.truncate(last + 1),
+            Origin::Pass(last) => plan.keep_needed(last),
             _ => plan.passes = vec![(Kind::Or, [origin; 3])],
         }
         plan.slots.push(narrowed(call, output, lanes, result));
@@ -151,8 +175,37 @@ impl Plan {
             return Some(other);
         }
         let (kind, result) = pass(primitive, given.map(|(_, bounds)| bounds), whole)?;
-        self.passes.push((kind, given.map(|(origin, _)| origin)));
+        let arguments = given.map(|(origin, _)| origin);
+        self.passes.push(self.fused(primitive, arguments).unwrap_or((kind, arguments)));
         Some((Origin::Pass(self.passes.len() - 1), result))
+    }
+
+    /// One pass for a primitive and the negation or comparison before it. That is how `sub`, `le` and `ne` are written.
+    fn fused(&self, primitive: Primitive, [first, second, _]: [Origin; 3]) -> Option<(Kind, [Origin; 3])> {
+        let Origin::Pass(earlier) = first else { return None };
+        match (primitive, self.passes[earlier]) {
+            (Primitive::IntAdd, (Kind::Sub, [Origin::Constant(index), negated, _])) if self.constants[index] == 0 => {
+                Some((Kind::Sub, [second, negated, negated]))
+            }
+            (Primitive::MaskNot, (Kind::Eq, compared)) => Some((Kind::Ne, compared)),
+            (Primitive::MaskNot, (Kind::Lt, compared)) => Some((Kind::Ge, compared)),
+            _ => None,
+        }
+    }
+
+    /// Makes a pass the last, and drops those whose results no other reads.
+    fn keep_needed(&mut self, last: usize) {
+        self.passes.truncate(last + 1);
+        for unread in (0..last).rev() {
+            if self.passes.iter().all(|(_, arguments)| !arguments.contains(&Origin::Pass(unread))) {
+                self.passes.remove(unread);
+                for origin in self.passes.iter_mut().flat_map(|(_, arguments)| arguments) {
+                    if let Origin::Pass(index) = origin {
+                        *index -= usize::from(*index > unread);
+                    }
+                }
+            }
+        }
     }
 }
 

@@ -1,16 +1,16 @@
-//! The greatest or least of integers of 8 or 16 bits, and of `bool`s, in their own width.
+//! The greatest or least of elements of up to 32 bits, in their own width.
 //!
 //! No order changes such a result, and an element may even count twice. So this needs no runs, no transposes and no wider
-//! lanes, which makes bytes several times as fast as the formula does.
+//! lanes, which makes bytes several times as fast as the formula does. But `f16` takes the formula, since it would be slow to
+//! convert each row's winner alone.
 
 use std::cell::Cell;
-use std::ops::BitXor;
 
 use bytemuck::Pod;
 use polyop_core::__private::inlined;
 use polyop_core::kernel::{ReductionCall, ReductionOp, Source};
 use polyop_core::ops::{all, amax, amin, any};
-use polyop_core::{Category, DType, Result};
+use polyop_core::{Category, DType, Result, bf16};
 
 use super::plan::WIDEST_BATCH;
 use crate::buffer::Rect;
@@ -22,11 +22,19 @@ pub(super) const FEW: usize = 16;
 /// What the compiler's loop takes at a time from a long row.
 const MANY_BYTES: usize = 128;
 
-/// Finds the states of a call's rows. Each element's *key* is its bits with some flipped, and the greatest key wins.
+/// Finds the states of a call's rows. Each element's *key* is an unsigned integer, and the greatest key wins.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Extremes {
-    flip: u32,
+    keying: Keying,
     greatest: Greatest,
+}
+
+/// An integer's key is its bits with some flipped. A float's is then also put in order, with every NaN at the top.
+#[derive(Clone, Copy, Debug)]
+struct Keying {
+    flip: u32,
+    /// How many NaNs have each sign.
+    nans: u32,
 }
 
 impl Extremes {
@@ -37,22 +45,28 @@ impl Extremes {
         let is =
             |of_numbers, of_bools| std::ptr::eq(op, of_numbers) || (dtype == DType::Bool && std::ptr::eq(op, of_bools));
         let is_least = is(amin::op(), all::op());
-        if !(is_least || is(amax::op(), any::op())) || dtype.category() > Category::Int || dtype.size() > 2 {
+        if !(is_least || is(amax::op(), any::op())) || dtype.size() > 4 || dtype == DType::F16 {
             return Ok(None);
         }
-        let flip = u32::from(dtype.is_signed()) << (8 * dtype.size() - 1) ^ if is_least { u32::MAX } else { 0 };
-        let loops = at_level!(L => loops::<Rare32<L>>());
-        Ok(Some(Self { flip, greatest: loops[dtype.size().ilog2() as usize] }))
+        let (sign, reversal) = (1 << (8 * dtype.size() - 1), if is_least { u32::MAX } else { 0 });
+        let float = |digits: u32| Keying { flip: sign & reversal, nans: (1 << (digits - 1)) - 1 };
+        let keying = match dtype {
+            DType::BF16 => float(bf16::MANTISSA_DIGITS),
+            DType::F32 => float(f32::MANTISSA_DIGITS),
+            _ => Keying { flip: if dtype.is_signed() { sign ^ reversal } else { reversal }, nans: 0 },
+        };
+        Ok(Some(Self { keying, greatest: at_level!(L => loop_for::<Rare32<L>>(dtype)) }))
     }
 
     /// Writes the state of each row of a rectangle whose rows or columns are contiguous.
     pub fn find(self, rect: Rect<'_>, states: &[Cell<u32>]) {
-        (self.greatest)(rect, self.flip, states);
+        (self.greatest)(rect, self.keying, states);
         let (dtype, unused) = (rect.grid().dtype, 32 - 8 * rect.grid().dtype.size());
         for state in states {
-            let high = (state.get() ^ self.flip) << unused;
+            let high = (state.get() ^ self.keying.flip) << unused;
             state.set(match dtype {
                 DType::Bool => u32::from(high != 0),
+                DType::BF16 | DType::F32 => high,
                 _ if dtype.is_signed() => (high.cast_signed() >> unused).cast_unsigned(),
                 _ => high >> unused,
             });
@@ -60,47 +74,73 @@ impl Extremes {
     }
 }
 
-type Greatest = fn(Rect<'_>, u32, &[Cell<u32>]);
+type Greatest = fn(Rect<'_>, Keying, &[Cell<u32>]);
 
-/// One for each size of element.
-fn loops<M: Memory>() -> [Greatest; 2] {
-    [greatest::<M, u8>, greatest::<M, u16>]
+fn loop_for<M: Memory>(dtype: DType) -> Greatest {
+    match (dtype.size(), dtype.category()) {
+        (1, _) => greatest::<M, u8, false>,
+        (2, Category::Float) => greatest::<M, u16, true>,
+        (2, _) => greatest::<M, u16, false>,
+        (_, Category::Float) => greatest::<M, u32, true>,
+        _ => greatest::<M, u32, false>,
+    }
 }
 
-trait Key: Pod + Ord + BitXor<Output = Self> + Into<u32> {}
+trait Key: Pod + Ord + Into<u32> {
+    fn of<const FLOAT: bool>(bits: Self, keying: Keying) -> Self;
+    /// The bits, which are still flipped.
+    fn bits<const FLOAT: bool>(self, keying: Keying) -> u32;
+}
 
-impl<T: Pod + Ord + BitXor<Output = T> + Into<u32>> Key for T {}
+macro_rules! keys {
+    ($($key:ty)*) => {$(
+        #[inlined]
+        impl Key for $key {
+            // Negative floats have their order reversed. Their NaNs are then the least, and wrap around to the top.
+            fn of<const FLOAT: bool>(bits: Self, Keying { flip, nans }: Keying) -> Self {
+                let (bits, sign) = (bits ^ flip as Self, 1 << (Self::BITS - 1));
+                if FLOAT { (if bits < sign { bits ^ sign } else { !bits }).wrapping_sub(nans as Self) } else { bits }
+            }
+            fn bits<const FLOAT: bool>(self, keying: Keying) -> u32 {
+                let (key, sign) = (self.wrapping_add(keying.nans as Self), 1 << (Self::BITS - 1));
+                (if !FLOAT { key } else if key < sign { !key } else { key ^ sign }).into()
+            }
+        }
+    )*};
+}
 
-/// Writes the greatest key of each row.
+keys!(u8 u16 u32);
+
+/// Writes the flipped bits of the winner of each row.
 #[inlined]
 #[inline(never)]
-fn greatest<M: Memory, T: Key>(rect: Rect<'_>, flip: u32, keys: &[Cell<u32>]) {
-    let (flip, len) = (bytemuck::pod_read_unaligned::<T>(&flip.to_le_bytes()[..size_of::<T>()]), rect.size().0);
-    M::enter(|| {
+fn greatest<M: Memory, T: Key, const FLOAT: bool>(rect: Rect<'_>, keying: Keying, winners: &[Cell<u32>]) {
+    let (key, len) = (move |x| T::of::<FLOAT>(x, keying), rect.size().0);
+    M::enter(move || {
         if rect.grid().column == 1 && len >= FEW {
-            for (index, key) in keys.iter().enumerate() {
+            for (index, winner) in winners.iter().enumerate() {
                 let row = rect.part((0, index), (len, 1)).as_slice();
-                key.set(along(row, flip).into());
+                winner.set(along(row, key).bits::<FLOAT>(keying));
             }
             return;
         }
         // This also takes the short end of a row that is alone.
-        let best = &mut [T::zeroed(); WIDEST_BATCH][..keys.len()];
+        let best = &mut [T::zeroed(); WIDEST_BATCH][..winners.len()];
         for index in 0..len {
             let column = rect.part((index, 0), (1, best.len())).turned().as_slice::<T>();
-            best.iter_mut().zip(column).for_each(|(best, &x)| *best = (*best).max(x ^ flip));
+            best.iter_mut().zip(column).for_each(|(best, &x)| *best = (*best).max(key(x)));
         }
-        keys.iter().zip(best).for_each(|(key, &mut best)| key.set(best.into()));
+        winners.iter().zip(best).for_each(|(winner, best)| winner.set(best.bits::<FLOAT>(keying)));
     });
 }
 
 /// It takes a row in whole pieces, of which the last overlaps its neighbour. That leaves nothing for a scalar loop.
 #[inlined]
-fn along<T: Key>(row: &[T], flip: T) -> T {
+fn along<T: Key>(row: &[T], key: impl Fn(T) -> T + Copy) -> T {
     let greatest = |part: &[T]| {
         let mut best = T::zeroed();
         for &x in part {
-            best = best.max(x ^ flip);
+            best = best.max(key(x));
         }
         best
     };
@@ -108,10 +148,13 @@ fn along<T: Key>(row: &[T], flip: T) -> T {
     if row.len() >= 2 * many {
         return greatest(&row[..row.len() / many * many]).max(greatest(&row[row.len() - many..]));
     }
-    let mut best = row.last_chunk::<FEW>().expect("the row is that long").map(|x| x ^ flip);
+    let mut best = *row.last_chunk::<FEW>().expect("the row is that long");
+    for best in &mut best {
+        *best = key(*best);
+    }
     for chunk in row.as_chunks::<FEW>().0 {
         for lane in 0..FEW {
-            best[lane] = best[lane].max(chunk[lane] ^ flip);
+            best[lane] = best[lane].max(key(chunk[lane]));
         }
     }
     best.into_iter().fold(T::zeroed(), T::max)
