@@ -18,6 +18,8 @@ const X: usize = 2;
 const SHORT: usize = 16;
 /// The same for rows that each pick from one table. Chosen, as the next, on the sweep's gathers along the last dim.
 const SHORT_WITHIN: usize = 4;
+/// Rows that all pick alike are copied column by column if they and their tables take at most so many bytes.
+const NEAR: usize = 40;
 /// The most bytes in a table that is not worth asking for.
 const SMALL_TABLE: usize = 8 * LINE;
 /// How many rows ahead a row is asked for.
@@ -32,7 +34,7 @@ pub(crate) fn kernel(iter: &TensorIterator<'_>) -> Result<()> {
         if index.dtype().size() == 8 { Feed::InPlace } else { Feed::Buffers },
     );
     let (tiling, lent) = (Tiling::of(iter.shape(), None, feed, false), Lent(Operands::of(iter, None)));
-    let sizes = if feed == Feed::InPlace { [0; 2] } else { [8 * tiling.buffered(), scratch_bytes(tiling.buffered())] };
+    let sizes = if feed == Feed::InPlace { [0; 2] } else { [8 * tiling.buffered, scratch_bytes(tiling.buffered)] };
     let least = team::run_list(std::iter::once((tiling.count, iter.numel())), &|_, tiles| {
         let memory = Scratch::new(sizes.iter().map(|size| size + 64).sum());
         let run = |window: Window<'_>| {
@@ -72,7 +74,13 @@ fn least_outside(indices: Rect<'_>, len: usize) -> Option<i128> {
 /// Its three ways are out of line, so that their loops have the registers.
 fn gather<'a, T: Pod>(mut out: Rect<'a>, mut indices: Rect<'a>, mut x: Layers<'a>, movers: &Movers) -> bool {
     let copies_rows = indices.grid().column == 0 && out.grid().column == 1 && x.grid().column == 1;
-    let short = if x.grid().column == 0 { SHORT_WITHIN } else { SHORT.min(LINE / size_of::<T>()) };
+    let short = match x.grid().column {
+        0 if indices.grid().row == 0 && x.grid().row.unsigned_abs() * size_of::<T>() <= NEAR => {
+            SHORT_WITHIN.max(NEAR / size_of::<T>() + 1)
+        }
+        0 => SHORT_WITHIN,
+        _ => SHORT.min(LINE / size_of::<T>()),
+    };
     if out.size().0 < short && out.size().1 > out.size().0 && !copies_rows {
         (out, indices, x) = (out.turned(), indices.turned(), x.turned());
     }

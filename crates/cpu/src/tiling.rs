@@ -56,6 +56,8 @@ pub(crate) struct Tiling {
     between: usize,
     /// The most neighbouring tiles that are run as one, which saves on setting each up.
     joined: usize,
+    /// The most elements that a buffer must hold, apart from padding to a whole vector.
+    pub buffered: usize,
     pub count: usize,
 }
 
@@ -87,17 +89,9 @@ impl Tiling {
         let room = room * growth;
         if let [len] = *shape {
             let count = (len + room - 1) >> room.ilog2();
-            let joined = if feed == Feed::InPlace { usize::MAX } else { 1 };
-            return Self {
-                row_dim: 0,
-                width: room.min(len),
-                height: 1,
-                across: count,
-                down: 1,
-                between: 1,
-                joined,
-                count,
-            };
+            let width = room.min(len);
+            let (joined, buffered) = if feed == Feed::InPlace { (usize::MAX, 1) } else { (1, width) };
+            return Self { row_dim: 0, width, height: 1, across: count, down: 1, between: 1, joined, buffered, count };
         }
         let mut row_dim = transposed.unwrap_or(1);
         if shape[0] * shape[row_dim] < if shape[0] <= SLIVER { SMALL_OF_SLIVERS } else { SMALL } {
@@ -121,13 +115,7 @@ impl Tiling {
         let between = if transposed == Some(row_dim) { 1 } else { shape[1..row_dim].iter().product() };
         let may_pack = are_short(width, if is_narrow { narrow::LANES } else { MAX_LANES });
         let joined = if feed == Feed::InPlace && across * between == 1 && !may_pack { JOINED } else { 1 };
-        Self { row_dim, width, height, across, down, between, joined, count }
-    }
-
-    /// The most elements that a buffer must hold, apart from padding to a whole vector.
-    #[inline(always)]
-    pub fn buffered(&self) -> usize {
-        if self.row_dim == 0 && self.joined > 1 { 1 } else { self.width * self.height }
+        Self { row_dim, width, height, across, down, between, joined, buffered: width * height, count }
     }
 
     /// The tiles with these numbers.
@@ -179,12 +167,12 @@ mod tests {
             let mut visits = vec![0; shape.iter().product()];
             for tile in tiling.tiles(&shape, 0..cut).chain(tiling.tiles(&shape, cut..tiling.count)) {
                 if tiling.joined == 1 {
-                    prop_assert!(tile.size.0 * tile.size.1 <= tiling.buffered());
+                    prop_assert!(tile.size.0 * tile.size.1 <= tiling.buffered);
                 } else {
                     prop_assert!(feed == 0);
-                    prop_assert!(shape.len() == 1 || (!are_short(tile.size.0, lanes) && lanes * tile.size.1 <= tiling.buffered()));
+                    prop_assert!(shape.len() == 1 || (!are_short(tile.size.0, lanes) && lanes * tile.size.1 <= tiling.buffered));
                 }
-                prop_assert!(is_narrow || tiling.buffered() <= LARGE);
+                prop_assert!(is_narrow || tiling.buffered <= LARGE);
                 prop_assert!(tile.column + tile.size.0 <= shape[0] && tile.row + tile.size.1 <= rows);
                 for row in tile.row..tile.row + tile.size.1 {
                     let start = (tile.outer * rows + row) * shape[0] + tile.column;
@@ -197,7 +185,7 @@ mod tests {
 
     #[test]
     fn a_long_call_has_larger_tiles_unless_it_is_transposed() {
-        let size = |shape: [usize; 2], transposed, feed| Tiling::of(&shape, transposed, feed, false).buffered();
+        let size = |shape: [usize; 2], transposed, feed| Tiling::of(&shape, transposed, feed, false).buffered;
         assert_eq!([512, 2048].map(|side| size([side; 2], None, Feed::InPlace)), [LARGE, 4 * LARGE]);
         assert_eq!([512, 2048].map(|side| size([side; 2], None, Feed::Buffers)), [BUFFERED, 2 * BUFFERED]);
         assert_eq!(size([2048; 2], Some(1), Feed::Buffers), LARGE);
@@ -206,7 +194,7 @@ mod tests {
     #[test]
     fn short_rows_make_whole_vectors_of_narrow_lanes() {
         for width in [7, 197, 701] {
-            let elements = Tiling::of(&[width, 9999], None, Feed::InPlace, true).buffered();
+            let elements = Tiling::of(&[width, 9999], None, Feed::InPlace, true).buffered;
             assert!(elements.is_multiple_of(narrow::LANES) && elements <= 3 * (4 * LARGE), "{width}: {elements}");
         }
     }

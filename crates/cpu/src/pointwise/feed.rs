@@ -109,7 +109,7 @@ impl<'a> Feeder<'a> {
         movers: &'a Movers,
         tiling: &Tiling,
     ) -> Self {
-        Self { call, operands, body, movers, elements: tiling.buffered(), memory: OnceCell::new(), last: None }
+        Self { call, operands, body, movers, elements: tiling.buffered, memory: OnceCell::new(), last: None }
     }
 
     /// `overlap_width` is that of [`Body::overlap_width`].
