@@ -40,30 +40,24 @@ pub(crate) fn start(first: *const u8) {
     (0..6).for_each(|index| line(first.wrapping_add(index * LINE)));
 }
 
-/// How much of a stream is asked for.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) enum Lookahead {
-    /// For rows that lie side by side, whose loads the hardware foresees.
-    None,
-    /// One line in four. A prefetch takes a load's turn, which slows a sum in the cache by a quarter.
-    Sparse,
-    EveryLine,
-}
+/// Whether a stream is asked for.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Lookahead(bool);
 
 #[inlined]
 impl Lookahead {
-    /// For folds that take `nanoseconds` in all, and spend `cost` primitives on a run.
+    pub const NONE: Self = Self(false);
+
+    /// For folds that take `nanoseconds` in all, and spend `cost` primitives on a run. A prefetch takes a load's turn, which
+    /// slows a sum in the cache by a quarter. Asking for one line in four still costs a tenth.
     pub fn of(nanoseconds: usize, cost: usize) -> Self {
-        if nanoseconds <= CACHED && cost <= CHEAP { Self::Sparse } else { Self::EveryLine }
+        Self(nanoseconds > CACHED || cost > CHEAP)
     }
 
     /// For a loop that is about to read so many bytes from `start` on, which are a constant number.
     pub fn ask(self, start: *const u8, bytes: usize) {
-        let every = |step: usize| (0..bytes / step).for_each(|index| line(start.wrapping_add(index * step + AHEAD)));
-        match self {
-            Self::None => {}
-            Self::Sparse => every(4 * LINE),
-            Self::EveryLine => every(LINE),
+        if self.0 {
+            (0..bytes / LINE).for_each(|index| line(start.wrapping_add(index * LINE + AHEAD)));
         }
     }
 }

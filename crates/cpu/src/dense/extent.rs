@@ -31,16 +31,18 @@ pub(crate) struct Extent {
     /// A bit for each absent input.
     pub absent: u32,
     pub pairing: Pairing,
-    /// How an unrolled fold prefetches.
+    /// Whether an unrolled fold prefetches.
     pub lookahead: Lookahead,
+    /// How many planes of rows an unrolled fold takes, and the bytes from one to the next for each slot.
+    pub planes: (usize, *const isize),
     pub squares: Squares,
 }
 
 impl Extent {
     #[inline(always)]
     pub fn new(width: usize, rows: usize) -> Self {
-        let (pairing, lookahead) = (Pairing::Apart, Lookahead::None);
-        Self { width, rows, run: 1, absent: 0, pairing, lookahead, squares: Squares::NONE }
+        let (pairing, lookahead, planes) = (Pairing::Apart, Lookahead::NONE, (1, std::ptr::null()));
+        Self { width, rows, run: 1, absent: 0, pairing, lookahead, planes, squares: Squares::NONE }
     }
 }
 

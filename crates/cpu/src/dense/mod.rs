@@ -22,7 +22,7 @@ pub(crate) const MAX_SLOTS: usize = 64;
 /// A formula's loop.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Loop {
-    /// Takes a cursor for each input and then each output, valid over the extent in the slot's dtype. That of
+    /// Takes a cursor for each input and then each output, valid over the extent and its planes in the slot's dtype. That of
     /// one of the `options` has room for a vector of any dtype.
     pub run: unsafe fn(*const Cursor, &Extent),
     pub vector: Vector,
@@ -210,7 +210,7 @@ unsafe fn run<F: Formula, M: Memory, const KIND: char, B: Body>(given: *const Cu
                 input += 1;
             }
         }
-        let (cursors, halves) = (cursors.as_ptr().cast(), const { takes_halves::<F, M, KIND, B>() });
+        let (cursors, halves) = (cursors.as_mut_ptr().cast::<Cursor>(), const { takes_halves::<F, M, KIND, B>() });
         let (columns, rows) = match B::TAKES_SQUARES {
             false => (M::LANES, 1),
             true if matches!(extent.squares.way, Way::Along) => (M::LANES * M::LANES, 1),
@@ -248,6 +248,23 @@ unsafe fn run<F: Formula, M: Memory, const KIND: char, B: Body>(given: *const Cu
                 Some(DType::BF16) => M::enter(|| cover(Stored { halves: operands, dtype: Some(DType::BF16) })),
                 Some(_) => M::enter(|| cover(Stored::of(false))),
                 None => M::enter(|| cover(Stored { halves: operands, dtype: None })),
+            }
+        } else if const { B::IS_UNROLLED } {
+            let (mut planes, steps) = extent.planes;
+            loop {
+                cover(Stored::of(halves));
+                planes -= 1;
+                if planes == 0 {
+                    break;
+                }
+                let mut slot = 0;
+                while slot < F::INPUTS + F::OUTPUTS {
+                    // SAFETY: the cursors were copied, and an extent of several planes has a step for each.
+                    unsafe {
+                        (*cursors.add(slot)).start = (*cursors.add(slot)).start.wrapping_offset(*steps.add(slot))
+                    };
+                    slot += 1;
+                }
             }
         } else {
             cover(Stored::of(halves));

@@ -292,14 +292,13 @@ impl<'r> Pass<'r, '_> {
             cursors[index].item =
                 if extent.squares.way == Way::Along { column * code.vector.lanes as isize } else { row };
         }
-        // An unrolled fold finds the place of a state by counting, so planes that adjoin are simply more rows. Planes of one
-        // row each are rows too, whether or not they adjoin.
+        // Starting an unrolled fold takes as long as a leaf does, so it goes through the planes itself. It finds the place of a
+        // state by counting, so planes of one row each are simply rows.
         if code.is_unrolled && extent.rows == 1 {
             cursors[..next - 1].iter_mut().zip(&runner.planes).for_each(|(cursor, &plane)| cursor.row = plane);
-        }
-        let adjoins = |(cursor, &plane): (&Cursor, &isize)| cursor.row * extent.rows as isize == plane;
-        if code.is_unrolled && cursors[..next - 1].iter().zip(&runner.planes).all(adjoins) {
-            extent.rows *= std::mem::replace(&mut planes, 1);
+            extent.rows = std::mem::replace(&mut planes, 1);
+        } else if code.is_unrolled && planes > 1 {
+            extent.planes = (std::mem::replace(&mut planes, 1), runner.planes[..next].as_ptr());
         }
         for plane in 0..planes {
             for (cursor, &by) in cursors.iter_mut().zip(&runner.planes).filter(|_| plane > 0) {
