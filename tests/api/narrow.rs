@@ -205,12 +205,12 @@ fn extremes_of_narrow_floats_are_those_of_wide_ones() -> Result<()> {
 #[test]
 fn signs_of_all_halves_change_as_those_of_wide_floats_do() -> Result<()> {
     let all = [
-        Tensor::from_vec((0..=u16::MAX).map(f16::from_bits).collect(), [256, 256])?,
-        Tensor::from_vec((0..=u16::MAX).map(bf16::from_bits).collect(), [256, 256])?,
+        Tensor::from_vec((0..=u16::MAX).map(f16::from_bits).collect(), [4, 16_384])?,
+        Tensor::from_vec((0..=u16::MAX).map(bf16::from_bits).collect(), [4, 16_384])?,
     ];
     for (all, device) in all.iter().flat_map(|all| devices().into_iter().map(move |device| (all, device))) {
         let all = all.to(&device)?;
-        for x in [all.view(), all.narrow(1, 3, 250)?, all.transpose(0, 1)?] {
+        for x in [all.view(), all.narrow(1, 3, 16_001)?, all.transpose(0, 1)?] {
             let (wide, mut own) = (x.cast(DType::F64)?, ops::abs(&x)?);
             assert!(float_bits(&own)? == float_bits(&wide.abs()?)?);
             assert!(float_bits(&ops::neg(&x)?)? == float_bits(&ops::neg(&wide)?)?);

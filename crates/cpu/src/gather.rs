@@ -18,10 +18,11 @@ const X: usize = 2;
 const SHORT: usize = 16;
 /// The same for rows that each pick from one table. Chosen, as the next, on the sweep's gathers along the last dim.
 const SHORT_WITHIN: usize = 4;
-/// Rows that all pick alike are copied column by column if they and their tables take at most so many bytes.
-const NEAR: usize = 40;
 /// The most bytes in a table that is not worth asking for.
 const SMALL_TABLE: usize = 8 * LINE;
+/// Rows that all pick alike are copied column by column if they take at most so many bytes, and their tables start
+/// at most so many apart. Each column is a pass over the tables, so longer ones are faster row by row.
+const NEAR: usize = 40;
 /// How many rows ahead a row is asked for.
 const AHEAD: usize = 24;
 

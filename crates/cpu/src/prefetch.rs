@@ -46,10 +46,11 @@ pub(crate) struct Lookahead(bool);
 
 #[inlined]
 impl Lookahead {
+    /// For rows that lie side by side, whose loads the hardware foresees.
     pub const NONE: Self = Self(false);
 
-    /// For folds that take `nanoseconds` in all, and spend `cost` primitives on a run. A prefetch takes a load's turn, which
-    /// slows a sum in the cache by a quarter. Asking for one line in four still costs a tenth.
+    /// For folds that take `nanoseconds` in all, and spend `cost` primitives on a run. A prefetch takes a
+    /// load's turn, which slows a sum in the cache by a quarter.
     pub fn of(nanoseconds: usize, cost: usize) -> Self {
         Self(nanoseconds > CACHED || cost > CHEAP)
     }

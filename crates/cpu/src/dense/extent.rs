@@ -33,17 +33,25 @@ pub(crate) struct Extent {
     pub pairing: Pairing,
     /// Whether an unrolled fold prefetches.
     pub lookahead: Lookahead,
-    /// How many planes of rows an unrolled fold takes, and the bytes from one to the next for each slot.
-    pub planes: (usize, *const isize),
+    pub planes: Planes,
     pub squares: Squares,
 }
 
 impl Extent {
     #[inline(always)]
     pub fn new(width: usize, rows: usize) -> Self {
-        let (pairing, lookahead, planes) = (Pairing::Apart, Lookahead::NONE, (1, std::ptr::null()));
+        let (pairing, lookahead, planes) =
+            (Pairing::Apart, Lookahead::NONE, Planes { more: 0, steps: std::ptr::null() });
         Self { width, rows, run: 1, absent: 0, pairing, lookahead, planes, squares: Squares::NONE }
     }
+}
+
+/// The planes of rows that an unrolled fold takes after its first.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Planes {
+    pub more: usize,
+    /// If there are more, this has the bytes from one to the next for each slot, which are 0 for an option.
+    pub steps: *const isize,
 }
 
 /// Where a scan that takes squares stands in its rows, and what it does there.

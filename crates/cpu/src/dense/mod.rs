@@ -7,7 +7,7 @@ mod extent;
 use std::marker::PhantomData;
 use std::mem::MaybeUninit;
 
-pub(crate) use extent::{Cursor, Extent, Pairing, Squares, Way};
+pub(crate) use extent::{Cursor, Extent, Pairing, Planes, Squares, Way};
 use polyop_core::__private::{Entries, Formula, Io, Items, inlined};
 use polyop_core::kernel::order::LEAF_RUNS;
 use polyop_core::kernel::{Slot, Source};
@@ -250,13 +250,14 @@ unsafe fn run<F: Formula, M: Memory, const KIND: char, B: Body>(given: *const Cu
                 None => M::enter(|| cover(Stored { halves: operands, dtype: None })),
             }
         } else if const { B::IS_UNROLLED } {
-            let (mut planes, steps) = extent.planes;
+            const { assert!(!B::IS_UNROLLED || B::BY_DTYPE.is_none()) };
+            let Planes { mut more, steps } = extent.planes;
             loop {
                 cover(Stored::of(halves));
-                planes -= 1;
-                if planes == 0 {
+                if more == 0 {
                     break;
                 }
+                more -= 1;
                 let mut slot = 0;
                 while slot < F::INPUTS + F::OUTPUTS {
                     // SAFETY: the cursors were copied, and an extent of several planes has a step for each.

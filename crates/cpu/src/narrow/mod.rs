@@ -2,7 +2,7 @@
 //!
 //! A formula's own loop has 32-bit lanes, so it takes bytes at a quarter of the pace and must convert them. A loop
 //! for each narrow dtype would multiply the build time, so these passes follow the formula's trace instead.
-//! They also serve `neg` and `abs` of `f16` and `bf16`, which change only a bit.
+//! They also serve `neg` and `abs` of long rows of `f16` and `bf16`, which change only a bit.
 
 mod loops;
 mod plan;
@@ -14,6 +14,7 @@ pub(crate) use loops::Table;
 pub(crate) use loops::vector::pass_loop;
 use loops::{PassLoop, VECTOR};
 use plan::{MAX_PASSES, Origin, Plan};
+use polyop_core::DType;
 use polyop_core::kernel::{PointwiseCall, PointwiseOp, Slot};
 use smallvec::SmallVec;
 
@@ -26,6 +27,8 @@ pub(crate) const LANES: usize = VECTOR;
 pub(crate) const SHORT_ROW: usize = 12 * LANES;
 /// Tracing takes 1 to 2 µs, which so many elements repay. Chosen by timing `add`, `abs` and `sign` by length.
 const ELEMENTS_PER_PRIMITIVE: usize = 4096;
+/// Halves need no buffers in a formula's own loop, so that is faster for shorter rows, and for lists of small tensors.
+const SIGNS: usize = 8192;
 /// The vectors of a row that go through all passes together, so that their values stay in L1.
 const STRETCH: usize = 32;
 /// The bytes that those values take.
@@ -43,7 +46,11 @@ impl Passes {
     /// The passes of a call, if narrow lanes give its result exactly and sooner.
     #[inline]
     pub fn of(op: &PointwiseOp, call: &PointwiseCall<'_>, table: Table) -> Option<Self> {
-        let lanes = plan::lanes(op, call)?;
+        if call.compute() == DType::F32 {
+            let is_long = call.iter().shape()[0] >= SIGNS && call.followers().lens().is_empty();
+            return Some(Self::new(is_long.then(|| Plan::of_signs(op, call))??, DType::U16, table));
+        }
+        let lanes = plan::lanes(call)?;
         let elements = call.iter().numel() + call.followers().lens().iter().sum::<usize>();
         let cost = op.cost(call);
         // A rare branch costs nothing, but may be too long to record.
@@ -51,14 +58,16 @@ impl Passes {
         {
             return None;
         }
-        let Plan { slots, passes, constants } =
-            Plan::of_signs(op, call).or_else(|| Plan::of(&op.trace(call), call, lanes))?;
+        Some(Self::new(Plan::of(&op.trace(call), call, lanes)?, lanes, table))
+    }
+
+    fn new(Plan { slots, passes, constants }: Plan, lanes: DType, table: Table) -> Self {
         let vector = |value: i64| std::array::from_fn(|byte| (value >> (8 * (byte % lanes.size()))) as u8);
-        Some(Self {
+        Self {
             slots,
             loops: passes.into_iter().map(|(kind, arguments)| (table(kind, lanes), arguments)).collect(),
             constants: constants.into_iter().map(vector).collect(),
-        })
+        }
     }
 
     /// Runs the passes on a rectangle for each of `slots`. `scratch` has [`SCRATCH`] bytes.

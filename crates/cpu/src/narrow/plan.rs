@@ -57,23 +57,9 @@ fn stored(call: &PointwiseCall<'_>, slot: &Slot) -> Option<DType> {
     }
 }
 
-/// The pass and its constant, if the call only changes the sign bit of halves.
-fn sign_change(op: &PointwiseOp, call: &PointwiseCall<'_>) -> Option<(Kind, i64)> {
-    let ([input], [output]) = (call.inputs(), call.outputs()) else { return None };
-    let dtype = half(stored(call, output)?)?;
-    if stored(call, input) != Some(dtype) || input.via.or(output.via).is_some() {
-        return None;
-    }
-    let changes = [(neg::op(), (Kind::Xor, 0x8000)), (abs::op(), (Kind::And, 0x7fff))];
-    changes.into_iter().find_map(|(known, change)| std::ptr::eq(op, known).then_some(change))
-}
-
 /// The narrowest lanes that hold the elements of every integer operand, if the call has one result.
 #[inline]
-pub(super) fn lanes(op: &PointwiseOp, call: &PointwiseCall<'_>) -> Option<DType> {
-    if call.compute() == DType::F32 {
-        return sign_change(op, call).map(|_| DType::U16);
-    }
+pub(super) fn lanes(call: &PointwiseCall<'_>) -> Option<DType> {
     if call.compute().category() > Category::Int || call.compute().size() > 4 || call.outputs().len() != 1 {
         return None;
     }
@@ -112,12 +98,17 @@ fn pass(primitive: Primitive, [a, b, c]: [Bounds; 3], whole: Bounds) -> Option<(
 }
 
 impl Plan {
+    /// The plan of a call that only changes the sign bit of halves, for lanes of `u16`.
     pub fn of_signs(op: &PointwiseOp, call: &PointwiseCall<'_>) -> Option<Self> {
-        let (kind, constant) = sign_change(op, call)?;
-        let mut slots = vec![call.inputs()[0], call.outputs()[0]];
-        slots.iter_mut().for_each(|slot| slot.dtype = call.iter().operands()[0].dtype());
+        let changes = [(neg::op(), Kind::Xor, 0x8000), (abs::op(), Kind::And, 0x7fff)];
+        let (_, kind, constant) = changes.into_iter().find(|&(known, ..)| std::ptr::eq(op, known))?;
+        let (mut slots, dtype) = ([call.inputs()[0], call.outputs()[0]], half(call.iter().operands()[0].dtype())?);
+        if slots.iter().any(|slot| stored(call, slot) != Some(dtype) || slot.via.is_some()) {
+            return None;
+        }
+        slots.iter_mut().for_each(|slot| slot.dtype = dtype);
         let arguments = [Origin::Slot(0), Origin::Constant(0), Origin::Constant(0)];
-        Some(Self { slots, passes: vec![(kind, arguments)], constants: vec![constant] })
+        Some(Self { slots: slots.into(), passes: vec![(kind, arguments)], constants: vec![constant] })
     }
 
     pub fn of(program: &Program, call: &PointwiseCall<'_>, lanes: DType) -> Option<Self> {
@@ -180,7 +171,7 @@ impl Plan {
         Some((Origin::Pass(self.passes.len() - 1), result))
     }
 
-    /// One pass for a primitive and the negation or comparison before it. That is how `sub`, `le` and `ne` are written.
+    /// One pass for `(-b) + a`, or for the opposite of a comparison. That is how `sub`, `le`, `ge` and `ne` are written.
     fn fused(&self, primitive: Primitive, [first, second, _]: [Origin; 3]) -> Option<(Kind, [Origin; 3])> {
         let Origin::Pass(earlier) = first else { return None };
         match (primitive, self.passes[earlier]) {

@@ -1,8 +1,8 @@
-//! The greatest or least of elements of up to 32 bits, in their own width.
+//! The greatest or least of elements of up to 32 bits, by comparing integers of their own width.
 //!
-//! No order changes such a result, and an element may even count twice. So this needs no runs, no transposes and no wider
-//! lanes, which makes bytes several times as fast as the formula does. But `f16` takes the formula, since it would be slow to
-//! convert each row's winner alone.
+//! No order changes such a result, and an element may even count twice. So this needs no runs, no transposes and no
+//! wider lanes. That makes bytes several times as fast as the formula does, and short rows of `f32` about twice.
+//! `f16` takes the formula, since it would be slow to convert each row's winner alone.
 
 use std::cell::Cell;
 
@@ -15,7 +15,7 @@ use polyop_core::{Category, DType, Result, bf16};
 use super::plan::WIDEST_BATCH;
 use crate::buffer::Rect;
 use crate::lanes::Memory;
-use crate::level::{Rare32, at_level};
+use crate::level::{Level, Rare32, at_level};
 
 /// The fewest contiguous elements that it is worth it for.
 pub(super) const FEW: usize = 16;
@@ -55,7 +55,7 @@ impl Extremes {
             DType::F32 => float(f32::MANTISSA_DIGITS),
             _ => Keying { flip: if dtype.is_signed() { sign ^ reversal } else { reversal }, nans: 0 },
         };
-        Ok(Some(Self { keying, greatest: at_level!(L => loop_for::<Rare32<L>>(dtype)) }))
+        Ok(Some(Self { keying, greatest: at_level!(L => loop_for::<L>(dtype)) }))
     }
 
     /// Writes the state of each row of a rectangle whose rows or columns are contiguous.
@@ -76,13 +76,13 @@ impl Extremes {
 
 type Greatest = fn(Rect<'_>, Keying, &[Cell<u32>]);
 
-fn loop_for<M: Memory>(dtype: DType) -> Greatest {
+fn loop_for<L: Level>(dtype: DType) -> Greatest {
     match (dtype.size(), dtype.category()) {
-        (1, _) => greatest::<M, u8, false>,
-        (2, Category::Float) => greatest::<M, u16, true>,
-        (2, _) => greatest::<M, u16, false>,
-        (_, Category::Float) => greatest::<M, u32, true>,
-        _ => greatest::<M, u32, false>,
+        (1, _) => greatest::<Rare32<L>, u8, false>,
+        (2, Category::Float) => greatest::<Rare32<L>, u16, true>,
+        (2, _) => greatest::<Rare32<L>, u16, false>,
+        (_, Category::Float) => greatest::<L::Lanes32, u32, true>,
+        _ => greatest::<L::Lanes32, u32, false>,
     }
 }
 

@@ -6,6 +6,7 @@
 use std::ops::Range;
 
 use polyop_core::__private::Summary;
+use polyop_core::Category;
 use polyop_core::kernel::order::{LEAF_RUNS, run_count};
 use polyop_core::kernel::{IterOperand, MAX_RUN, Slot, Source, TensorIterator};
 
@@ -270,10 +271,12 @@ impl Plan {
         let Survey { count, side, batch_dim, .. } = survey;
         let is_contiguous = |dim: usize, len: usize| input.strides()[dim] == 1 && len >= FEW;
         let share = survey.share(threads).clamp(4 * STAGED, 16 * BLOCK);
+        // Across rows, the formula is as fast for 32 bits, and for floats it has less to do for each result.
+        let pays_across = input.dtype().size() < 4 && (count >= FEW || input.dtype().category() < Category::Float);
         let (facing, batch_len) = match count {
             _ if count == 0 || !survey.is_straight || survey.is_spanning => return None,
             _ if is_contiguous(0, count) => (Facing::Along, (share / count).clamp(1, WIDE_BATCH)),
-            _ if is_contiguous(batch_dim, side / 4) => (Facing::Across, WIDEST_BATCH),
+            _ if pays_across && is_contiguous(batch_dim, side / 4) => (Facing::Across, WIDEST_BATCH),
             _ => return None,
         };
         let batch_len = batch_len.min(side);

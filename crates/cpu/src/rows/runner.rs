@@ -10,7 +10,7 @@ use smallvec::{SmallVec, smallvec};
 
 use super::squares::{Ledger, WORDS};
 use crate::buffer::{Axis, Lattice, Rect};
-use crate::dense::{Cursor, Extent, Loop, Pairing, Squares, Way, half};
+use crate::dense::{Cursor, Extent, Loop, Pairing, Planes, Squares, Way, half};
 use crate::lanes::{MAX_LANES, context};
 use crate::prefetch::{Lookahead, Upcoming};
 use crate::transfer::Movers;
@@ -292,13 +292,14 @@ impl<'r> Pass<'r, '_> {
             cursors[index].item =
                 if extent.squares.way == Way::Along { column * code.vector.lanes as isize } else { row };
         }
-        // Starting an unrolled fold takes as long as a leaf does, so it goes through the planes itself. It finds the place of a
-        // state by counting, so planes of one row each are simply rows.
+        // Starting an unrolled fold takes as long as a leaf does, so it goes through the planes itself. It finds the place
+        // of a state by counting, so planes of one row each are simply rows.
         if code.is_unrolled && extent.rows == 1 {
             cursors[..next - 1].iter_mut().zip(&runner.planes).for_each(|(cursor, &plane)| cursor.row = plane);
             extent.rows = std::mem::replace(&mut planes, 1);
         } else if code.is_unrolled && planes > 1 {
-            extent.planes = (std::mem::replace(&mut planes, 1), runner.planes[..next].as_ptr());
+            extent.planes =
+                Planes { more: std::mem::replace(&mut planes, 1) - 1, steps: runner.planes[..next].as_ptr() };
         }
         for plane in 0..planes {
             for (cursor, &by) in cursors.iter_mut().zip(&runner.planes).filter(|_| plane > 0) {
