@@ -3,7 +3,7 @@
 use polyop::prelude::*;
 use polyop::{Element, Result, bf16, f16};
 
-use crate::common::{devices, tensor};
+use crate::common::{devices, float_bits, tensor};
 
 /// Its sum does not fit the operands' dtype, so wrapping it before the comparison would be wrong.
 #[pointwise]
@@ -173,11 +173,6 @@ fn extremes_of_narrow_integers_are_those_of_wide_ones() -> Result<()> {
         }
     }
     Ok(())
-}
-
-/// The bits of floats, with all NaNs alike.
-fn float_bits(x: &Tensor) -> Result<Vec<Option<u64>>> {
-    Ok(x.cast(DType::F64)?.to_vec::<f64>()?.into_iter().map(|x| (!x.is_nan()).then(|| x.to_bits())).collect())
 }
 
 #[test]

@@ -3,7 +3,7 @@
 use polyop::prelude::*;
 use polyop::{ErrorKind, Result, c64};
 
-use crate::common::{devices, tensor};
+use crate::common::{devices, float_bits, tensor};
 
 #[test]
 fn a_product_survives_its_partial_products() -> Result<()> {
@@ -121,18 +121,16 @@ fn a_normal_distribution_must_fit_its_dtype() -> Result<()> {
 #[test]
 fn an_exponent_gives_the_same_bits_as_a_number_and_as_a_tensor() -> Result<()> {
     let bases = [0.0, -0.0, 1.1, -2.7, 3e-30, 3e30, 1e-200, f64::INFINITY, f64::NEG_INFINITY, f64::NAN];
-    let bits = |x: Tensor| -> Result<Vec<_>> {
-        Ok(x.cast(DType::F64)?.to_vec::<f64>()?.iter().map(|x| (!x.is_nan()).then(|| x.to_bits())).collect())
-    };
     for (device, dtype) in
         devices().iter().flat_map(|device| [DType::BF16, DType::F32, DType::F64].map(|dtype| (device, dtype)))
     {
         let x = tensor(&bases, device).cast(dtype)?;
         for exponent in [1.0, 2.0, 3.0, 0.5, -1.0, -2.0, -0.5] {
-            let (want, mut in_place) = (bits(x.pow(Tensor::full(x.shape(), exponent, dtype, device)?)?)?, x.clone());
+            let (want, mut in_place) =
+                (float_bits(&x.pow(Tensor::full(x.shape(), exponent, dtype, device)?)?)?, x.clone());
             in_place.pow_(exponent)?;
             assert_eq!(
-                [bits(x.pow(exponent)?)?, bits(in_place)?],
+                [float_bits(&x.pow(exponent)?)?, float_bits(&in_place)?],
                 [want.clone(), want],
                 "{exponent} in {dtype} on {device}"
             );

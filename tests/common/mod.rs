@@ -4,7 +4,7 @@
 
 use std::io::Write;
 
-use polyop::{Device, Element, Tensor};
+use polyop::{DType, Device, Element, Result, Tensor};
 
 /// A backend's first GPU. Without one it says that the test was skipped, or fails it if the variable `required` is 1.
 fn gpu(backend: &str, required: &str) -> Option<Device> {
@@ -44,6 +44,11 @@ pub fn devices() -> Vec<Device> {
 /// A one-dimensional tensor on `device`.
 pub fn tensor<T: Element>(values: &[T], device: &Device) -> Tensor {
     Tensor::from_vec(values.to_vec(), [values.len()]).unwrap().to(device).unwrap()
+}
+
+/// The bits of floats, with all NaNs alike.
+pub fn float_bits(x: &Tensor) -> Result<Vec<Option<u64>>> {
+    Ok(x.cast(DType::F64)?.to_vec::<f64>()?.into_iter().map(|x| (!x.is_nan()).then(|| x.to_bits())).collect())
 }
 
 /// The devices again, with a stream of this test's own on each GPU. A GPU reports a fault to whichever thread

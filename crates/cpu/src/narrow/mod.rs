@@ -47,8 +47,10 @@ impl Passes {
     #[inline]
     pub fn of(op: &PointwiseOp, call: &PointwiseCall<'_>, table: Table) -> Option<Self> {
         if call.compute() == DType::F32 {
-            let is_long = call.iter().shape()[0] >= SIGNS && call.followers().lens().is_empty();
-            return Some(Self::new(is_long.then(|| Plan::of_signs(op, call))??, DType::U16, table));
+            if call.iter().shape()[0] < SIGNS || !call.followers().lens().is_empty() {
+                return None;
+            }
+            return Some(Self::new(Plan::of_signs(op, call)?, DType::U16, table));
         }
         let lanes = plan::lanes(call)?;
         let elements = call.iter().numel() + call.followers().lens().iter().sum::<usize>();

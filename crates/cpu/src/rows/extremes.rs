@@ -7,10 +7,10 @@
 use std::cell::Cell;
 
 use bytemuck::Pod;
-use polyop_core::__private::inlined;
+use polyop_core::__private::{flipped_bits, infinity_bits, inlined};
 use polyop_core::kernel::{ReductionCall, ReductionOp, Source};
 use polyop_core::ops::{all, amax, amin, any};
-use polyop_core::{Category, DType, Result, bf16};
+use polyop_core::{Category, DType, Result};
 
 use super::plan::WIDEST_BATCH;
 use crate::buffer::Rect;
@@ -48,12 +48,10 @@ impl Extremes {
         if !(is_least || is(amax::op(), any::op())) || dtype.size() > 4 || dtype == DType::F16 {
             return Ok(None);
         }
-        let (sign, reversal) = (1 << (8 * dtype.size() - 1), if is_least { u32::MAX } else { 0 });
-        let float = |digits: u32| Keying { flip: sign & reversal, nans: (1 << (digits - 1)) - 1 };
-        let keying = match dtype {
-            DType::BF16 => float(bf16::MANTISSA_DIGITS),
-            DType::F32 => float(f32::MANTISSA_DIGITS),
-            _ => Keying { flip: if dtype.is_signed() { sign ^ reversal } else { reversal }, nans: 0 },
+        let sign = 1 << (8 * dtype.size() - 1);
+        let keying = match infinity_bits(dtype) {
+            Some(infinity) => Keying { flip: if is_least { sign } else { 0 }, nans: sign - 1 - infinity as u32 },
+            None => Keying { flip: flipped_bits(dtype, is_least) as u32, nans: 0 },
         };
         Ok(Some(Self { keying, greatest: at_level!(L => loop_for::<L>(dtype)) }))
     }
